@@ -1,0 +1,60 @@
+# `make` builds; see README.md for run, run-rdma, test and lint.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+
+WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wsign-conversion -Wstrict-prototypes \
+	-Wmissing-prototypes -Wold-style-definition -Wcast-qual -Wwrite-strings -Wformat=2 -Wundef -Wvla
+PREPROCESS = -std=c11 -D_GNU_SOURCE -I. -Ikv/base -Iclient -Iserver $(CPPFLAGS)
+COMPILE = $(CC) $(PREPROCESS) $(WARNINGS) -fPIC -fvisibility=hidden -pthread $(CFLAGS)
+LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
+LIBS = -lrpma -lpmemobj -lpmem -lxxhash -lsodium
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+
+LIBRARY_OBJECTS = $(call objects,kv/base/*.c kv/*.c transport/*.c server/*.c client/*.c)
+# Every internal name, for the tools and tests. The installed libraries export only rpkv_*.
+INTERNAL = $(BUILD)/obj/internal.a
+PUBLIC_HEADERS = client/rpkv.h server/rpkv_server.h kv/base/rpkv_base.h
+PROGRAMS = $(addprefix $(BUILD)/bin/,kvcli kvserver kvbench)
+
+.PHONY: all clean
+all: $(PROGRAMS) $(BUILD)/lib/librpkv.so $(BUILD)/lib/librpkv.a $(BUILD)/include/rpkv.h
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c $< -o $@
+
+$(INTERNAL): $(LIBRARY_OBJECTS)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/lib/librpkv.so: $(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,librpkv.so.0 $^ $(LIBS) -o $@.0
+	ln -sf librpkv.so.0 $@
+
+$(BUILD)/lib/librpkv.a: $(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	$(LD) -r $^ -o $(BUILD)/obj/rpkv.o
+	objcopy --localize-hidden $(BUILD)/obj/rpkv.o
+	@rm -f $@
+	$(AR) rcs $@ $(BUILD)/obj/rpkv.o
+
+$(BUILD)/include/rpkv.h: $(PUBLIC_HEADERS)
+	@mkdir -p $(@D)
+	cp $^ $(@D)
+
+TOOL_OBJECTS = $(call objects,tools/common/*.c)
+$(BUILD)/bin/kvserver: $(call objects,tools/kvserver.c) $(TOOL_OBJECTS) $(INTERNAL)
+$(BUILD)/bin/kvcli: $(call objects,tools/kvcli/*.c) $(TOOL_OBJECTS) $(INTERNAL)
+$(BUILD)/bin/kvbench: $(call objects,tools/kvbench/*.c) $(TOOL_OBJECTS) $(INTERNAL)
+$(PROGRAMS):
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS) -ljansson -lm -o $@
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,162 @@
+/*
+ * rpkv: a durable key-value store, embedded or across a network.
+ *
+ * Errors. Calls return an enum rpkv_status, and rpkv_errmsg() gives a failure's cause and remedy.
+ * Beside the errors listed with it, any call on a handle can give RPKV_INVALID (a bad argument, or
+ * input past a limit) and RPKV_IO, and on a remote handle RPKV_TIMEOUT, RPKV_DENIED and
+ * RPKV_WRONG_STORE. Any write can give RPKV_FULL, RPKV_READ_ONLY, RPKV_FENCED and RPKV_UNKNOWN.
+ * Only after RPKV_UNKNOWN may a failed write have happened.
+ *
+ * Durability. A write that returns RPKV_OK survives the crash of any process and, where
+ * rpkv_stats says so, loss of power. No read returns a value that a crash could take back.
+ *
+ * Threads. A handle belongs to one thread at a time and does not survive fork. Open the address
+ * again for another thread. The library never prints, exits, installs a signal handler or raises
+ * SIGPIPE.
+ */
+#ifndef RPKV_H
+#define RPKV_H
+
+#include "rpkv_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rpkv rpkv;
+
+/* Begin with RPKV_OPTIONS_INIT. Zero is each field's default. Later releases add fields. */
+typedef struct rpkv_options {
+	size_t struct_size;
+	uint64_t pool_size;    /* of a pool that is created; 0: RPKV_DEFAULT_POOL_SIZE */
+	uint64_t max_value;    /* likewise; 0: RPKV_DEFAULT_MAX_VALUE */
+	const char *auth_file; /* holds the server's secret */
+	enum rpkv_method method;
+	enum rpkv_wait wait;
+	uint32_t timeout_ms;     /* for each call or submission; 0: 10,000 */
+	uint32_t queue_depth;    /* submissions that may be pending, up to 65,536; 0: 256 */
+	bool create;             /* make a missing file pool; ignored for a server's address */
+	bool require_power_loss; /* refuse a store that would not survive loss of power */
+} rpkv_options;
+
+#define RPKV_OPTIONS_INIT                                                                          \
+	{                                                                                          \
+		sizeof(rpkv_options), 0, 0, NULL, RPKV_METHOD_AUTO, RPKV_WAIT_ADAPTIVE, 0, 0,      \
+			false, false                                                               \
+	}
+
+/*
+ * Makes a pool in a new file or on an unused DAX device, of options' pool_size and max_value. It
+ * never overwrites: RPKV_BUSY if something is there. RPKV_INVALID for a size out of range.
+ */
+RPKV_API int rpkv_create(const char *path, const rpkv_options *options);
+
+/*
+ * Opens a pool's path, or a server's address such as tcp://HOST:PORT or rdma://HOST:PORT. NULL
+ * options are the defaults. It waits, up to the timeout, for a server that is not yet there and
+ * for a pool that another process holds. Errors: RPKV_INVALID for a bad address; RPKV_IO for a
+ * missing pool; RPKV_BUSY for a pool that a server or a slow process holds; RPKV_CORRUPT for a
+ * file that is no pool or is damaged; RPKV_UNSUPPORTED for a newer format, or for a method or
+ * durability that was required and is not on offer.
+ */
+RPKV_API int rpkv_open(const char *address, const rpkv_options *options, rpkv **db);
+
+/* Pending submissions get no callback, and may or may not have happened. Takes NULL. */
+RPKV_API void rpkv_close(rpkv *db);
+
+/* Sets a key's value. When it returns RPKV_OK, the value is durable and visible to all. */
+RPKV_API int rpkv_put(rpkv *db, const void *key, size_t key_len, const void *value,
+                      size_t value_len);
+
+/*
+ * A put that trades visibility for speed: by APM it needs nothing from the server. It replaces the
+ * value; it does not concatenate. When it returns RPKV_OK the value is durable. It takes effect
+ * before this handle's next call of another kind, and for others within 100 ms on a running
+ * server, or by their next rpkv_sync. After an append fails, later ones fail until rpkv_sync, so
+ * that a log has no holes.
+ */
+RPKV_API int rpkv_append(rpkv *db, const void *key, size_t key_len, const void *value,
+                         size_t value_len);
+
+/*
+ * The value is valid until the handle's next call returns, and may be passed to that call.
+ * Errors: RPKV_NOT_FOUND; RPKV_CORRUPT if the key's record is damaged.
+ */
+RPKV_API int rpkv_get(rpkv *db, const void *key, size_t key_len, const void **value,
+                      size_t *value_len);
+
+/* Durable and visible like a put. Errors: RPKV_NOT_FOUND. */
+RPKV_API int rpkv_delete(rpkv *db, const void *key, size_t key_len);
+
+/* Makes every append acknowledged so far, to any handle, visible. */
+RPKV_API int rpkv_sync(rpkv *db);
+
+/* Pass sizeof(*stats) as `size`. */
+RPKV_API int rpkv_stats(rpkv *db, rpkv_store_stats *stats, size_t size);
+
+/* How many of one handle's operations took each path. Later releases add fields at the end. */
+typedef struct rpkv_path_counts {
+	uint64_t embedded_writes;
+	uint64_t apm_appends;    /* a one-sided write and flush, and no more */
+	uint64_t apm_puts;       /* the same, then a message to publish it */
+	uint64_t gpspm_writes;   /* a one-sided write that the server flushed */
+	uint64_t gpspm_messages; /* a message that the server copied and flushed */
+	uint64_t embedded_gets;
+	uint64_t one_sided_gets;
+	uint64_t served_gets;
+	uint64_t work_requests; /* posted to the NIC's send queue */
+	uint64_t reconnects;
+} rpkv_path_counts;
+
+/* Pass sizeof(*counts) as `size`. It asks no server and cannot fail. */
+RPKV_API void rpkv_paths(const rpkv *db, rpkv_path_counts *counts, size_t size);
+
+/*
+ * Pipelining. A submission copies its arguments and never blocks on the network. It returns
+ * RPKV_AGAIN when the queue is full, and RPKV_INVALID as its blocking twin would; only after
+ * RPKV_OK does its callback run. Operations on one key take effect in the order of submission.
+ * Blocking calls may be mixed in: they queue behind the submissions, and run no callback.
+ */
+typedef struct rpkv_result {
+	int status;        /* as the blocking call would return; rpkv_errmsg() explains it */
+	uint64_t version;  /* of the value written or read; 0 for an append by APM */
+	const void *value; /* of a get; valid until the callback returns */
+	size_t value_len;
+	uint64_t expires_at_ms; /* of a get; 0: never */
+} rpkv_result;
+
+/* May submit, but may make no other call on the handle. NULL discards the result. */
+typedef void rpkv_callback(void *context, const rpkv_result *result);
+
+RPKV_API int rpkv_submit_put(rpkv *db, const void *key, size_t key_len, const void *value,
+                             size_t value_len, rpkv_callback *callback, void *context);
+RPKV_API int rpkv_submit_append(rpkv *db, const void *key, size_t key_len, const void *value,
+                                size_t value_len, rpkv_callback *callback, void *context);
+RPKV_API int rpkv_submit_get(rpkv *db, const void *key, size_t key_len, rpkv_callback *callback,
+                             void *context);
+RPKV_API int rpkv_submit_delete(rpkv *db, const void *key, size_t key_len, rpkv_callback *callback,
+                                void *context);
+
+/*
+ * Sends what is queued and runs the callbacks of finished operations: once each, in the order of
+ * submission. It waits up to wait_ms for the first (0: not at all; negative: until one finishes,
+ * which its timeout bounds). It returns RPKV_OK also when none finished or none was pending; an
+ * operation's failure goes to its callback. An idle handle need not be polled.
+ */
+RPKV_API int rpkv_poll(rpkv *db, int wait_ms);
+
+/* Submissions whose callbacks have yet to run. */
+RPKV_API size_t rpkv_pending(const rpkv *db);
+
+/*
+ * A descriptor for poll or epoll that is readable when rpkv_poll has work: something to send, a
+ * reply, or a deadline. It stays the same across reconnects. Do not read or close it. Returns -1
+ * if the system has none to give.
+ */
+RPKV_API int rpkv_fd(rpkv *db);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

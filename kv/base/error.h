@@ -1,0 +1,23 @@
+/* One error convention: return a status, and leave its cause and remedy for rpkv_errmsg(). */
+#ifndef KV_BASE_ERROR_H
+#define KV_BASE_ERROR_H
+
+#include "kv/base/rpkv_base.h"
+
+#define ERROR_TEXT_BYTES 768
+
+/* The arguments may include rpkv_errmsg() itself, to add context on the way up. */
+__attribute__((format(printf, 1, 2), cold)) void error_set(const char *format, ...);
+
+/* Adds ": " and errno's text. Returns RPKV_DENIED for a lack of permission, else RPKV_IO. */
+__attribute__((format(printf, 1, 2), cold)) int error_set_errno(const char *format, ...);
+
+/* For outcomes on the fast path, such as a missing key: `text` is static and is not copied. */
+void error_set_static(const char *text);
+
+/* Macros, so that compilers and analysers see that the result is never RPKV_OK. */
+#define fail(status, ...) (error_set(__VA_ARGS__), (status))
+#define fail_errno(...) (error_set_errno(__VA_ARGS__) == RPKV_DENIED ? RPKV_DENIED : RPKV_IO)
+#define fail_memory() fail(RPKV_IO, "out of memory; free some, or raise the process's limit")
+
+#endif

@@ -1,0 +1,45 @@
+/* Sizes, times, names and addresses as users type them. Each failure is RPKV_INVALID. */
+#ifndef KV_BASE_PARSE_H
+#define KV_BASE_PARSE_H
+
+#include "kv/base/rpkv_base.h"
+
+#define ADDRESS_TEXT_BYTES 320
+
+enum scheme {
+	SCHEME_PATH, /* the pool itself */
+	SCHEME_TCP,
+	SCHEME_RDMA,
+	SCHEME_SHM,
+	SCHEME_OFI,
+};
+
+struct address {
+	enum scheme scheme;
+	char host[256]; /* without brackets; the socket's path for shm://; empty for a pool's path
+	                 */
+	uint16_t port;
+};
+
+int parse_address(const char *text, struct address *address);
+
+/* The inverse of parse_address, for every scheme but SCHEME_PATH. */
+void format_address(const struct address *address, char text[ADDRESS_TEXT_BYTES]);
+
+/* Decimal digits alone. */
+int parse_count(const char *text, uint64_t *count);
+
+/* 4096, 64M, 64MiB, 1.5g: powers of 1,024. */
+int parse_size(const char *text, uint64_t *bytes);
+
+/* 30, 30s, 500ms, 5m, 2h, 7d: seconds where no unit is given. */
+int parse_time(const char *text, uint64_t *milliseconds);
+
+int parse_method(const char *text, enum rpkv_method *method);
+int parse_wait(const char *text, enum rpkv_wait *wait);
+
+const char *method_name(enum rpkv_method method);
+const char *wait_name(enum rpkv_wait wait);
+const char *medium_name(enum rpkv_medium medium);
+
+#endif

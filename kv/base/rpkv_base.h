@@ -1,0 +1,105 @@
+/* Statuses, limits and plain types that <rpkv.h> and <rpkv_server.h> share. */
+#ifndef RPKV_BASE_H
+#define RPKV_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RPKV_API __attribute__((visibility("default")))
+
+#define RPKV_VERSION "0.1.0"
+
+#define RPKV_MAX_KEY 4096
+#define RPKV_DEFAULT_MAX_VALUE ((uint64_t)1 << 20)
+#define RPKV_LARGEST_MAX_VALUE ((uint64_t)64 << 20)
+#define RPKV_MAX_BATCH 2048 /* changes in a batch, keys in a multi-get */
+#define RPKV_MIN_POOL_SIZE ((uint64_t)64 << 20)
+#define RPKV_DEFAULT_POOL_SIZE ((uint64_t)256 << 20)
+
+/*
+ * Only RPKV_UNKNOWN means that a write may have happened. After any other failure it did not, and
+ * never will.
+ */
+enum rpkv_status {
+	RPKV_OK = 0,
+	RPKV_NOT_FOUND = 1,    /* no such key */
+	RPKV_CONFLICT = 2,     /* a write's condition was not met */
+	RPKV_FULL = 3,         /* the pool has no room for more live bytes */
+	RPKV_CORRUPT = 4,      /* a record or the pool is damaged, or the file is no pool */
+	RPKV_INVALID = 5,      /* a bad argument, or input past a limit */
+	RPKV_BUSY = 6,         /* someone else holds what the call needs */
+	RPKV_AGAIN = 7,        /* the queue is full: poll, then submit again */
+	RPKV_TIMEOUT = 8,      /* the deadline passed */
+	RPKV_DENIED = 9,       /* not admitted, or no permission */
+	RPKV_UNSUPPORTED = 10, /* a method, format or version that is not on offer */
+	RPKV_READ_ONLY = 11,   /* a sync failed earlier, so the store takes no more writes */
+	RPKV_FENCED = 12,      /* a later handle took this handle's writer name */
+	RPKV_WRONG_STORE = 13, /* the address now leads to another pool */
+	RPKV_IO = 14,          /* the system refused: a missing pool, no memory, no connection */
+	RPKV_UNKNOWN = 15,     /* the write may or may not have happened */
+};
+
+/* How a record becomes durable. */
+enum rpkv_method {
+	RPKV_METHOD_AUTO = 0,  /* the faster one on offer, for each write */
+	RPKV_METHOD_APM = 1,   /* the writer flushes; never falls back */
+	RPKV_METHOD_GPSPM = 2, /* the server flushes */
+};
+
+enum rpkv_wait {
+	RPKV_WAIT_ADAPTIVE = 0, /* spin briefly, then sleep */
+	RPKV_WAIT_BUSY = 1,
+	RPKV_WAIT_SLEEP = 2,
+};
+
+enum rpkv_medium {
+	RPKV_MEDIUM_FILE = 0,
+	RPKV_MEDIUM_TMPFS = 1,
+	RPKV_MEDIUM_FSDAX = 2,
+	RPKV_MEDIUM_DEVDAX = 3,
+};
+
+/* The state of a store. Later releases add fields at the end. */
+typedef struct rpkv_store_stats {
+	uint8_t pool_id[16];
+	uint32_t format;
+	uint32_t medium;              /* enum rpkv_medium */
+	uint32_t survives_power_loss; /* 1; or 0 if only a crash of any process */
+	uint32_t offers_apm;          /* to this handle; GPSPM is always on offer */
+	uint32_t read_only;
+	uint32_t connections; /* 0 for an embedded store */
+	uint64_t pool_bytes;
+	uint64_t max_value;
+	uint64_t keys;
+	uint64_t live_bytes;  /* current records, with their headers and index entries */
+	uint64_t free_bytes;  /* how many more live bytes the pool takes */
+	uint64_t table_bytes; /* DRAM that the lookup table uses */
+	uint64_t segments;
+	uint64_t segment_bytes;
+	uint64_t free_segments;
+	uint64_t client_leases;
+	uint64_t cleaned_segments; /* since the store was opened, like the next three */
+	uint64_t cleaned_bytes;    /* copied by the cleaner */
+	uint64_t served_gets;
+	uint64_t cpu_ns; /* of the process that holds the pool */
+} rpkv_store_stats;
+
+/* A fixed description of a status. Never NULL. Any thread may call it. */
+RPKV_API const char *rpkv_strerror(int status);
+
+/* This thread's last failure, with cause and remedy. Valid until the thread's next call. */
+RPKV_API const char *rpkv_errmsg(void);
+
+/* The release of the library that is loaded, in the form of RPKV_VERSION. */
+RPKV_API const char *rpkv_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,67 @@
+/* Serving a pool to remote clients from inside your own program. kvserver is built on this. */
+#ifndef RPKV_SERVER_H
+#define RPKV_SERVER_H
+
+#include "rpkv_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rpkv_server rpkv_server;
+
+/* Receives one line, without a line end, from any of the server's threads. */
+typedef void rpkv_server_log(void *context, const char *line);
+
+/* Begin with RPKV_SERVER_OPTIONS_INIT. Zero is each field's default. */
+typedef struct rpkv_server_options {
+	size_t struct_size;
+	const char *pool;          /* a file or a DAX device */
+	uint64_t create_size;      /* makes a missing file pool of this size; 0: never create */
+	const char *const *listen; /* addresses; none: tcp://127.0.0.1:7204 */
+	size_t listen_count;
+	const char *auth_file; /* admit only clients that know this file's secret */
+	rpkv_server_log *log;
+	void *log_context;
+	enum rpkv_wait wait;
+	uint32_t threads;         /* 0: one */
+	uint32_t max_connections; /* 0: 4,096 */
+	bool no_auth;             /* admit everyone, even beyond loopback */
+	/* Your word that a NIC's writes reach the medium (on Intel: DDIO is off). APM needs it. */
+	bool direct_write_to_pmem;
+} rpkv_server_options;
+
+#define RPKV_SERVER_OPTIONS_INIT                                                                   \
+	{                                                                                          \
+		sizeof(rpkv_server_options), NULL, 0, NULL, 0, NULL, NULL, NULL,                   \
+			RPKV_WAIT_ADAPTIVE, 0, 0, false, false                                     \
+	}
+
+/*
+ * Listens, then opens and recovers the pool. Clients that connect now are served by
+ * rpkv_server_run. Errors: RPKV_INVALID for bad options, among them a listener beyond loopback
+ * with neither auth_file nor no_auth; RPKV_BUSY if the pool or an address is in use;
+ * RPKV_UNSUPPORTED, RPKV_CORRUPT, RPKV_DENIED and RPKV_IO as for rpkv_open.
+ */
+RPKV_API int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server);
+
+/* The address of each listener, with its real port; NULL past the last. Any thread. */
+RPKV_API const char *rpkv_server_address(const rpkv_server *server, size_t index);
+
+/*
+ * Serves on the calling thread, and on threads - 1 more, until rpkv_server_stop. Call it once. A
+ * write is acknowledged only when it is durable. Errors: RPKV_IO if a thread cannot start.
+ */
+RPKV_API int rpkv_server_run(rpkv_server *server);
+
+/* Makes rpkv_server_run return. Safe in any thread and in a signal handler. */
+RPKV_API void rpkv_server_stop(rpkv_server *server);
+
+/* Drops the clients, publishes their appends and closes the pool. Not during run. Takes NULL. */
+RPKV_API void rpkv_server_close(rpkv_server *server);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

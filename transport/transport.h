@@ -1,0 +1,164 @@
+/*
+ * Moving bytes between a client and a server. A link is an ordered stream of bytes each way and,
+ * where the transport can, one-sided access to regions that the server exposes.
+ *
+ * No call blocks, except that connect and listen resolve names. Calls return RPKV_OK or a failure
+ * with the error set; a link that has failed stays failed. A link belongs to one thread at a time.
+ */
+#ifndef TRANSPORT_TRANSPORT_H
+#define TRANSPORT_TRANSPORT_H
+
+#include <poll.h>
+
+#include "kv/base/parse.h"
+#include "transport/auth.h"
+
+#define LINK_DESCRIPTORS 2
+
+struct transport;
+
+/* Each transport's own link, listener, exposure and window begin with these. */
+struct link {
+	const struct transport *transport;
+	/* What to sleep on after link_arm. Each fd is fixed for the link's life; unused ones are
+	 * -1. */
+	struct pollfd watch[LINK_DESCRIPTORS];
+	int epoll_fd; /* -1 until link_watch */
+	void *cookie;
+	uint64_t work_requests; /* posted to a NIC's send queue so far */
+};
+
+struct listener {
+	const struct transport *transport;
+	struct address address; /* with the real port */
+	int fd;                 /* readable when accept has work */
+	bool loopback;          /* only this host can connect */
+};
+
+/* Memory that a server lets clients reach. */
+struct region {
+	void *base;
+	uint64_t length;
+	bool writable; /* for one link to write and flush; otherwise for any to read */
+	/* For transports that hand over mappings: the file behind `base`, or -1. */
+	int fd;
+	uint64_t file_offset;
+	/*
+	 * For transports that cannot revoke: a flush counts only if, after it, the 64-bit word at
+	 * this offset of the file still holds this value. A value of 0 means no guard.
+	 */
+	uint64_t guard_offset;
+	uint64_t guard_value;
+};
+
+struct exposure {
+	const struct transport *transport;
+};
+
+/* What a client needs to reach a region. It travels in the caller's own messages. */
+struct region_key {
+	uint8_t bytes[64];
+};
+
+/* A client's view of a region. */
+struct window {
+	uint64_t length;
+	const uint8_t *mapped; /* the region itself where it is plain memory, else NULL */
+};
+
+/* One-sided access. Writes, flushes and sends take effect in the order of their calls. */
+struct one_sided {
+	/* A flush reaches the medium only if the operator says so (--direct-write-to-pmem). */
+	bool flush_needs_operator;
+	/* revoke cannot stop a client: it holds an OFD lock on the range for as long as it may
+	 * write. */
+	bool shares_mappings;
+
+	/* Server, any thread. RPKV_UNSUPPORTED: never for this memory. RPKV_BUSY: none is left now.
+	 */
+	int (*expose)(struct listener *listener, const struct region *region,
+	              struct exposure **exposure);
+	/* Server, on the link's thread. */
+	int (*grant)(struct link *link, struct exposure *exposure, struct region_key *key);
+	/* Server, any thread, before or after the link closes. Frees the exposure. */
+	void (*revoke)(struct exposure *exposure);
+
+	/* RPKV_FENCED: the region's guard has already changed; the link is still good. */
+	int (*attach)(struct link *link, const struct region_key *key, struct window **window);
+	void (*detach)(struct link *link, struct window *window);
+
+	/*
+	 * Copies up to `length` bytes, and says how many. Consecutive ranges leave as one write, no
+	 * later than the next flush, send or post. Offset and length are multiples of 8.
+	 */
+	int (*write)(struct link *link, struct window *window, uint64_t offset, const void *bytes,
+	             size_t length, size_t *taken);
+	/*
+	 * Flush, post and read each give a ticket, numbered from 1 on each link, or RPKV_AGAIN when
+	 * the queue is full. A flush's ticket completes when all earlier writes are durable, and a
+	 * post's when they have left. RPKV_FENCED from flush: the guard has changed; the link is
+	 * still good.
+	 */
+	int (*flush)(struct link *link, struct window *window, uint64_t *ticket);
+	int (*post)(struct link *link, uint64_t *ticket);
+	/* Reads up to `length` bytes; `bytes` holds `*taken` of them once the ticket completes. */
+	int (*read)(struct link *link, struct window *window, uint64_t offset, void *bytes,
+	            size_t length, size_t *taken, uint64_t *ticket);
+	/* The highest ticket up to which all are complete; set also when the link has failed. */
+	int (*completed)(struct link *link, uint64_t *ticket);
+};
+
+struct transport {
+	/* Looking for work costs no system call, so a spinning loop should poll the link itself. */
+	bool polls_memory;
+	const struct one_sided *one_sided; /* NULL: messages only */
+
+	/* `gate` outlives the listener and its links. */
+	int (*listen)(const struct address *address, struct gate *gate, struct listener **listener);
+	/* RPKV_AGAIN: nobody waits. Any other failure concerns one caller; the listener goes on. */
+	int (*accept)(struct listener *listener, struct link **link);
+	/* After its links are closed and its exposures revoked. */
+	void (*stop)(struct listener *listener);
+
+	/* `attempt` counts a caller's tries, so that each of a name's addresses gets its turn. */
+	int (*connect)(const struct address *address, const struct secret *secret, uint32_t attempt,
+	               struct link **link);
+	/*
+	 * Both sides call this until it stops returning RPKV_AGAIN, and only then move bytes. From
+	 * connect and establish, RPKV_IO means that a later try may succeed; any other failure
+	 * (RPKV_DENIED, RPKV_UNSUPPORTED, RPKV_INVALID) is final.
+	 */
+	int (*establish)(struct link *link);
+
+	/* Each moves as much as it can now, which may be nothing. A closed peer is RPKV_IO. */
+	int (*send)(struct link *link, const void *bytes, size_t length, size_t *sent);
+	int (*receive)(struct link *link, void *bytes, size_t capacity, size_t *received);
+
+	/*
+	 * Prepares to sleep: `watch` will become ready when establish, receive or completed has
+	 * news or, if `blocked`, when send, write, flush, post or read can go on. True: do not
+	 * sleep, since that is so already. Callers use link_arm.
+	 */
+	bool (*arm)(struct link *link, bool blocked);
+	/* Takes what made `watch` ready, a peer's departure included. Harmless at any time. */
+	void (*woken)(struct link *link);
+
+	void (*close)(struct link *link);
+};
+
+/* RPKV_UNSUPPORTED where this build or machine lacks the scheme. */
+int transport_find(enum scheme scheme, const struct transport **transport);
+
+/* Adds the link's descriptors to an epoll set, whose events then carry `cookie`. */
+int link_watch(struct link *link, int epoll_fd, void *cookie);
+
+/* The transport's arm, which also keeps the epoll set up to date. */
+bool link_arm(struct link *link, bool blocked);
+
+/* Arms the link, sleeps until it has news or the deadline passes, and takes the wake-up. */
+void link_sleep(struct link *link, bool blocked, uint64_t deadline_ns);
+
+/* Leaves the epoll set and closes. Takes NULL. */
+void link_close(struct link *link);
+
+#endif
