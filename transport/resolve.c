@@ -1,0 +1,62 @@
+#include "transport/resolve.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kv/base/error.h"
+
+int resolve_endpoint(const struct address *address, uint32_t turn, struct endpoint *endpoint)
+{
+	const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+	struct addrinfo *list = NULL;
+	char port[sizeof("65535")];
+
+	snprintf(port, sizeof(port), "%u", address->port);
+
+	const int result = getaddrinfo(address->host, port, &hints, &list);
+
+	if (result == EAI_SYSTEM)
+		return fail_errno("cannot resolve the host %s", address->host);
+	/* A name that is unknown now may appear with its server, so this is worth another try. */
+	if (result != 0)
+		return fail(RPKV_IO,
+		            "cannot resolve the host %s: %s; check the name, or give an IP "
+		            "address",
+		            address->host, gai_strerror(result));
+
+	const struct addrinfo *chosen = list;
+
+	*endpoint = (struct endpoint){.choices = 1};
+	for (const struct addrinfo *entry = list->ai_next; entry != NULL; entry = entry->ai_next)
+		endpoint->choices++;
+	for (uint32_t skip = turn % endpoint->choices; skip > 0 && chosen->ai_next != NULL; skip--)
+		chosen = chosen->ai_next;
+	endpoint->length = chosen->ai_addrlen;
+	memcpy(&endpoint->v6, chosen->ai_addr, chosen->ai_addrlen);
+	freeaddrinfo(list);
+	return RPKV_OK;
+}
+
+uint16_t endpoint_port(const struct endpoint *endpoint)
+{
+	return ntohs(endpoint->any.sa_family == AF_INET ? endpoint->v4.sin_port
+	                                                : endpoint->v6.sin6_port);
+}
+
+bool endpoint_is_loopback(const struct endpoint *endpoint)
+{
+	const struct in6_addr *v6 = &endpoint->v6.sin6_addr;
+
+	if (endpoint->any.sa_family == AF_INET)
+		return ntohl(endpoint->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return IN6_IS_ADDR_LOOPBACK(v6) ||
+	       (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+bool endpoint_is_wildcard(const struct endpoint *endpoint)
+{
+	if (endpoint->any.sa_family == AF_INET)
+		return endpoint->v4.sin_addr.s_addr == htonl(INADDR_ANY);
+	return IN6_IS_ADDR_UNSPECIFIED(&endpoint->v6.sin6_addr);
+}
