@@ -1,0 +1,56 @@
+# The test programs, and the targets that install what they lack: run, run-rdma, test and lint.
+
+TEST_SOURCES = $(wildcard tests/*/test_*.c)
+HELPER_SOURCES = $(wildcard tests/programs/*.c)
+TEST_SUITES = $(addprefix $(BUILD)/tests/,$(basename $(notdir $(TEST_SOURCES))))
+TEST_HELPERS = $(addprefix $(BUILD)/tests/,$(basename $(notdir $(HELPER_SOURCES))))
+TEST_SUPPORT = $(BUILD)/obj/test-support.a
+
+$(TEST_SUPPORT): $(call objects,tests/support/*.c)
+	@mkdir -p $(@D)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+# What a folder's suites link beside the folder's own files.
+EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o, \
+	$(call objects,tools/common/*.c tools/kvbench/*.c tools/kvbench/*/*.c tools/kvcli/*.c))
+
+define suite_objects
+$(BUILD)/tests/$(basename $(notdir $(1))): $(call objects,$(1)) \
+	$(call objects,$(filter-out $(TEST_SOURCES),$(wildcard $(dir $(1))*.c))) \
+	$(EXTRA_OBJECTS_$(dir $(1)))
+endef
+$(foreach source,$(TEST_SOURCES),$(eval $(call suite_objects,$(source))))
+
+$(TEST_HELPERS): $(BUILD)/tests/%: $(BUILD)/obj/tests/programs/%.o
+
+$(TEST_SUITES) $(TEST_HELPERS): $(TEST_SUPPORT) $(INTERNAL)
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(LIBS) -lcmocka -ljansson -lm -o $@
+
+.PHONY: test-programs run run-rdma test lint
+test-programs: $(TEST_SUITES) $(TEST_HELPERS)
+
+# The build is a second make, so that it starts only once the compiler and libraries are there.
+INSTALL_PACKAGES = tools/scripts/install-packages.sh
+SUBMAKE_FLAGS = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+WITH_BUILD = BUILD='$(abspath $(BUILD))'
+
+run:
+	@$(INSTALL_PACKAGES) build
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@$(WITH_BUILD) tools/scripts/demo.sh
+
+run-rdma:
+	@$(INSTALL_PACKAGES) build rdma
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@$(WITH_BUILD) tools/scripts/demo-rdma.sh
+
+test:
+	@$(INSTALL_PACKAGES) build test rdma
+	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
+	@$(WITH_BUILD) tests/run.sh '$(ONLY)'
+
+lint:
+	@$(INSTALL_PACKAGES) build test lint
+	@CC='$(CC)' PREPROCESS='$(PREPROCESS)' WARNINGS='$(WARNINGS)' tools/scripts/lint.sh
