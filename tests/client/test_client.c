@@ -1,0 +1,29 @@
+/* One suite for every kind of store. Give it an empty one of at least 128M. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/client/suite.h"
+#include "tests/support/method_name.h"
+
+static const struct test_table *const tables[] = {
+	&basic_tests,    &limit_tests, &append_tests, &thread_tests,
+	&pipeline_tests, &model_tests, &volume_tests, &path_tests,
+};
+
+int main(int argc, char **argv)
+{
+	if (argc < 3 || argc > 4 || !method_from_name(argv[2], &store_options.method)) {
+		fprintf(stderr, "usage: test_client ADDRESS auto|apm|gpspm [AUTH_FILE]\n");
+		return 2;
+	}
+	store_address = argv[1];
+	store_options.auth_file = argv[3];
+	/* Long enough for an emulated guest on a busy host. */
+	store_options.timeout_ms = 30000;
+
+	int failures = 0;
+	for (size_t i = 0; i < COUNT_OF(tables); i++)
+		failures += _cmocka_run_group_tests(tables[i]->name, tables[i]->tests,
+		                                    tables[i]->count, NULL, NULL);
+	return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}

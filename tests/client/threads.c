@@ -1,0 +1,106 @@
+/* Many threads, with a handle each. Only the main thread may assert, so workers leave a note. */
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/client/suite.h"
+
+enum {
+	THREADS = 8,
+	ROUNDS = 40,
+	VALUE_LENGTH = 700,
+};
+
+struct worker {
+	pthread_t thread;
+	size_t number;
+	int (*round)(rpkv *db, size_t seed);
+	char failure[512];
+};
+
+static void *work(void *argument)
+{
+	struct worker *worker = argument;
+	rpkv *db = NULL;
+	int status = rpkv_open(store_address, &store_options, &db);
+	for (size_t round = 0; round < ROUNDS && status == RPKV_OK; round++)
+		status = worker->round(db, worker->number * ROUNDS + round);
+	if (status != RPKV_OK)
+		snprintf(worker->failure, sizeof(worker->failure), "%s: %s", rpkv_strerror(status),
+		         rpkv_errmsg());
+	rpkv_close(db);
+	return NULL;
+}
+
+static void run_workers(int (*round)(rpkv *db, size_t seed))
+{
+	static struct worker workers[THREADS];
+	for (size_t i = 0; i < THREADS; i++) {
+		workers[i] = (struct worker){.number = i, .round = round};
+		assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
+	}
+	for (size_t i = 0; i < THREADS; i++)
+		assert_int_equal(pthread_join(workers[i].thread, NULL), 0);
+	for (size_t i = 0; i < THREADS; i++)
+		assert_string_equal(workers[i].failure, "");
+}
+
+static int write_own_key(rpkv *db, size_t seed)
+{
+	struct key key = numbered_key("own", seed);
+	int status = (seed % 3 ? put_seeded : append_seeded)(db, key.text, VALUE_LENGTH, seed);
+	return status == RPKV_OK ? find_seeded(db, key.text, VALUE_LENGTH, seed) : status;
+}
+
+static void every_threads_writes_are_kept(void **state)
+{
+	run_workers(write_own_key);
+	for (size_t seed = 0; seed < (size_t)THREADS * ROUNDS; seed++)
+		assert_ok(find_seeded(*state, numbered_key("own", seed).text, VALUE_LENGTH, seed));
+}
+
+/* The contended value begins with the seed of its other bytes, so any reader can check it. */
+static int read_contended_key(rpkv *db, size_t *seed)
+{
+	const void *value;
+	size_t length;
+	int status = rpkv_get(db, "contended", 9, &value, &length);
+	if (status != RPKV_OK)
+		return status;
+	if (length != VALUE_LENGTH)
+		return RPKV_CORRUPT;
+	memcpy(seed, value, sizeof(*seed));
+	bool whole =
+		seeded_matches((const char *)value + sizeof(*seed), length - sizeof(*seed), *seed);
+	return whole ? RPKV_OK : RPKV_CORRUPT;
+}
+
+static int write_contended_key(rpkv *db, size_t seed)
+{
+	char value[VALUE_LENGTH];
+	memcpy(value, &seed, sizeof(seed));
+	seeded_fill(value + sizeof(seed), sizeof(value) - sizeof(seed), seed);
+	size_t found = 0;
+	int status = rpkv_put(db, "contended", 9, value, sizeof(value));
+	if (status == RPKV_OK)
+		status = read_contended_key(db, &found);
+	if (status != RPKV_OK)
+		return status;
+	bool own_older_write = found / ROUNDS == seed / ROUNDS && found != seed;
+	return own_older_write ? RPKV_CONFLICT : RPKV_OK;
+}
+
+static void contended_key_is_never_torn_or_stale(void **state)
+{
+	run_workers(write_contended_key);
+	size_t seed = 0;
+	assert_ok(read_contended_key(*state, &seed));
+	assert_int_equal(seed % ROUNDS, ROUNDS - 1);
+}
+
+static const struct CMUnitTest tests[] = {
+	CLIENT_TEST(every_threads_writes_are_kept),
+	CLIENT_TEST(contended_key_is_never_torn_or_stale),
+};
+
+const struct test_table thread_tests = {"threads", tests, COUNT_OF(tests)};

@@ -1,0 +1,121 @@
+#!/bin/bash
+# The cases that need an RDMA device. The pool is the guest's DAX device, or else on tmpfs.
+# shellcheck source=tests/support/all.sh
+source "$(dirname "$0")/../support/all.sh"
+
+listener=rdma://${RPKV_RDMA_HOST:?}:7301
+
+# Sets `pool` to an empty one.
+make_pool() {
+	if [[ -n ${RPKV_GUEST_DAX:-} ]]; then
+		pool=$RPKV_GUEST_DAX
+		daxio --zero --output "$pool" --len 2M 2>/dev/null
+	else
+		need_tmpfs
+		pool=$tmpfs/pool
+	fi
+	kvcli --store "$pool" create
+}
+
+start_rdma_server() {
+	make_pool
+	require_secret
+	start_server --pool "$pool" --listen "$listener" "$@"
+}
+
+need_guest() {
+	[[ -n ${RPKV_GUEST_DAX:-} ]] || skip "it runs only in the guest"
+}
+
+transport_suite() {
+	CMOCKA_MESSAGE_OUTPUT=TAP test_transport "rdma://$RPKV_RDMA_HOST:7300" | sed '/^ok /d'
+}
+
+client_suite() {
+	start_rdma_server --direct-write-to-pmem
+	run_client_suite "$address" "$1"
+	stop_server
+}
+
+# workload_a_survives_sigkill METHOD PATH: PATH is the report's name for one-sided writes.
+workload_a_survives_sigkill() {
+	start_rdma_server --direct-write-to-pmem
+	run_workload_a "$1"
+	expect_report load.report "$2, 1000$"
+	expect_report run.report "$2, [1-9]"
+	kill_server
+	restart_server
+	verify_workload_a
+}
+
+sigkill_under_load_loses_nothing() {
+	start_rdma_server --direct-write-to-pmem
+	kill_server_under_load "$1" "$2"
+}
+
+append_needs_no_server_cpu() {
+	local writer
+	start_rdma_server --direct-write-to-pmem
+	# The first append obtains a lease. Then the writer stops itself, and again after the last.
+	ledger append "$address" solo 41 --method apm "${auth[@]}" --stop-after 1 --stop-after 41 \
+		>acks &
+	writer=$!
+	eventually is_stopped "$writer"
+	kill -STOP "$server"
+	eventually is_stopped "$server"
+	kill -CONT "$writer"
+	eventually has_logged acks 41 "$writer"
+	is_stopped "$server"
+	kill_server
+	kill_now "$writer"
+	restart_server
+	ledger verify "$address" solo 41 "${auth[@]}"
+}
+
+apm_needs_the_operators_word() {
+	start_rdma_server
+	client put a b
+	expect_failure 3 'direct-write-to-pmem' client --method apm put a c
+	expect_output b client get a
+}
+
+only_the_right_secret_is_admitted() {
+	start_rdma_server
+	client put a b
+	echo "not the secret of this server" >wrong
+	expect_failure 3 'secret|auth' kvcli --store "$address" --auth-file wrong --timeout 3s put a c
+	expect_output b client get a
+}
+
+open_listener_must_be_asked_for() {
+	need_guest
+	make_pool
+	expect_failure 2 'auth' timeout --foreground 30 kvserver --pool "$pool" --listen "$listener"
+	start_server --pool "$pool" --listen "$listener" --no-auth
+	client put a b
+	expect_output b client get a
+}
+
+dax_device_is_never_formatted_twice() {
+	need_guest
+	make_pool
+	kvcli --store "$pool" --method apm put a b
+	expect_failure 3 'daxio|pmempool' kvcli --store "$pool" create
+	expect_output b kvcli --store "$pool" get a
+	expect_output power-loss stat_of "$pool" survives
+}
+
+check transport_suite
+check client_suite auto
+check client_suite apm
+check client_suite gpspm
+check workload_a_survives_sigkill apm 'APM put'
+check workload_a_survives_sigkill gpspm 'GPSPM by write'
+check sigkill_under_load_loses_nothing apm put
+check sigkill_under_load_loses_nothing apm append
+check sigkill_under_load_loses_nothing gpspm put
+check append_needs_no_server_cpu
+check apm_needs_the_operators_word
+check only_the_right_secret_is_admitted
+check open_listener_must_be_asked_for
+check dax_device_is_never_formatted_twice

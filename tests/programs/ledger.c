@@ -1,0 +1,162 @@
+/*
+ * The client of the crash tests. A writer's name fixes an endless series of writes, each with a
+ * value of its own. `put` and `append` make the first COUNT and print a line for each that is
+ * acknowledged. `verify` checks a store against COUNT such lines.
+ */
+#include <getopt.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "rpkv.h"
+#include "tests/support/method_name.h"
+#include "tests/support/seeded.h"
+
+enum {
+	REWRITE_PERIOD = 32,
+	LONG_VALUE = 9000,
+	MAX_STOPS = 4,
+	EXIT_USAGE = 2,
+};
+
+struct ledger {
+	rpkv *db;
+	const char *writer;
+	uint64_t count;
+	uint64_t stops[MAX_STOPS];
+	size_t stop_count;
+};
+
+struct entry {
+	char key[64];
+	size_t key_len;
+	uint64_t seed;
+	size_t value_len;
+};
+
+/* Odd writes have a key each, so any loss shows. Even ones share a few, so a wrong order does. */
+static uint64_t key_number(uint64_t number)
+{
+	return number % 2 ? number : number % REWRITE_PERIOD;
+}
+
+static struct entry entry_at(const struct ledger *ledger, uint64_t number)
+{
+	struct entry entry = {.seed = number};
+	entry.key_len = (size_t)snprintf(entry.key, sizeof(entry.key), "%.32s/%" PRIu64,
+	                                 ledger->writer, key_number(number));
+	for (const char *letter = ledger->writer; *letter; letter++)
+		entry.seed = seeded_next(&entry.seed) + (unsigned char)*letter;
+	entry.value_len = number % 100 == 99 ? LONG_VALUE : 16 + entry.seed % 400;
+	return entry;
+}
+
+static int write_entries(const struct ledger *ledger, bool append)
+{
+	char value[LONG_VALUE];
+	for (uint64_t number = 0; number < ledger->count; number++) {
+		struct entry entry = entry_at(ledger, number);
+		seeded_fill(value, entry.value_len, entry.seed);
+		if ((append ? rpkv_append : rpkv_put)(ledger->db, entry.key, entry.key_len, value,
+		                                      entry.value_len) != RPKV_OK) {
+			fprintf(stderr, "ledger: write %" PRIu64 ": %s\n", number, rpkv_errmsg());
+			return EXIT_FAILURE;
+		}
+		if (printf("%" PRIu64 "\n", number) < 0 || fflush(stdout) != 0)
+			return EXIT_FAILURE;
+		for (size_t i = 0; i < ledger->stop_count; i++)
+			if (ledger->stops[i] == number + 1)
+				raise(SIGSTOP);
+	}
+	return EXIT_SUCCESS;
+}
+
+/* RPKV_CONFLICT if the key has another value than this write's. */
+static int find_entry(const struct ledger *ledger, uint64_t number)
+{
+	struct entry entry = entry_at(ledger, number);
+	const void *value;
+	size_t length;
+	int status = rpkv_get(ledger->db, entry.key, entry.key_len, &value, &length);
+	if (status != RPKV_OK)
+		return status;
+	bool same = length == entry.value_len && seeded_matches(value, length, entry.seed);
+	return same ? RPKV_OK : RPKV_CONFLICT;
+}
+
+static int verify_entries(const struct ledger *ledger)
+{
+	/* The write that the crash interrupted may be there, but only whole. */
+	int interrupted = find_entry(ledger, ledger->count);
+	bool had_older_value = key_number(ledger->count) != ledger->count;
+	if (interrupted != RPKV_OK && interrupted != RPKV_NOT_FOUND && !had_older_value) {
+		fprintf(stderr, "ledger: the interrupted write is torn\n");
+		return EXIT_FAILURE;
+	}
+	uint64_t applied = ledger->count + (interrupted == RPKV_OK);
+
+	for (uint64_t number = 0; number < applied; number++) {
+		uint64_t rewrite = number + REWRITE_PERIOD;
+		if (rewrite < applied && key_number(rewrite) == key_number(number))
+			continue;
+		int status = find_entry(ledger, number);
+		if (status != RPKV_OK) {
+			fprintf(stderr, "ledger: %s's write %" PRIu64 " is lost: %s\n",
+			        ledger->writer, number,
+			        status == RPKV_CONFLICT ? "another value" : rpkv_errmsg());
+			return EXIT_FAILURE;
+		}
+	}
+	return EXIT_SUCCESS;
+}
+
+static bool parse_options(int argc, char **argv, rpkv_options *options, struct ledger *ledger)
+{
+	static const struct option known[] = {
+		{"method", required_argument, NULL, 'm'},
+		{"auth-file", required_argument, NULL, 'a'},
+		{"stop-after", required_argument, NULL, 's'},
+		{0},
+	};
+	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
+		if (option == 'a')
+			options->auth_file = optarg;
+		else if (option == 's' && ledger->stop_count < MAX_STOPS)
+			ledger->stops[ledger->stop_count++] = strtoull(optarg, NULL, 10);
+		else if (option != 'm' || !method_from_name(optarg, &options->method))
+			return false;
+	}
+	return argc - optind == 4;
+}
+
+static int usage(void)
+{
+	fprintf(stderr, "usage: ledger put|append|verify ADDRESS WRITER COUNT [--method METHOD]\n"
+	                "              [--auth-file FILE] [--stop-after COUNT]...\n");
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	rpkv_options options = RPKV_OPTIONS_INIT;
+	options.timeout_ms = 30000;
+	struct ledger ledger = {0};
+	if (!parse_options(argc, argv, &options, &ledger))
+		return usage();
+	bool verify = strcmp(argv[optind], "verify") == 0;
+	bool append = strcmp(argv[optind], "append") == 0;
+	if (!verify && !append && strcmp(argv[optind], "put") != 0)
+		return usage();
+	ledger.writer = argv[optind + 2];
+	ledger.count = strtoull(argv[optind + 3], NULL, 10);
+
+	if (rpkv_open(argv[optind + 1], &options, &ledger.db) != RPKV_OK) {
+		fprintf(stderr, "ledger: %s\n", rpkv_errmsg());
+		return EXIT_FAILURE;
+	}
+	int status = verify ? verify_entries(&ledger) : write_entries(&ledger, append);
+	rpkv_close(ledger.db);
+	return status;
+}

@@ -1,0 +1,79 @@
+#!/bin/bash
+# Runs the cmocka suites and the test scripts whose paths match a regular expression, or all.
+# Each reports its cases as TAP lines, which are kept in $BUILD/test-logs and counted here.
+set -uo pipefail
+shopt -s nullglob
+cd "$(dirname "$0")/.." || exit
+
+pattern=${1:-}
+export BUILD=${BUILD:-$PWD/build} CMOCKA_MESSAGE_OUTPUT=TAP
+logs=$BUILD/test-logs
+slow_suite=tests/test_rdma.sh
+passed=0 failed=0 skipped=0
+declare -A group_of
+
+log_of() {
+	local name=${1##*/}
+	echo "$logs/${name%.*}.log"
+}
+
+# `timeout` leads a new process group, through which all that a suite started can be ended.
+start() {
+	local suite=$1 command=$1 limit=${TEST_SECONDS:-300}
+	[[ $suite == *.c ]] && command=$BUILD/tests/$(basename "$suite" .c)
+	[[ $suite == "$slow_suite" ]] && limit=$((limit * 3))
+	timeout --kill-after 10 "$limit" "$command" </dev/null >"$(log_of "$suite")" 2>&1 &
+	group_of[$suite]=$!
+}
+
+finish() {
+	local suite=$1 log status good bad skips
+	log=$(log_of "$suite")
+	wait "${group_of[$suite]}"
+	status=$?
+	kill -KILL -- "-${group_of[$suite]}" 2>/dev/null
+	unset "group_of[$suite]"
+
+	skips=$(grep -acE '^(not )?ok .*# SKIP' "$log")
+	good=$(grep -a '^ok ' "$log" | grep -avc '# SKIP')
+	bad=$(grep -a '^not ok ' "$log" | grep -avc '# SKIP')
+	if ((status == 124 || (bad == 0 && (status != 0 || good + skips == 0)))); then
+		echo "not ok - $suite ended with status $status (124: out of time)" >>"$log"
+		bad=$((bad + 1))
+	fi
+	passed=$((passed + good)) failed=$((failed + bad)) skipped=$((skipped + skips))
+
+	if ((bad > 0)); then
+		echo "FAIL $suite: $good passed, $bad failed; the whole log is $log"
+		grep -av '^ok ' "$log" | tail -n 100 | sed 's/^/     /'
+	else
+		echo "ok   $suite: $good passed"
+	fi
+	grep -aE '^(not )?ok .*# SKIP' "$log" | sed -E 's/^(not )?ok [-0-9 ]*/     skipped: /'
+}
+
+stop_suites() {
+	local group
+	for group in "${group_of[@]}"; do
+		kill "$group" 2>/dev/null
+	done
+	wait
+}
+trap stop_suites EXIT
+
+rm -rf "$logs"
+mkdir -p "$logs"
+
+# The guest takes longest, so it runs beside the rest.
+[[ $slow_suite =~ $pattern ]] && start "$slow_suite"
+for suite in tests/*/test_*.c tests/test_*.sh; do
+	# The client suite needs a store, so the scripts run it.
+	[[ $suite =~ $pattern && $suite != tests/client/* && $suite != "$slow_suite" ]] || continue
+	start "$suite"
+	finish "$suite"
+done
+[[ $slow_suite =~ $pattern ]] && finish "$slow_suite"
+
+((passed + failed + skipped > 0)) || echo "No suite's path matches '$pattern'." >&2
+echo "$passed passed, $failed failed, $skipped skipped"
+((failed == 0 && passed + skipped > 0))

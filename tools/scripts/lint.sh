@@ -1,0 +1,52 @@
+#!/bin/bash
+# Runs every check, even after one fails. `make lint` passes the compiler and its flags.
+set -uo pipefail
+cd "$(dirname "$0")/../.." || exit
+
+read -ra compiler <<<"${CC:?}"
+read -ra preprocess <<<"${PREPROCESS:?}"
+read -ra warnings <<<"${WARNINGS:?}"
+
+files_named() {
+	find . \( -name '.?*' -o -path './build*' \) -prune -o -type f -name "$1" -printf '%P\n' | sort
+}
+mapfile -t sources < <(files_named '*.c')
+mapfile -t headers < <(files_named '*.h')
+mapfile -t scripts < <(files_named '*.sh')
+
+for_each_source() {
+	printf '%s\n' "${sources[@]}" | xargs -P "$(nproc)" -I{} "$@"
+}
+
+check_format() {
+	clang-format --dry-run --Werror "${sources[@]}" "${headers[@]}"
+}
+
+check_includes() {
+	tools/scripts/check-includes.sh "${sources[@]}" "${headers[@]}"
+}
+
+check_scripts() {
+	shellcheck --external-sources .ci/run "${scripts[@]}"
+}
+
+# Optimised, because some warnings come only from the optimiser's analysis.
+check_warnings() {
+	for_each_source "${compiler[@]}" "${preprocess[@]}" "${warnings[@]}" -Werror -O2 -S {} -o /dev/null
+}
+
+check_tidy() {
+	for_each_source clang-tidy --quiet {} -- "${preprocess[@]}" 2>&1 |
+		sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+failed=()
+for check in format includes scripts warnings tidy; do
+	echo "lint: $check"
+	"check_$check" || failed+=("$check")
+done
+if ((${#failed[@]} > 0)); then
+	echo "lint failed: ${failed[*]}" >&2
+	exit 1
+fi
+echo "lint passed"
