@@ -109,8 +109,8 @@ check transport_suite
 check client_suite auto
 check client_suite apm
 check client_suite gpspm
-check workload_a_survives_sigkill apm 'APM put'
-check workload_a_survives_sigkill gpspm 'GPSPM by write'
+check workload_a_survives_sigkill apm apm_puts
+check workload_a_survives_sigkill gpspm gpspm_writes
 check sigkill_under_load_loses_nothing apm put
 check sigkill_under_load_loses_nothing apm append
 check sigkill_under_load_loses_nothing gpspm put
