@@ -48,7 +48,7 @@ $(BUILD)/include/rpkv.h: $(PUBLIC_HEADERS)
 TOOL_OBJECTS = $(call objects,tools/common/*.c)
 $(BUILD)/bin/kvserver: $(call objects,tools/kvserver.c) $(TOOL_OBJECTS) $(INTERNAL)
 $(BUILD)/bin/kvcli: $(call objects,tools/kvcli/*.c) $(TOOL_OBJECTS) $(INTERNAL)
-$(BUILD)/bin/kvbench: $(call objects,tools/kvbench/*.c) $(TOOL_OBJECTS) $(INTERNAL)
+$(BUILD)/bin/kvbench: $(call objects,tools/kvbench/*.c tools/kvbench/drivers/*.c) $(TOOL_OBJECTS) $(INTERNAL)
 $(PROGRAMS):
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS) -ljansson -lm -o $@

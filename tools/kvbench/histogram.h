@@ -1,0 +1,25 @@
+/* Latencies in nanoseconds. Each power of two has 128 buckets, so the error is under 0.8%. */
+#ifndef TOOLS_KVBENCH_HISTOGRAM_H
+#define TOOLS_KVBENCH_HISTOGRAM_H
+
+#include <stdint.h>
+
+#define HISTOGRAM_PRECISION_BITS 7
+#define HISTOGRAM_BUCKETS ((64 - HISTOGRAM_PRECISION_BITS + 1) << HISTOGRAM_PRECISION_BITS)
+
+/* Zeroed, it is empty. */
+struct histogram {
+	uint64_t count;
+	uint64_t sum;
+	uint64_t min;
+	uint64_t max;
+	uint64_t buckets[HISTOGRAM_BUCKETS];
+};
+
+void histogram_record(struct histogram *histogram, uint64_t value);
+void histogram_merge(struct histogram *target, const struct histogram *source);
+
+/* The top of the bucket that holds the percentile, or the maximum if that is less. */
+uint64_t histogram_percentile(const struct histogram *histogram, double percentile);
+
+#endif

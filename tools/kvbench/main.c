@@ -1,0 +1,179 @@
+/* kvbench: from the command line to a workload, and from its result to an exit status. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "kv/base/bytes.h"
+#include "tools/common/options.h"
+#include "tools/common/program.h"
+#include "tools/common/store.h"
+#include "tools/kvbench/report.h"
+
+#define MAX_DEPTH 65536
+
+struct settings {
+	struct store_settings store;
+	const char *preset;
+	struct text_list files;
+	struct properties overrides; /* they beat every file, wherever they stand */
+	bool help;
+	bool version;
+};
+
+static int read_override(const char *text, void *field)
+{
+	return properties_assign(field, text);
+}
+
+static int read_threads(const char *text, void *field)
+{
+	return properties_set(field, "threadcount", text);
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_spec options[] = {
+	{"--store", NULL, "ADDRESS", option_text, FIELD(store.address),
+         "the store ($RPKV_STORE, else rpkv.pool)"},
+	{"--workload", NULL, "LETTER", option_text, FIELD(preset),
+         "YCSB's standard workload a, b, c, d or f"},
+	{"-P", NULL, "FILE", option_list, FIELD(files), "a YCSB workload file; later ones win"},
+	{"-p", NULL, "NAME=VALUE", read_override, FIELD(overrides),
+         "a property; it beats every file"},
+	{"--threads", "-threads", "N", read_threads, FIELD(overrides),
+         "client threads, each with its own handle (1)"},
+	{"--depth", NULL, "N", option_count, FIELD(store.depth),
+         "operations in flight on each thread (1)"},
+	{"--method", NULL, "METHOD", option_method, FIELD(store.options.method),
+         "auto, apm or gpspm (auto)"},
+	{"--append", NULL, NULL, option_flag, FIELD(store.append),
+         "write by rpkv_append, and sync at the end"},
+	{"--wait", NULL, "WAY", option_wait, FIELD(store.options.wait),
+         "busy, sleep or adaptive (adaptive)"},
+	{"--size", NULL, "SIZE", option_size, FIELD(store.options.pool_size),
+         "of the pool, if load creates one (256M)"},
+	{"--timeout", NULL, "TIME", option_timeout, FIELD(store.options.timeout_ms),
+         "for each operation (10s)"},
+	{"--auth-file", NULL, "FILE", option_text, FIELD(store.options.auth_file),
+         "holds the server's secret"},
+	{"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
+	{"--version", NULL, NULL, option_flag, FIELD(version), "print the version"},
+};
+
+static void print_help(void)
+{
+	puts("Usage: kvbench load|run --store ADDRESS [OPTIONS]\n\n"
+	     "YCSB's core workload: load inserts the records, and run operates on them.\n"
+	     "  kvbench load --store bench.pool --workload a -p recordcount=10000\n"
+	     "  kvbench run --store bench.pool --workload a -p recordcount=10000 -threads 2\n");
+	options_print_help(options, COUNT_OF(options));
+	puts("\nExit status: 0 every operation succeeded; 2 wrong usage; 3 any other failure.");
+}
+
+static int read_phase(const struct command_line *line, enum phase *phase)
+{
+	if (line->word_count == 0)
+		return fail(RPKV_INVALID,
+		            "no command was given; choose load or run, or see --help");
+	if (strcmp(line->words[0], "load") != 0 && strcmp(line->words[0], "run") != 0)
+		return fail(RPKV_INVALID, "unknown command '%s'; choose load or run",
+		            shown(line->words[0]));
+	if (line->word_count > 1)
+		return fail(RPKV_INVALID,
+		            "unexpected argument '%s'; name the store with --store ADDRESS",
+		            shown(line->words[1]));
+	*phase = strcmp(line->words[0], "load") == 0 ? PHASE_LOAD : PHASE_RUN;
+	return RPKV_OK;
+}
+
+static int gather_workload(const struct settings *settings, enum phase phase,
+                           struct workload *workload)
+{
+	struct properties properties = {0};
+	int status = RPKV_OK;
+
+	if (settings->preset != NULL)
+		status = workload_preset(&properties, settings->preset);
+	for (size_t i = 0; i < settings->files.count && status == RPKV_OK; i++)
+		status = properties_load(&properties, settings->files.items[i]);
+	if (status == RPKV_OK)
+		status = properties_merge(&properties, &settings->overrides);
+	for (size_t i = 0; i < properties.count && status == RPKV_OK; i++)
+		if (!workload_knows_property(properties.items[i].name))
+			program_say("warning: ignoring the unknown property '%s'",
+			            shown(properties.items[i].name));
+	if (status == RPKV_OK)
+		status = workload_read(workload, &properties, phase);
+	properties_free(&properties);
+	return status;
+}
+
+static int judge(const struct measurements *measured)
+{
+	if (measured->failed_operations > 0)
+		return fail(RPKV_IO, "%" PRIu64 " of %" PRIu64 " operations failed, first in %s",
+		            measured->failed_operations, measured->operations,
+		            measured->first_failure);
+	if (measured->first_failure[0] != '\0')
+		return fail(RPKV_IO, "failed in %s", measured->first_failure);
+	return RPKV_OK;
+}
+
+static int benchmark(struct store_settings *store, const struct workload *workload)
+{
+	struct run_result *result = calloc(1, sizeof(*result));
+
+	if (result == NULL)
+		return fail_memory();
+	store->address = store_address(store->address);
+	/* A pool that the load creates must take its records. */
+	if (workload_record_bytes(workload) > RPKV_DEFAULT_MAX_VALUE)
+		store->options.max_value = workload_record_bytes(workload);
+
+	int status = runner_run(&driver_rpkv, store, workload, result);
+
+	if (status == RPKV_OK) {
+		report_print(stdout, store, workload, result);
+		status = judge(&result->measured);
+	}
+	free(result);
+	return status;
+}
+
+static int run(struct settings *settings, const struct command_line *line)
+{
+	struct workload workload;
+	enum phase phase;
+
+	if (settings->help) {
+		print_help();
+		return RPKV_OK;
+	}
+	if (settings->version) {
+		program_print_version();
+		return RPKV_OK;
+	}
+	if (settings->store.depth > MAX_DEPTH)
+		return fail(RPKV_INVALID, "--depth may be at most %d", MAX_DEPTH);
+
+	int status = read_phase(line, &phase);
+
+	if (status == RPKV_OK)
+		status = gather_workload(settings, phase, &workload);
+	return status == RPKV_OK ? benchmark(&settings->store, &workload) : status;
+}
+
+int main(int argc, char **argv)
+{
+	struct settings settings = {.store = {.options = RPKV_OPTIONS_INIT, .depth = 1}};
+	struct command_line line;
+
+	program_start("kvbench");
+
+	int status = options_parse(options, COUNT_OF(options), argc, argv, &settings, &line);
+
+	if (status == RPKV_OK)
+		status = run(&settings, &line);
+	free(settings.files.items);
+	properties_free(&settings.overrides);
+	return program_finish(status);
+}

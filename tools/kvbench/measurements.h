@@ -1,0 +1,45 @@
+/* What one thread measured, or all of them together. */
+#ifndef TOOLS_KVBENCH_MEASUREMENTS_H
+#define TOOLS_KVBENCH_MEASUREMENTS_H
+
+#include "kv/base/error.h"
+#include "rpkv.h"
+#include "tools/kvbench/histogram.h"
+#include "tools/kvbench/workload.h"
+
+/* The report's groups: one for each enum operation, and this one for dataintegrity's checks. */
+#define GROUP_VERIFY OPERATION_KINDS
+#define GROUP_COUNT (OPERATION_KINDS + 1)
+
+enum outcome {
+	OUTCOME_OK,
+	OUTCOME_NOT_FOUND,
+	OUTCOME_UNEXPECTED_STATE,
+	OUTCOME_ERROR,
+	OUTCOME_KINDS,
+};
+
+struct group {
+	uint64_t outcomes[OUTCOME_KINDS];
+	struct histogram succeeded;
+	struct histogram failed;
+};
+
+/* Zeroed, it is empty. It is large: keep it off the stack. */
+struct measurements {
+	uint64_t operations; /* failed ones too; a read-modify-write is one */
+	uint64_t failed_operations;
+	char first_failure[ERROR_TEXT_BYTES]; /* empty if all went well */
+	rpkv_path_counts paths;
+	struct group groups[GROUP_COUNT];
+};
+
+static inline void group_record(struct group *group, enum outcome outcome, uint64_t latency_ns)
+{
+	group->outcomes[outcome]++;
+	histogram_record(outcome == OUTCOME_OK ? &group->succeeded : &group->failed, latency_ns);
+}
+
+void measurements_merge(struct measurements *target, const struct measurements *source);
+
+#endif

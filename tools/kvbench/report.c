@@ -1,0 +1,128 @@
+#include "tools/kvbench/report.h"
+
+#include <inttypes.h>
+
+#include "kv/base/bytes.h"
+#include "kv/base/clock.h"
+#include "kv/base/parse.h"
+
+static const char *const group_names[GROUP_COUNT] = {
+	[OPERATION_READ] = "READ",     [OPERATION_UPDATE] = "UPDATE",
+	[OPERATION_INSERT] = "INSERT", [OPERATION_READ_MODIFY_WRITE] = "READ-MODIFY-WRITE",
+	[GROUP_VERIFY] = "VERIFY",
+};
+
+static const char *const outcome_names[OUTCOME_KINDS] = {
+	[OUTCOME_OK] = "Return=OK",
+	[OUTCOME_NOT_FOUND] = "Return=NOT_FOUND",
+	[OUTCOME_UNEXPECTED_STATE] = "Return=UNEXPECTED_STATE",
+	[OUTCOME_ERROR] = "Return=ERROR",
+};
+
+static void print_count(FILE *out, const char *group, const char *name, uint64_t count)
+{
+	fprintf(out, "[%s], %s, %" PRIu64 "\n", group, name, count);
+}
+
+static void print_text(FILE *out, const char *group, const char *name, const char *text)
+{
+	fprintf(out, "[%s], %s, %s\n", group, name, text);
+}
+
+/* YCSB writes 1st and 50th, but 99.9 bare. */
+static const char *ordinal_suffix(double percentile)
+{
+	static const char *const suffixes[] = {"th", "st", "nd", "rd"};
+	const unsigned whole = (unsigned)percentile;
+
+	if (percentile > whole)
+		return "";
+	return whole / 10 == 1 || whole % 10 >= COUNT_OF(suffixes) ? "th" : suffixes[whole % 10];
+}
+
+static void print_spread(FILE *out, const char *group, const struct histogram *histogram,
+                         const struct percentiles *percentiles, const char *unit, uint64_t unit_ns)
+{
+	fprintf(out, "[%s], MinLatency(%s), %" PRIu64 "\n", group, unit, histogram->min / unit_ns);
+	fprintf(out, "[%s], MaxLatency(%s), %" PRIu64 "\n", group, unit, histogram->max / unit_ns);
+	for (size_t i = 0; i < percentiles->count; i++) {
+		const double percentile = percentiles->values[i];
+
+		fprintf(out, "[%s], %.10g%sPercentileLatency(%s), %" PRIu64 "\n", group, percentile,
+		        ordinal_suffix(percentile), unit,
+		        histogram_percentile(histogram, percentile) / unit_ns);
+	}
+}
+
+/* YCSB's whole microseconds suit its parsers, but are too coarse here, so nanoseconds follow. */
+static void print_latencies(FILE *out, const char *group, const struct histogram *histogram,
+                            const struct percentiles *percentiles)
+{
+	print_count(out, group, "Operations", histogram->count);
+	if (histogram->count == 0)
+		return;
+	fprintf(out, "[%s], AverageLatency(us), %.3f\n", group,
+	        (double)histogram->sum / (double)histogram->count / NS_PER_US);
+	print_spread(out, group, histogram, percentiles, "us", NS_PER_US);
+	print_spread(out, group, histogram, percentiles, "ns", 1);
+}
+
+static void print_group(FILE *out, size_t index, const struct group *group,
+                        const struct percentiles *percentiles)
+{
+	const char *name = group_names[index];
+	char failed_name[32];
+
+	if (group->succeeded.count + group->failed.count == 0)
+		return;
+	print_latencies(out, name, &group->succeeded, percentiles);
+	/* A read-modify-write's outcomes are under READ and UPDATE. */
+	for (size_t i = 0; i < OUTCOME_KINDS && index != OPERATION_READ_MODIFY_WRITE; i++)
+		if (group->outcomes[i] > 0)
+			print_count(out, name, outcome_names[i], group->outcomes[i]);
+	snprintf(failed_name, sizeof(failed_name), "%s-FAILED", name);
+	if (group->failed.count > 0)
+		print_latencies(out, failed_name, &group->failed, percentiles);
+}
+
+static void print_conditions(FILE *out, const struct store_settings *settings,
+                             const struct workload *workload, const struct store_description *store)
+{
+	print_text(out, "STORE", "Medium", store->medium);
+	print_text(out, "STORE", "Survives", store->survives);
+	print_text(out, "CLIENT", "Method", method_name(settings->options.method));
+	print_text(out, "CLIENT", "Wait", wait_name(settings->options.wait));
+	print_text(out, "CLIENT", "Writes", settings->append ? "append" : "put");
+	print_text(out, "CLIENT", "Updates", "whole-record");
+	print_count(out, "CLIENT", "Threads", workload->thread_count);
+	print_count(out, "CLIENT", "Depth", settings->depth);
+}
+
+static void print_paths(FILE *out, const rpkv_path_counts *paths)
+{
+	print_count(out, "PATHS", "embedded_writes", paths->embedded_writes);
+	print_count(out, "PATHS", "apm_appends", paths->apm_appends);
+	print_count(out, "PATHS", "apm_puts", paths->apm_puts);
+	print_count(out, "PATHS", "gpspm_writes", paths->gpspm_writes);
+	print_count(out, "PATHS", "gpspm_messages", paths->gpspm_messages);
+	print_count(out, "PATHS", "embedded_gets", paths->embedded_gets);
+	print_count(out, "PATHS", "one_sided_gets", paths->one_sided_gets);
+	print_count(out, "PATHS", "served_gets", paths->served_gets);
+	print_count(out, "PATHS", "work_requests", paths->work_requests);
+	print_count(out, "PATHS", "reconnects", paths->reconnects);
+}
+
+void report_print(FILE *out, const struct store_settings *settings, const struct workload *workload,
+                  const struct run_result *result)
+{
+	const struct measurements *measured = &result->measured;
+	const double seconds = (double)max_u64(result->elapsed_ns, 1) / NS_PER_S;
+
+	print_count(out, "OVERALL", "RunTime(ms)", result->elapsed_ns / NS_PER_MS);
+	fprintf(out, "[OVERALL], Throughput(ops/sec), %.1f\n",
+	        (double)measured->operations / seconds);
+	for (size_t i = 0; i < GROUP_COUNT; i++)
+		print_group(out, i, &measured->groups[i], &workload->percentiles);
+	print_conditions(out, settings, workload, &result->store);
+	print_paths(out, &measured->paths);
+}

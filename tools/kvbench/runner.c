@@ -1,0 +1,141 @@
+#include "tools/kvbench/runner.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "kv/base/clock.h"
+#include "tools/kvbench/worker.h"
+
+struct run {
+	const struct driver *driver;
+	const struct store_settings *settings;
+	const struct workload *workload;
+	struct key_chooser keys;
+	pthread_rwlock_t gate; /* held for writing until every thread exists */
+	uint64_t deadline_ns;
+	bool cancelled;
+};
+
+struct thread {
+	pthread_t id;
+	struct run *run;
+	struct worker *worker;
+};
+
+static int check_store(const struct run *run, void *handle, struct store_description *store)
+{
+	const uint64_t record_bytes = workload_record_bytes(run->workload);
+	const int status = run->driver->describe(handle, store);
+
+	if (status == RPKV_OK && record_bytes > store->max_value)
+		return fail(RPKV_INVALID,
+		            "a record has %" PRIu64 " bytes and the store's limit is %" PRIu64
+		            "; lower fieldcount or fieldlength, or make a pool with 'kvcli create "
+		            "--max-value SIZE'",
+		            record_bytes, store->max_value);
+	return status;
+}
+
+static int open_worker(const struct run *run, uint64_t index, struct store_description *store,
+                       struct worker **worker)
+{
+	const bool first = index == 0;
+	void *handle;
+	int status = run->driver->open(run->settings, first && run->workload->phase == PHASE_LOAD,
+	                               &handle);
+
+	if (status != RPKV_OK)
+		return status;
+	if (first)
+		status = check_store(run, handle, store);
+	if (status == RPKV_OK)
+		status = worker_create(run->driver, handle, run->settings->depth, &run->keys, index,
+		                       worker);
+	if (status != RPKV_OK)
+		run->driver->close(handle);
+	return status;
+}
+
+static void *thread_main(void *argument)
+{
+	const struct thread *thread = argument;
+	struct run *run = thread->run;
+
+	pthread_rwlock_rdlock(&run->gate);
+	pthread_rwlock_unlock(&run->gate);
+	if (!run->cancelled)
+		worker_run(thread->worker, run->deadline_ns);
+	return NULL;
+}
+
+static int run_threads(struct run *run, struct thread *threads, uint64_t *elapsed_ns)
+{
+	const uint64_t max_seconds = run->workload->max_seconds;
+	size_t started = 0;
+	int status = RPKV_OK;
+
+	pthread_rwlock_wrlock(&run->gate);
+	for (; started < run->workload->thread_count; started++) {
+		threads[started].run = run;
+		errno = pthread_create(&threads[started].id, NULL, thread_main, &threads[started]);
+		if (errno != 0) {
+			status = fail_errno("cannot start thread %zu; ask for fewer", started + 1);
+			run->cancelled = true;
+			break;
+		}
+	}
+
+	const uint64_t began_ns = clock_now_ns();
+
+	run->deadline_ns = max_seconds == 0 ? NEVER : began_ns + max_seconds * NS_PER_S;
+	pthread_rwlock_unlock(&run->gate);
+	for (size_t i = 0; i < started; i++)
+		pthread_join(threads[i].id, NULL);
+	*elapsed_ns = clock_now_ns() - began_ns;
+	return status;
+}
+
+static int run_workers(struct run *run, struct thread *threads, struct run_result *result)
+{
+	const uint64_t count = run->workload->thread_count;
+	int status = RPKV_OK;
+
+	for (size_t i = 0; i < count && status == RPKV_OK; i++)
+		status = open_worker(run, i, &result->store, &threads[i].worker);
+	if (status == RPKV_OK)
+		status = run_threads(run, threads, &result->elapsed_ns);
+	for (size_t i = 0; i < count; i++) {
+		if (status == RPKV_OK)
+			measurements_merge(&result->measured,
+			                   worker_measurements(threads[i].worker));
+		worker_destroy(threads[i].worker);
+	}
+	return status;
+}
+
+int runner_run(const struct driver *driver, const struct store_settings *settings,
+               const struct workload *workload, struct run_result *result)
+{
+	struct run run = {
+		.driver = driver,
+		.settings = settings,
+		.workload = workload,
+		.gate = PTHREAD_RWLOCK_INITIALIZER,
+	};
+	struct key_space *space = aligned_alloc(_Alignof(struct key_space), sizeof(*space));
+	struct thread *threads = calloc(workload->thread_count, sizeof(*threads));
+	int status;
+
+	if (space == NULL || threads == NULL) {
+		status = fail_memory();
+	} else {
+		key_space_init(space, workload);
+		key_chooser_init(&run.keys, workload, space);
+		status = run_workers(&run, threads, result);
+	}
+	free(threads);
+	free(space);
+	return status;
+}

@@ -1,0 +1,145 @@
+/* kvcli: the tables of options and commands, and the checks that they imply. */
+#include <stdio.h>
+
+#include "kv/base/bytes.h"
+#include "kv/base/error.h"
+#include "kv/base/parse.h"
+#include "tools/common/options.h"
+#include "tools/common/program.h"
+#include "tools/common/store.h"
+#include "tools/kvcli/commands.h"
+
+enum option_id {
+	OPTION_STORE,
+	OPTION_METHOD,
+	OPTION_TIMEOUT,
+	OPTION_AUTH_FILE,
+	OPTION_HELP,
+	OPTION_VERSION,
+	/* From here on, an option is only for the commands that list it. */
+	OPTION_SIZE,
+	OPTION_MAX_VALUE,
+	OPTION_APPEND,
+	OPTION_JSON,
+};
+
+#define FIRST_COMMAND_OPTION OPTION_SIZE
+#define FIELD(name) offsetof(struct invocation, name)
+
+static const struct option_spec options[] = {
+	[OPTION_STORE] = {"--store", "-s", "ADDRESS", option_text, FIELD(address),
+                          "the store ($RPKV_STORE, else rpkv.pool)"},
+	[OPTION_METHOD] = {"--method", NULL, "METHOD", option_method, FIELD(store.method),
+                           "auto, apm or gpspm (auto)"},
+	[OPTION_TIMEOUT] = {"--timeout", NULL, "TIME", option_timeout, FIELD(store.timeout_ms),
+                            "how long to wait for the store (10s)"},
+	[OPTION_AUTH_FILE] = {"--auth-file", NULL, "FILE", option_text, FIELD(store.auth_file),
+                              "holds the server's secret"},
+	[OPTION_HELP] = {"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
+	[OPTION_VERSION] = {"--version", NULL, NULL, option_flag, FIELD(version),
+                            "print the version"},
+	[OPTION_SIZE] = {"--size", NULL, "SIZE", option_size, FIELD(store.pool_size),
+                         "create: the pool's size, from 64M (256M)"},
+	[OPTION_MAX_VALUE] = {"--max-value", NULL, "SIZE", option_size, FIELD(store.max_value),
+                              "create: the largest value, up to 64M (1M)"},
+	[OPTION_APPEND] = {"--append", NULL, NULL, option_flag, FIELD(append),
+                           "put: write by rpkv_append; it still replaces"},
+	[OPTION_JSON] = {"--json", NULL, NULL, option_flag, FIELD(json),
+                         "stats: print one JSON object"},
+};
+
+static const struct command {
+	const char *name;
+	const char *usage;
+	size_t min_arguments;
+	size_t max_arguments;
+	uint64_t own_options;
+	int (*run)(const struct invocation *call);
+	const char *help;
+} commands[] = {
+	{"create", "create", 0, 0, OPTION_BIT(OPTION_SIZE) | OPTION_BIT(OPTION_MAX_VALUE),
+         command_create, "make a pool; never overwrites anything"},
+	{"put", "put KEY [VALUE]", 1, 2, OPTION_BIT(OPTION_APPEND), command_put,
+         "set a key; without VALUE, read standard input"},
+	{"get", "get KEY", 1, 1, 0, command_get, "print a key's exact bytes"},
+	{"del", "del KEY", 1, 1, 0, command_del, "delete a key"},
+	{"stats", "stats", 0, 0, OPTION_BIT(OPTION_JSON), command_stats, "describe the store"},
+};
+
+static void print_help(void)
+{
+	puts("Usage: kvcli [OPTIONS] COMMAND [ARGUMENTS]\n\nCommands:");
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		printf("  %-25s %s\n", commands[i].usage, commands[i].help);
+	putchar('\n');
+	options_print_help(options, COUNT_OF(options));
+	puts("\nAn address is a pool's path, tcp://HOST[:PORT] or rdma://HOST[:PORT].\n"
+	     "Options may also follow the command; -- ends them.\n\n"
+	     "Exit status: 0 done; 1 key not found; 2 wrong usage; 3 any other failure;\n"
+	     "4 the write may or may not have happened.");
+}
+
+static const struct command *find_command(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		if (strcmp(commands[i].name, name) == 0)
+			return &commands[i];
+	return NULL;
+}
+
+static int check_usage(const struct command *command, const struct invocation *call, uint64_t given)
+{
+	struct address address;
+
+	for (size_t i = FIRST_COMMAND_OPTION; i < COUNT_OF(options); i++)
+		if ((given & ~command->own_options & OPTION_BIT(i)) != 0)
+			return fail(RPKV_INVALID, "%s does not take %s; see --help", command->name,
+			            options[i].name);
+	if (call->argument_count < command->min_arguments)
+		return fail(RPKV_INVALID, "an argument is missing; usage: kvcli %s",
+		            command->usage);
+	if (call->argument_count > command->max_arguments)
+		return fail(RPKV_INVALID, "unexpected argument '%s'; usage: kvcli %s",
+		            shown(call->arguments[command->max_arguments]), command->usage);
+	return parse_address(call->address, &address);
+}
+
+static int run(struct invocation *call, const struct command_line *line)
+{
+	if (call->help) {
+		print_help();
+		return RPKV_OK;
+	}
+	if (call->version) {
+		program_print_version();
+		return RPKV_OK;
+	}
+	if (line->word_count == 0)
+		return fail(RPKV_INVALID,
+		            "no command was given; try 'kvcli put KEY VALUE', or see --help");
+
+	const struct command *command = find_command(line->words[0]);
+
+	if (command == NULL)
+		return fail(RPKV_INVALID, "unknown command '%s'; see --help",
+		            shown(line->words[0]));
+	call->address = store_address(call->address);
+	call->arguments = line->words + 1;
+	call->argument_count = line->word_count - 1;
+
+	const int status = check_usage(command, call, line->given);
+
+	return status == RPKV_OK ? command->run(call) : status;
+}
+
+int main(int argc, char **argv)
+{
+	struct invocation call = {.store = RPKV_OPTIONS_INIT};
+	struct command_line line;
+
+	program_start("kvcli");
+
+	const int status = options_parse(options, COUNT_OF(options), argc, argv, &call, &line);
+
+	return program_finish(status == RPKV_OK ? run(&call, &line) : status);
+}

@@ -1,0 +1,110 @@
+/* Describing a store. Text and JSON come from one object, so they have the same fields. */
+#include <jansson.h>
+#include <stdio.h>
+
+#include "kv/base/bytes.h"
+#include "kv/base/error.h"
+#include "kv/base/parse.h"
+#include "tools/common/store.h"
+#include "tools/kvcli/commands.h"
+
+int fetch_stats(const struct invocation *call, rpkv_store_stats *stats)
+{
+	rpkv *db;
+	int status = rpkv_open(call->address, &call->store, &db);
+
+	if (status != RPKV_OK)
+		return status;
+	status = rpkv_stats(db, stats, sizeof(*stats));
+	rpkv_close(db);
+	return status;
+}
+
+static bool add_counts(json_t *object, const rpkv_store_stats *stats)
+{
+	const struct {
+		const char *name;
+		uint64_t value;
+	} counts[] = {
+		{"keys", stats->keys},
+		{"live_bytes", stats->live_bytes},
+		{"free_bytes", stats->free_bytes},
+		{"pool_bytes", stats->pool_bytes},
+		{"max_value", stats->max_value},
+		{"format", stats->format},
+		{"table_bytes", stats->table_bytes},
+		{"segments", stats->segments},
+		{"segment_bytes", stats->segment_bytes},
+		{"free_segments", stats->free_segments},
+		{"connections", stats->connections},
+		{"client_leases", stats->client_leases},
+		{"cleaned_segments", stats->cleaned_segments},
+		{"cleaned_bytes", stats->cleaned_bytes},
+		{"served_gets", stats->served_gets},
+		{"cpu_ns", stats->cpu_ns},
+	};
+
+	for (size_t i = 0; i < COUNT_OF(counts); i++)
+		if (json_object_set_new(object, counts[i].name,
+		                        json_integer((json_int_t)counts[i].value)) != 0)
+			return false;
+	return true;
+}
+
+/* NULL for a lack of memory. */
+static json_t *describe(const rpkv_store_stats *stats)
+{
+	char pool_id[2 * sizeof(stats->pool_id) + 1];
+
+	for (size_t i = 0; i < sizeof(stats->pool_id); i++)
+		snprintf(pool_id + 2 * i, 3, "%02x", stats->pool_id[i]);
+
+	json_t *object = json_pack(
+		"{s:s, s:s, s:s, s:[s*, s], s:b}", "pool_id", pool_id, "medium",
+		medium_name((enum rpkv_medium)stats->medium), "survives", store_survives(stats),
+		"methods", stats->offers_apm ? method_name(RPKV_METHOD_APM) : NULL,
+		method_name(RPKV_METHOD_GPSPM), "read_only", stats->read_only != 0);
+
+	if (object != NULL && !add_counts(object, stats)) {
+		json_decref(object);
+		return NULL;
+	}
+	return object;
+}
+
+static void print_field(const char *name, const json_t *value)
+{
+	printf("%s:", name);
+	if (json_is_string(value))
+		printf(" %s", json_string_value(value));
+	else if (json_is_integer(value))
+		printf(" %" JSON_INTEGER_FORMAT, json_integer_value(value));
+	else if (json_is_boolean(value))
+		printf(" %s", json_is_true(value) ? "true" : "false");
+	else
+		for (size_t i = 0; i < json_array_size(value); i++)
+			printf(" %s", json_string_value(json_array_get(value, i)));
+	putchar('\n');
+}
+
+int command_stats(const struct invocation *call)
+{
+	rpkv_store_stats stats;
+	int status = fetch_stats(call, &stats);
+
+	if (status != RPKV_OK)
+		return status;
+
+	json_t *object = describe(&stats);
+
+	if (object == NULL)
+		return fail_memory();
+	if (!call->json)
+		for (void *at = json_object_iter(object); at != NULL;
+		     at = json_object_iter_next(object, at))
+			print_field(json_object_iter_key(at), json_object_iter_value(at));
+	else if (json_dumpf(object, stdout, JSON_COMPACT) != 0 || putchar('\n') == EOF)
+		status = fail_errno("cannot write to standard output");
+	json_decref(object);
+	return status;
+}

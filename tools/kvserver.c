@@ -1,0 +1,143 @@
+/* kvserver: options, signals and printing around rpkv_server.h. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kv/base/bytes.h"
+#include "kv/base/error.h"
+#include "rpkv_server.h"
+#include "tools/common/options.h"
+#include "tools/common/program.h"
+
+struct settings {
+	rpkv_server_options server;
+	struct text_list listen;
+	bool help;
+	bool version;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_spec options[] = {
+	{"--pool", NULL, "PATH", option_text, FIELD(server.pool), "a pool file or a DAX device"},
+	{"--size", NULL, "SIZE", option_size, FIELD(server.create_size),
+         "create a missing file pool of this size"},
+	{"--listen", NULL, "ADDRESS", option_list, FIELD(listen),
+         "may repeat (tcp://127.0.0.1:7204)"},
+	{"--direct-write-to-pmem", NULL, NULL, option_flag, FIELD(server.direct_write_to_pmem),
+         "the NIC's writes reach the medium; APM needs it"},
+	{"--threads", NULL, "N", option_count, FIELD(server.threads), "serving threads (1)"},
+	{"--wait", NULL, "WAY", option_wait, FIELD(server.wait),
+         "busy, sleep or adaptive (adaptive)"},
+	{"--max-connections", NULL, "N", option_count, FIELD(server.max_connections),
+         "refuse clients beyond this many (4096)"},
+	{"--auth-file", NULL, "FILE", option_text, FIELD(server.auth_file),
+         "admit only clients that know this file's secret"},
+	{"--no-auth", NULL, NULL, option_flag, FIELD(server.no_auth),
+         "admit everyone, even beyond loopback"},
+	{"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
+	{"--version", NULL, NULL, option_flag, FIELD(version), "print the version"},
+};
+
+static rpkv_server *_Atomic running_server;
+
+static void print_help(void)
+{
+	puts("Usage: kvserver --pool PATH [--size SIZE] [--listen ADDRESS]... [OPTIONS]\n\n"
+	     "Serves a pool at tcp://HOST[:PORT] or rdma://HOST[:PORT], and prints\n"
+	     "'ready ADDRESS' for each listener. SIGTERM or SIGINT stops it cleanly.\n"
+	     "A listener beyond loopback needs --auth-file or --no-auth.\n");
+	options_print_help(options, COUNT_OF(options));
+	puts("\nExit status: 0 stopped cleanly; 2 wrong usage; 3 any other failure.");
+}
+
+static void log_line(void *context, const char *line)
+{
+	(void)context;
+	program_say("%s", line);
+}
+
+static void stop_server(int signal_number)
+{
+	(void)signal_number;
+	rpkv_server_stop(running_server);
+}
+
+static void mask_stop_signals(int how)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	pthread_sigmask(how, &signals, NULL);
+}
+
+static int announce(const rpkv_server *server)
+{
+	for (size_t i = 0; rpkv_server_address(server, i) != NULL; i++)
+		printf("ready %s\n", rpkv_server_address(server, i));
+	return program_flush_output();
+}
+
+/* Signals are held back while there is no server to stop: during recovery and closing. */
+static int serve(const rpkv_server_options *server_options)
+{
+	const struct sigaction action = {.sa_handler = stop_server, .sa_flags = SA_RESTART};
+	rpkv_server *server;
+
+	mask_stop_signals(SIG_BLOCK);
+
+	int status = rpkv_server_open(server_options, &server);
+
+	if (status != RPKV_OK)
+		return status;
+	running_server = server;
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGINT, &action, NULL);
+	mask_stop_signals(SIG_UNBLOCK);
+	status = announce(server);
+	if (status == RPKV_OK)
+		status = rpkv_server_run(server);
+	mask_stop_signals(SIG_BLOCK);
+	rpkv_server_close(server);
+	return status;
+}
+
+static int run(struct settings *settings, const struct command_line *line)
+{
+	if (settings->help) {
+		print_help();
+		return RPKV_OK;
+	}
+	if (settings->version) {
+		program_print_version();
+		return RPKV_OK;
+	}
+	if (line->word_count > 0)
+		return fail(RPKV_INVALID,
+		            "unexpected argument '%s'; name the pool with --pool PATH",
+		            shown(line->words[0]));
+	if (settings->server.pool == NULL)
+		return fail(RPKV_INVALID,
+		            "no pool was named; give --pool PATH, and --size SIZE to create it");
+	settings->server.listen = settings->listen.items;
+	settings->server.listen_count = settings->listen.count;
+	settings->server.log = log_line;
+	return serve(&settings->server);
+}
+
+int main(int argc, char **argv)
+{
+	struct settings settings = {.server = RPKV_SERVER_OPTIONS_INIT};
+	struct command_line line;
+
+	program_start("kvserver");
+
+	int status = options_parse(options, COUNT_OF(options), argc, argv, &settings, &line);
+
+	if (status == RPKV_OK)
+		status = run(&settings, &line);
+	free(settings.listen.items);
+	return program_finish(status);
+}
