@@ -2,6 +2,7 @@
 
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
+#include "transport/rdma.h"
 #include "transport/tcp.h"
 
 _Static_assert(POLLIN == EPOLLIN && POLLOUT == EPOLLOUT, "a watch serves both poll and epoll");
@@ -12,12 +13,15 @@ int transport_find(enum scheme scheme, const struct transport **transport)
 	case SCHEME_TCP:
 		*transport = &tcp_transport;
 		return RPKV_OK;
+	case SCHEME_RDMA:
+		*transport = &rdma_transport;
+		return RPKV_OK;
 	case SCHEME_PATH:
 		return fail(RPKV_UNSUPPORTED, "a pool's path is no network address; use "
 		                              "tcp://HOST:PORT or rdma://HOST:PORT");
 	default:
 		return fail(RPKV_UNSUPPORTED,
-		            "this build has no transport for that scheme; use tcp://");
+		            "this build has no transport for that scheme; use tcp:// or rdma://");
 	}
 }
 

@@ -1,0 +1,277 @@
+/* A link's life: connecting, sleeping and waking, and closing. */
+#include "transport/rdma.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "kv/base/wait.h"
+#include "transport/rdma_link.h"
+#include "transport/verdict.h"
+
+enum watched {
+	WATCH_COMPLETIONS,
+	WATCH_EVENTS,
+};
+
+static void close_link(struct link *link)
+{
+	struct rdma_link *rdma = (struct rdma_link *)link;
+
+	/* The queue pair goes first, so that the NIC is done with the memory. */
+	if (rdma->connection != NULL) {
+		library_lock();
+		rpma_conn_disconnect(rdma->connection);
+		rpma_conn_delete(&rdma->connection);
+		library_unlock();
+	}
+	access_close(rdma);
+	pinned_close(&rdma->messages);
+	if (rdma->is_client)
+		peer_close(&rdma->peer);
+	free(rdma);
+}
+
+static int fail_to_connect(int result)
+{
+	return fail(RPKV_IO,
+	            "cannot set up an RDMA connection: %s; check the address, and the limits "
+	            "on descriptors and locked memory (ulimit -n, -l)",
+	            library_reason(result));
+}
+
+/* The receives are posted first, so the peer may send as soon as it is connected. */
+static int start_connection(struct rdma_link *rdma, struct rpma_conn_req **request,
+                            const struct rpma_conn_private_data *hello)
+{
+	struct pollfd *watch = rdma->base.watch;
+	int result = 0;
+
+	if (pinned_open(rdma->peer, RECEIVE_BYTES + OUTBOX_BYTES,
+	                RPMA_MR_USAGE_RECV | RPMA_MR_USAGE_SEND, &rdma->messages) != RPKV_OK)
+		return RPKV_IO;
+	library_lock();
+	for (size_t offset = 0; offset < RECEIVE_BYTES && result == 0; offset += SLOT_BYTES)
+		result = rpma_conn_req_recv(*request, rdma->messages.registration, offset,
+		                            SLOT_BYTES, rdma->messages.bytes + offset);
+	if (result == 0)
+		result = rpma_conn_req_connect(request, hello, &rdma->connection);
+	library_unlock();
+	if (result != 0)
+		return fail_to_connect(result);
+
+	rpma_conn_get_cq(rdma->connection, &rdma->completions);
+	rpma_cq_get_fd(rdma->completions, &watch[WATCH_COMPLETIONS].fd);
+	rpma_conn_get_event_fd(rdma->connection, &watch[WATCH_EVENTS].fd);
+	for (size_t i = 0; i < LINK_DESCRIPTORS; i++) {
+		watch[i].events = POLLIN;
+		if (fcntl(watch[i].fd, F_SETFL, O_NONBLOCK) != 0)
+			return fail_errno("cannot make an RDMA connection non-blocking");
+	}
+	return RPKV_OK;
+}
+
+static void drop_request(struct rpma_conn_req **request)
+{
+	library_lock();
+	rpma_conn_req_delete(request);
+	library_unlock();
+}
+
+int rdma_link_open(struct rpma_peer *peer, bool is_client, struct rpma_conn_req **request,
+                   const struct rpma_conn_private_data *hello, struct link **link)
+{
+	const uint32_t depth = is_client ? CLIENT_SEND_DEPTH : SERVER_SEND_DEPTH;
+	struct rdma_link *rdma = calloc(1, sizeof(*rdma) + depth * sizeof(rdma->operations[0]));
+
+	if (rdma == NULL) {
+		drop_request(request);
+		return fail_memory();
+	}
+	rdma->base = (struct link){.transport = &rdma_transport, .epoll_fd = -1};
+	rdma->peer = peer;
+	rdma->send_depth = depth;
+	rdma->credits = DATA_CREDITS;
+
+	const int status = start_connection(rdma, request, hello);
+
+	if (status != RPKV_OK) {
+		drop_request(request);
+		close_link(&rdma->base);
+		return status;
+	}
+	rdma->is_client = is_client;
+	*link = &rdma->base;
+	return RPKV_OK;
+}
+
+static int new_request(const struct device *device, uint16_t port, struct rpma_conn_req **request)
+{
+	struct rpma_conn_cfg *config = NULL;
+	const int status = connection_config(CLIENT_SEND_DEPTH, RECEIVE_SLOTS, &config);
+	char port_text[sizeof("65535")];
+
+	if (status != RPKV_OK)
+		return status;
+	snprintf(port_text, sizeof(port_text), "%u", port);
+	library_lock();
+
+	const int result =
+		rpma_conn_req_new(device->peer, device->host, port_text, config, request);
+
+	library_unlock();
+	rpma_conn_cfg_delete(&config);
+	return result == 0 ? RPKV_OK : fail_to_connect(result);
+}
+
+static int connect_link(const struct address *address, const struct secret *secret,
+                        uint32_t attempt, struct link **link)
+{
+	uint8_t greeting[GREETING_BYTES];
+	const struct rpma_conn_private_data hello = {.ptr = greeting, .len = sizeof(greeting)};
+	struct rpma_conn_req *request = NULL;
+	struct device device;
+	int status = device_open(address, attempt, RPMA_UTIL_IBV_CONTEXT_REMOTE, &device);
+
+	if (status != RPKV_OK)
+		return status;
+	greeting_make(secret, greeting);
+	status = new_request(&device, address->port, &request);
+	if (status == RPKV_OK)
+		status = rdma_link_open(device.peer, true, &request, &hello, link);
+	if (status != RPKV_OK)
+		peer_close(&device.peer);
+	return status;
+}
+
+static int check_server(const struct rdma_link *rdma)
+{
+	struct rpma_conn_private_data data = {0};
+	struct verdict verdict = {0};
+
+	rpma_conn_get_private_data(rdma->connection, &data);
+	copy_bytes(&verdict, data.ptr, min_u64(data.len, sizeof(verdict)));
+	return verdict_check(&verdict);
+}
+
+static int explain_event(const struct rdma_link *rdma, enum rpma_conn_event event)
+{
+	switch (event) {
+	case RPMA_CONN_ESTABLISHED:
+		return rdma->is_client ? check_server(rdma) : RPKV_OK;
+	case RPMA_CONN_REJECTED:
+		if (!rdma->is_client)
+			return fail(RPKV_IO, "the client left before it was connected");
+		return fail(RPKV_IO,
+		            "the connection was rejected: either no server listens there, or it "
+		            "did not admit this client; check the address, the auth file "
+		            "(--auth-file) and "
+		            "the server's log");
+	case RPMA_CONN_UNREACHABLE:
+		return fail(RPKV_IO,
+		            "the peer does not answer over RDMA; check the address and the "
+		            "network");
+	case RPMA_CONN_CLOSED:
+		return fail(RPKV_IO, "the peer closed the connection");
+	default:
+		return fail(RPKV_IO,
+		            "the RDMA connection was lost; check the peer and `rdma link`");
+	}
+}
+
+static void take_events(struct rdma_link *rdma)
+{
+	struct pollfd events = rdma->base.watch[WATCH_EVENTS];
+
+	while (wait_for_descriptors(&events, 1, 0)) {
+		enum rpma_conn_event event = RPMA_CONN_UNDEFINED;
+		const int result = rpma_conn_next_event(rdma->connection, &event);
+
+		if (result == RPMA_E_NO_EVENT)
+			return;
+
+		/* What arrived before a departure is delivered before it. */
+		if (rdma->connected)
+			queue_progress(rdma);
+
+		const int status = result == 0 ? explain_event(rdma, event)
+		                               : fail(RPKV_IO, "the RDMA connection broke: %s",
+		                                      library_reason(result));
+
+		if (status != RPKV_OK) {
+			failure_keep(&rdma->failure, status);
+			return;
+		}
+		rdma->connected = true;
+	}
+}
+
+static int establish_link(struct link *link)
+{
+	struct rdma_link *rdma = (struct rdma_link *)link;
+
+	if (!rdma->connected)
+		take_events(rdma);
+
+	/* A peer that came, spoke and left is still heard: receive reports its departure. */
+	if (rdma->connected && !rdma->established) {
+		rdma->established = true;
+		return RPKV_OK;
+	}
+	if (rdma->established || has_failed(rdma))
+		return failure_report(&rdma->failure);
+	error_set_static("the peer has not answered over RDMA; it is stalled, or out of reach");
+	return RPKV_AGAIN;
+}
+
+/* Forgets the stalls that are over, so one that the caller gave up on wakes it only once. */
+static bool can_go_on(struct rdma_link *rdma)
+{
+	const unsigned before = rdma->stalls;
+
+	if (stream_can_send(rdma))
+		rdma->stalls &= ~(unsigned)STALL_SEND;
+	if (access_can_stage(rdma))
+		rdma->stalls &= ~(unsigned)STALL_STAGING;
+	if (queue_has_room(rdma, 1))
+		rdma->stalls &= ~(unsigned)STALL_QUEUE;
+	return before == 0 || rdma->stalls != before;
+}
+
+/*
+ * The completion queue is always either armed or has a notice waiting in its descriptor, because
+ * rpma_cq_wait arms it as it takes one. So whatever this poll misses makes the descriptor ready.
+ */
+static bool arm_link(struct link *link, bool blocked)
+{
+	struct rdma_link *rdma = (struct rdma_link *)link;
+
+	if (!rdma->established)
+		return rdma->connected || has_failed(rdma);
+	queue_progress(rdma);
+	return has_failed(rdma) || rdma->incoming_head < rdma->incoming_tail ||
+	       rdma->completed_ticket > rdma->reported_ticket || (blocked && can_go_on(rdma));
+}
+
+static void take_wake_up(struct link *link)
+{
+	struct rdma_link *rdma = (struct rdma_link *)link;
+	const int result = rpma_cq_wait(rdma->completions);
+
+	queue_check(rdma, result == RPMA_E_NO_COMPLETION ? 0 : result);
+	take_events(rdma);
+}
+
+const struct transport rdma_transport = {
+	.polls_memory = true,
+	.one_sided = &rdma_one_sided,
+	.listen = listener_open,
+	.accept = listener_accept,
+	.stop = listener_stop,
+	.connect = connect_link,
+	.establish = establish_link,
+	.send = stream_send,
+	.receive = stream_receive,
+	.arm = arm_link,
+	.woken = take_wake_up,
+	.close = close_link,
+};
