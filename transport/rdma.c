@@ -1,6 +1,7 @@
 /* A link's life: connecting, sleeping and waking, and closing. */
 #include "transport/rdma.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 
@@ -120,6 +121,8 @@ static int new_request(const struct device *device, uint16_t port, struct rpma_c
 
 	library_unlock();
 	rpma_conn_cfg_delete(&config);
+	if (result != 0 && library_errno() == ENODEV)
+		return fail_no_device(device->host);
 	return result == 0 ? RPKV_OK : fail_to_connect(result);
 }
 

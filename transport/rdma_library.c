@@ -113,6 +113,14 @@ static int numeric_host(const struct address *address, uint32_t turn, char host[
 	return RPKV_OK;
 }
 
+int fail_no_device(const char *host)
+{
+	return fail(RPKV_UNSUPPORTED,
+	            "no RDMA device on this machine serves %s; use an address on an "
+	            "interface that `rdma link` shows, or use tcp://",
+	            host);
+}
+
 int device_open(const struct address *address, uint32_t turn, enum rpma_util_ibv_context_type side,
                 struct device *device)
 {
@@ -134,10 +142,7 @@ int device_open(const struct address *address, uint32_t turn, enum rpma_util_ibv
 	if (device->peer != NULL)
 		return RPKV_OK;
 	if (result == 0 || library_errno() == ENODEV || library_errno() == EADDRNOTAVAIL)
-		return fail(RPKV_UNSUPPORTED,
-		            "no RDMA device on this machine serves %s; use an address on an "
-		            "interface that `rdma link` shows, or use tcp://",
-		            device->host);
+		return fail_no_device(device->host);
 	return fail(RPKV_IO, "cannot reach %s over RDMA: %s; check the address and `rdma link`",
 	            device->host, library_reason(result));
 }

@@ -27,6 +27,9 @@ int device_open(const struct address *address, uint32_t turn, enum rpma_util_ibv
                 struct device *device);
 void peer_close(struct rpma_peer **peer);
 
+/* RPKV_UNSUPPORTED, with the remedy. */
+int fail_no_device(const char *host);
+
 /* The caller frees it with rpma_conn_cfg_delete. */
 int connection_config(uint32_t send_depth, uint32_t receive_depth, struct rpma_conn_cfg **config);
 
