@@ -36,7 +36,7 @@ static int change_watch(const struct link *link, int operation, size_t index)
 }
 
 /* Closing is not enough: a descriptor that a forked child shares would stay in the set. */
-static void leave_epoll(struct link *link)
+void link_unwatch(struct link *link)
 {
 	for (size_t i = 0; link->epoll_fd >= 0 && i < LINK_DESCRIPTORS; i++)
 		change_watch(link, EPOLL_CTL_DEL, i);
@@ -45,7 +45,7 @@ static void leave_epoll(struct link *link)
 
 int link_watch(struct link *link, int epoll_fd, void *cookie)
 {
-	leave_epoll(link);
+	link_unwatch(link);
 	link->epoll_fd = epoll_fd;
 	link->cookie = cookie;
 	for (size_t i = 0; i < LINK_DESCRIPTORS; i++) {
@@ -55,7 +55,7 @@ int link_watch(struct link *link, int epoll_fd, void *cookie)
 		const int status = fail_errno("cannot watch a connection; check the sysctl "
 		                              "fs.epoll.max_user_watches");
 
-		leave_epoll(link);
+		link_unwatch(link);
 		return status;
 	}
 	return RPKV_OK;
@@ -91,6 +91,6 @@ void link_close(struct link *link)
 {
 	if (link == NULL)
 		return;
-	leave_epoll(link);
+	link_unwatch(link);
 	link->transport->close(link);
 }

@@ -152,6 +152,9 @@ int transport_find(enum scheme scheme, const struct transport **transport);
 /* Adds the link's descriptors to an epoll set, whose events then carry `cookie`. */
 int link_watch(struct link *link, int epoll_fd, void *cookie);
 
+/* Takes them out again. */
+void link_unwatch(struct link *link);
+
 /* The transport's arm, which also keeps the epoll set up to date. */
 bool link_arm(struct link *link, bool blocked);
 

@@ -1,0 +1,236 @@
+/* Opening and closing a handle, and what both backends share. */
+#include "client/handle.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "client/queue.h"
+#include "kv/base/clock.h"
+#include "kv/base/options.h"
+#include "kv/base/text.h"
+#include "kv/pool.h"
+
+#define DEFAULT_TIMEOUT_MS 10000
+#define DEFAULT_QUEUE_DEPTH 256
+#define LARGEST_QUEUE_DEPTH 65536
+
+int handle_read_options(const rpkv_options *given, rpkv_options *options)
+{
+	*options = (rpkv_options)RPKV_OPTIONS_INIT;
+	if (given != NULL) {
+		const int status =
+			options_copy(options, sizeof(*options), given, "RPKV_OPTIONS_INIT");
+
+		if (status != RPKV_OK)
+			return status;
+	}
+	if (options->method > RPKV_METHOD_GPSPM || options->wait > RPKV_WAIT_SLEEP)
+		return fail(RPKV_INVALID, "the options name no known method or way of waiting; use "
+		                          "rpkv.h's constants");
+	if (options->queue_depth > LARGEST_QUEUE_DEPTH)
+		return fail(RPKV_INVALID, "the queue depth is above the limit of %d; lower it",
+		            LARGEST_QUEUE_DEPTH);
+	if (options->timeout_ms == 0)
+		options->timeout_ms = DEFAULT_TIMEOUT_MS;
+	if (options->queue_depth == 0)
+		options->queue_depth = DEFAULT_QUEUE_DEPTH;
+	return RPKV_OK;
+}
+
+int handle_check_pool_path(const char *path)
+{
+	struct address address;
+	const int status = parse_address(path != NULL ? path : "", &address);
+
+	if (status == RPKV_OK && address.scheme != SCHEME_PATH)
+		return fail(RPKV_INVALID, "a pool is made at a path, not at a server's address; "
+		                          "run this on the server's machine");
+	return status;
+}
+
+struct pool_wishes handle_pool_wishes(const rpkv_options *options)
+{
+	return (struct pool_wishes){
+		.pool_bytes = options->pool_size,
+		.max_value = options->max_value,
+		.needs_apm = options->method == RPKV_METHOD_APM,
+		.needs_power_loss = options->require_power_loss,
+	};
+}
+
+int rpkv_create(const char *path, const rpkv_options *options)
+{
+	rpkv_options chosen;
+	int status = handle_read_options(options, &chosen);
+
+	if (status == RPKV_OK)
+		status = handle_check_pool_path(path);
+	if (status != RPKV_OK)
+		return status;
+	return pool_create(path, handle_pool_wishes(&chosen));
+}
+
+static int start(rpkv *db, const char *text, const rpkv_options *options)
+{
+	struct address address;
+	int status = handle_read_options(options, &db->options);
+
+	if (status == RPKV_OK)
+		status = parse_address(text, &address);
+	if (status != RPKV_OK)
+		return status;
+
+	/* One place more than the depth, for a blocking call. */
+	db->ring_mask = ((uint64_t)2 << (63 - __builtin_clzll(db->options.queue_depth))) - 1;
+	db->ops = calloc(db->ring_mask + 1, sizeof(*db->ops));
+	if (db->ops == NULL)
+		return fail_memory();
+	return address.scheme == SCHEME_PATH ? local_open(db, text) : remote_open(db, &address);
+}
+
+int rpkv_open(const char *address, const rpkv_options *options, rpkv **db)
+{
+	if (address == NULL || db == NULL)
+		return fail(RPKV_INVALID, "rpkv_open needs an address, and a place for the handle");
+	*db = NULL;
+
+	rpkv *opened = calloc(1, sizeof(*opened));
+
+	if (opened == NULL)
+		return fail_memory();
+	opened->epoll_fd = opened->timer_fd = -1;
+	opened->timer_ns = NEVER;
+
+	const int status = start(opened, address, options);
+
+	if (status != RPKV_OK) {
+		/* Closing may set errors of its own. */
+		char cause[ERROR_TEXT_BYTES];
+
+		snprintf(cause, sizeof(cause), "%s", rpkv_errmsg());
+		rpkv_close(opened);
+		return fail(status, "%s", cause);
+	}
+	opened->options.auth_file = NULL; /* the caller's memory */
+	*db = opened;
+	return RPKV_OK;
+}
+
+void rpkv_close(rpkv *db)
+{
+	if (db == NULL)
+		return;
+	if (db->backend != NULL)
+		db->backend->close(db);
+	if (db->timer_fd >= 0) {
+		close(db->timer_fd);
+		close(db->epoll_fd);
+	}
+	buffer_free(&db->requests);
+	free(db->ops);
+	free(db);
+}
+
+void handle_fail_appends(rpkv *db, uint64_t number, int status)
+{
+	if (db->append_failure != RPKV_OK && db->append_failed_at <= number)
+		return;
+	/* Those that follow certainly do not happen, so they must not say that they may have. */
+	db->append_failure = status == RPKV_UNKNOWN ? RPKV_IO : status;
+	db->append_failed_at = number;
+}
+
+void handle_answer(rpkv *db, struct frame reply)
+{
+	struct op *op = op_at(db, db->finished++);
+
+	op->has_reply = true;
+	if (op->kind == OP_APPEND && reply.status != RPKV_OK)
+		handle_fail_appends(db, db->finished, reply.status);
+}
+
+int handle_refuse_append(const rpkv *db)
+{
+	return fail(
+		db->append_failure,
+		"an earlier append failed (%s), and this one would leave a hole; call rpkv_sync "
+		"to append again",
+		rpkv_strerror(db->append_failure));
+}
+
+int handle_greet(const rpkv *db, struct hello hello, struct buffer *out)
+{
+	hello.protocol = PROTOCOL_VERSION;
+	hello.format = FORMAT_VERSION;
+	memcpy(hello.pool_id, db->store.pool_id, sizeof(hello.pool_id));
+	return frame_append(out, FRAME_HELLO, &hello, sizeof(hello));
+}
+
+/* The text at `offset` of a frame, which came from a peer and is kept to one line. */
+static const char *frame_text(const uint8_t *frame, size_t offset, char text[ERROR_TEXT_BYTES])
+{
+	const char *bytes = (const char *)frame + offset;
+
+	return escape_bytes(bytes, strnlen(bytes, frame_at(frame).length - offset), text,
+	                    ERROR_TEXT_BYTES);
+}
+
+int reply_status(const uint8_t *frame)
+{
+	const int status = frame_at(frame).status;
+	char text[ERROR_TEXT_BYTES];
+
+	return status == RPKV_OK
+	               ? RPKV_OK
+	               : fail(status, "%s", frame_text(frame, sizeof(struct frame), text));
+}
+
+int handle_welcome(rpkv *db, const uint8_t *frame)
+{
+	struct welcome welcome;
+	char text[ERROR_TEXT_BYTES];
+	const int status = reply_status(frame);
+
+	if (status != RPKV_OK)
+		return status;
+	if (!frame_payload(frame, &welcome, sizeof(welcome)) ||
+	    welcome.protocol != PROTOCOL_VERSION || welcome.max_value > RPKV_LARGEST_MAX_VALUE)
+		return fail(
+			RPKV_UNSUPPORTED,
+			"the server's greeting is not of this protocol; upgrade the older side");
+	if (db->options.method == RPKV_METHOD_APM && !(welcome.flags & WELCOME_APM))
+		return fail(RPKV_UNSUPPORTED, "APM is not on offer: %s",
+		            frame_text(frame, sizeof(struct frame) + sizeof(welcome), text));
+	if (db->options.require_power_loss && !(welcome.flags & WELCOME_SURVIVES_POWER_LOSS))
+		return fail(RPKV_UNSUPPORTED, VOLATILE_MEDIUM);
+	db->store = welcome;
+	return RPKV_OK;
+}
+
+/* Fields that this release does not know are zero. */
+static void copy_out(void *target, size_t target_size, const void *source, size_t source_size)
+{
+	memset(target, 0, target_size);
+	memcpy(target, source, min_u64(target_size, source_size));
+}
+
+int rpkv_stats(rpkv *db, rpkv_store_stats *stats, size_t size)
+{
+	const uint8_t *reply = NULL;
+
+	if (stats == NULL)
+		return fail(RPKV_INVALID, "rpkv_stats needs a place for the figures");
+
+	const int status = queue_request(db, FRAME_STATS, NULL, 0, &reply);
+
+	if (status == RPKV_OK)
+		copy_out(stats, size, reply + sizeof(struct frame),
+		         frame_at(reply).length - sizeof(struct frame));
+	return status;
+}
+
+void rpkv_paths(const rpkv *db, rpkv_path_counts *counts, size_t size)
+{
+	copy_out(counts, size, &db->paths, sizeof(db->paths));
+}

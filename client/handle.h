@@ -1,0 +1,127 @@
+/* A handle: a queue of encoded requests, and the backend that answers them in order. */
+#ifndef CLIENT_HANDLE_H
+#define CLIENT_HANDLE_H
+
+#include "client/rpkv.h"
+#include "kv/base/error.h"
+#include "kv/base/parse.h"
+#include "kv/message.h"
+#include "kv/pool.h"
+
+enum op_kind {
+	OP_WRITE,
+	OP_APPEND,
+	OP_GET,
+	OP_REQUEST, /* any other frame with one reply, safe to send twice */
+	OP_CONNECT, /* no frame; finishes once the handle is ready */
+};
+
+enum route {
+	ROUTE_NONE, /* nothing of it has left */
+	ROUTE_MESSAGE,
+	ROUTE_LEASE,        /* written one-sided; the server commits it when told */
+	ROUTE_LEASE_SILENT, /* an append by APM, which has no reply */
+};
+
+struct op {
+	enum op_kind kind;
+	uint32_t request_length;
+	uint64_t request_at; /* counted over all bytes ever queued */
+	rpkv_callback *callback;
+	void *context;
+	bool decided;   /* without a reply: `status` is its outcome */
+	bool has_reply; /* the next frame in the results is this one's */
+	int status;
+
+	/* A remote backend's. */
+	enum route route;
+	bool flushed; /* by this client */
+	bool announced;
+	uint32_t lease_end;
+	uint64_t hash;
+	uint64_t ticket;
+	uint64_t sent_at; /* where its message ends in the link's stream */
+	uint64_t deadline_ns;
+};
+
+struct backend {
+	/* Works until operation number `until` - 1 has finished, or the deadline passes (0: now).
+	 */
+	void (*advance)(rpkv *db, uint64_t until, uint64_t deadline_ns);
+	/* Makes rpkv_fd wake for the backend's news. Returns when it has work in any case. */
+	uint64_t (*watch)(rpkv *db);
+	void (*close)(rpkv *db);
+};
+
+struct rpkv {
+	const struct backend *backend;
+	void *state; /* the backend's */
+	rpkv_options options;
+	struct welcome store;
+
+	/* A ring. Operations from `head` await their callbacks, and from `finished` their ends. */
+	struct op *ops;
+	uint64_t ring_mask;
+	uint64_t head;
+	uint64_t finished;
+	uint64_t tail;
+	struct buffer requests;
+	uint64_t requests_consumed;
+	size_t request_start; /* of the call that is being encoded */
+	struct buffer *results;
+
+	int append_failure;
+	uint64_t append_failed_at; /* the first operation that this concerns */
+	bool in_callback;
+	rpkv_path_counts paths;
+	char failure_text[ERROR_TEXT_BYTES]; /* explains operations that were decided to fail */
+
+	/* Behind rpkv_fd, once it has been asked for. */
+	int epoll_fd;
+	int timer_fd;
+	uint64_t timer_ns;
+};
+
+static inline struct op *op_at(const rpkv *db, uint64_t number)
+{
+	return &db->ops[number & db->ring_mask];
+}
+
+static inline uint8_t *op_request(const rpkv *db, const struct op *op)
+{
+	return buffer_data(&db->requests) + (op->request_at - db->requests_consumed);
+}
+
+static inline bool op_is_write(const struct op *op)
+{
+	return op->kind == OP_WRITE || op->kind == OP_APPEND;
+}
+
+/* Copies a caller's options, and fills in the defaults. */
+int handle_read_options(const rpkv_options *given, rpkv_options *options);
+
+int handle_check_pool_path(const char *path);
+struct pool_wishes handle_pool_wishes(const rpkv_options *options);
+
+/* Makes appends from operation `number` on fail, until the next sync. */
+void handle_fail_appends(rpkv *db, uint64_t number, int status);
+
+/* Ends operation `finished`, whose reply is now the last in the results. */
+void handle_answer(rpkv *db, struct frame reply);
+
+/* Sets the error for an append that follows a failed one, and returns its status. */
+int handle_refuse_append(const rpkv *db);
+
+/* Appends the handle's greeting. */
+int handle_greet(const rpkv *db, struct hello hello, struct buffer *out);
+
+/* Takes the reply to it, and checks what the options require. */
+int handle_welcome(rpkv *db, const uint8_t *frame);
+
+/* The status of a reply that carries a text if it failed; sets the error to that. */
+int reply_status(const uint8_t *frame);
+
+int local_open(rpkv *db, const char *path);
+int remote_open(rpkv *db, const struct address *address);
+
+#endif

@@ -1,0 +1,269 @@
+#include "client/queue.h"
+
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "kv/base/clock.h"
+#include "kv/base/wait.h"
+
+#define AT_ONCE 1 /* a time on the monotonic clock that has long passed */
+
+static int begin(rpkv *db)
+{
+	if (db == NULL)
+		return fail(RPKV_INVALID, "the handle is NULL; pass one from rpkv_open");
+	db->request_start = buffer_length(&db->requests);
+	return RPKV_OK;
+}
+
+int queue_begin_call(rpkv *db)
+{
+	if (db != NULL && db->in_callback)
+		return fail(RPKV_INVALID,
+		            "a callback may only submit; make this call after rpkv_poll returns");
+	return begin(db);
+}
+
+int queue_begin_submission(rpkv *db)
+{
+	if (db == NULL || db->tail - db->head < db->options.queue_depth)
+		return begin(db);
+	error_set_static("the queue is full; call rpkv_poll, then submit again");
+	return RPKV_AGAIN;
+}
+
+int queue_check_key(const void *key, size_t key_len)
+{
+	if (key_len > RPKV_MAX_KEY)
+		return fail(RPKV_INVALID,
+		            "the key has %zu bytes, and the limit is %d; shorten or hash it",
+		            key_len, RPKV_MAX_KEY);
+	if (key == NULL && key_len > 0)
+		return fail(RPKV_INVALID, "the key is NULL but has a length; pass its bytes");
+	return RPKV_OK;
+}
+
+/* A timer that is due earlier than needed is left alone, which saves most system calls. */
+static void set_timer(rpkv *db, uint64_t due_ns)
+{
+	const bool expired = db->timer_ns != NEVER && db->timer_ns <= clock_now_ns();
+	struct itimerspec setting = {0};
+
+	if (due_ns == db->timer_ns || (due_ns > db->timer_ns && !expired))
+		return;
+	if (due_ns != NEVER)
+		setting.it_value =
+			(struct timespec){(time_t)(due_ns / NS_PER_S), (long)(due_ns % NS_PER_S)};
+	timerfd_settime(db->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+	db->timer_ns = due_ns;
+}
+
+static void update_descriptor(rpkv *db)
+{
+	if (db->timer_fd < 0)
+		return;
+
+	const uint64_t due_ns = db->backend->watch(db);
+
+	set_timer(db, db->head < db->finished ? AT_ONCE : max_u64(due_ns, AT_ONCE));
+}
+
+static struct op *push(rpkv *db, enum op_kind kind)
+{
+	struct op *op = op_at(db, db->tail++);
+
+	*op = (struct op){
+		.kind = kind,
+		.request_at = db->requests_consumed + db->request_start,
+		.request_length = (uint32_t)(buffer_length(&db->requests) - db->request_start),
+	};
+	return op;
+}
+
+int queue_submit(rpkv *db, enum op_kind kind, rpkv_callback *callback, void *context)
+{
+	struct op *op = push(db, kind);
+
+	op->callback = callback;
+	op->context = context;
+	if (db->timer_fd >= 0 && db->timer_ns != AT_ONCE && !db->in_callback)
+		set_timer(db, AT_ONCE);
+	return RPKV_OK;
+}
+
+static int explain_write(int status, int cause)
+{
+	char scratch[128];
+
+	switch (status) {
+	case RPKV_NOT_FOUND:
+		error_set_static("the key does not exist");
+		return status;
+	case RPKV_CONFLICT:
+		error_set_static(
+			"the condition was not met, and nothing was written; read the key again");
+		return status;
+	case RPKV_FULL:
+		return fail(status, "the pool is full; delete keys, or move to a larger pool with: "
+		                    "kvcli copy DEST --size SIZE");
+	case RPKV_FENCED:
+		return fail(status, "a later handle has taken this writer's name; stop writing, "
+		                    "and close this one");
+	case RPKV_READ_ONLY:
+	case RPKV_UNKNOWN:
+		return fail(status,
+		            "%s: writing the pool failed (%s); mend the medium, then open the pool "
+		            "again",
+		            rpkv_strerror(status), strerror_r(cause, scratch, sizeof(scratch)));
+	case RPKV_IO:
+		return fail(status, "the store ran out of memory; free some, and write again");
+	default:
+		return fail(status, "the store refused the write: %s", rpkv_strerror(status));
+	}
+}
+
+int decode_item(const uint8_t *frame, rpkv_result *result)
+{
+	struct item item;
+	const uint8_t *key = item_parse(frame, &item);
+	const int status = frame_at(frame).status;
+
+	if (key == NULL)
+		return fail(RPKV_IO,
+		            "the server's reply is malformed; check that it is an rpkv server");
+	result->version = item.version;
+	if (status == RPKV_NOT_FOUND)
+		return explain_write(status, 0);
+	if (status != RPKV_OK)
+		return fail(
+			status,
+			"the key's record is damaged; put or delete the key, or restore a copy");
+	result->value = key + item.key_length;
+	result->value_len = item.value_length;
+	result->expires_at_ms = item.expiry_ms;
+	return RPKV_OK;
+}
+
+static int decode(const rpkv *db, const struct op *op, const uint8_t *reply, rpkv_result *result)
+{
+	if (!op->has_reply) {
+		if (op->status == RPKV_UNKNOWN)
+			error_set("the write may or may not have happened, so read the key to find "
+			          "out: %s",
+			          db->failure_text);
+		else if (op->status != RPKV_OK)
+			error_set("%s", db->failure_text);
+		return op->status;
+	}
+	if (op->kind == OP_GET)
+		return decode_item(reply, result);
+	if (!op_is_write(op))
+		return reply_status(reply);
+
+	const struct frame frame = frame_at(reply);
+
+	frame_payload(reply, &result->version, sizeof(result->version));
+	return frame.status == RPKV_OK ? RPKV_OK : explain_write(frame.status, frame.detail);
+}
+
+int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t **reply)
+{
+	/* Those ahead finish first, so that this reply is the last and can be taken off the end. */
+	if (db->finished < db->tail)
+		db->backend->advance(db, db->tail, NEVER);
+
+	const size_t results_before = buffer_length(db->results);
+	const struct op *op = push(db, kind);
+
+	db->backend->advance(db, db->tail, NEVER);
+
+	const uint8_t *frame = op->has_reply ? buffer_data(db->results) + results_before : NULL;
+	rpkv_result unwanted;
+
+	if (reply != NULL)
+		*reply = frame;
+	db->finished = --db->tail;
+	buffer_truncate(&db->requests, db->request_start);
+	buffer_truncate(db->results, results_before);
+	/* Its number goes to the next operation, which a failed append must cover. */
+	db->append_failed_at = min_u64(db->append_failed_at, db->tail);
+	update_descriptor(db);
+	return decode(db, op, frame, result != NULL ? result : &unwanted);
+}
+
+int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t length,
+                  const uint8_t **reply)
+{
+	int status = queue_begin_call(db);
+
+	if (status == RPKV_OK)
+		status = frame_append(&db->requests, type, payload, length);
+	return status != RPKV_OK ? status : queue_call(db, OP_REQUEST, NULL, reply);
+}
+
+static void run_callbacks(rpkv *db)
+{
+	db->in_callback = true;
+	while (db->head < db->finished) {
+		/* A copy, since the callback may submit into its place. */
+		const struct op op = *op_at(db, db->head++);
+		const uint8_t *reply = op.has_reply ? buffer_data(db->results) : NULL;
+		rpkv_result result = {0};
+
+		result.status = decode(db, &op, reply, &result);
+		if (reply != NULL)
+			buffer_consume(db->results, frame_at(reply).length);
+		buffer_consume(&db->requests, op.request_length);
+		db->requests_consumed += op.request_length;
+		if (op.callback != NULL)
+			op.callback(op.context, &result);
+	}
+	db->in_callback = false;
+}
+
+int rpkv_poll(rpkv *db, int wait_ms)
+{
+	const int status = queue_begin_call(db);
+	uint64_t deadline_ns = wait_ms < 0 ? NEVER : 0;
+
+	if (status != RPKV_OK)
+		return status;
+	if (wait_ms > 0)
+		deadline_ns = clock_now_ns() + (uint64_t)wait_ms * NS_PER_MS;
+	db->backend->advance(db, min_u64(db->head + 1, db->tail), deadline_ns);
+	run_callbacks(db);
+	update_descriptor(db);
+	return RPKV_OK;
+}
+
+size_t rpkv_pending(const rpkv *db)
+{
+	return db == NULL ? 0 : db->tail - db->head;
+}
+
+int rpkv_fd(rpkv *db)
+{
+	struct epoll_event event = {.events = EPOLLIN};
+
+	if (queue_begin_call(db) != RPKV_OK)
+		return -1;
+	if (db->timer_fd >= 0)
+		return db->epoll_fd;
+
+	const int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	const int timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+
+	if (epoll_fd < 0 || timer_fd < 0 ||
+	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &event) != 0) {
+		(void)fail_errno("cannot make the handle's descriptor");
+		if (epoll_fd >= 0)
+			close(epoll_fd);
+		if (timer_fd >= 0)
+			close(timer_fd);
+		return -1;
+	}
+	db->epoll_fd = epoll_fd;
+	db->timer_fd = timer_fd;
+	update_descriptor(db);
+	return epoll_fd;
+}

@@ -1,0 +1,31 @@
+/*
+ * Putting operations into a handle's queue, and taking their results out. A call begins, encodes
+ * one frame into db->requests, and ends with queue_call or queue_submit.
+ */
+#ifndef CLIENT_QUEUE_H
+#define CLIENT_QUEUE_H
+
+#include "client/handle.h"
+
+/* RPKV_INVALID if the handle cannot take a blocking call now. */
+int queue_begin_call(rpkv *db);
+
+/* RPKV_AGAIN if the queue is full. */
+int queue_begin_submission(rpkv *db);
+
+int queue_check_key(const void *key, size_t key_len);
+
+/* Returns RPKV_OK. */
+int queue_submit(rpkv *db, enum op_kind kind, rpkv_callback *callback, void *context);
+
+/* Waits. `*reply` is the frame that answered, until the next call. Either pointer may be NULL. */
+int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t **reply);
+
+/* A whole call, for a request that is neither a write nor a get. */
+int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t length,
+                  const uint8_t **reply);
+
+/* An item frame as a result. Sets the error for a failure. */
+int decode_item(const uint8_t *frame, rpkv_result *result);
+
+#endif

@@ -1,0 +1,212 @@
+#include "kv/layout.h"
+
+#include <inttypes.h>
+
+#include "kv/base/error.h"
+#include "kv/record.h"
+
+/* Beside the largest value: the largest key, or the headers and entries of a full batch. */
+#define SEGMENT_SLACK (256 * KIB)
+#define FEWEST_SEGMENTS 16
+#define USUAL_MOST_SEGMENTS 8192
+#define LIBPMEMOBJ_OVERHEAD (8 * MIB)
+#define LARGEST_POOL (3 * KIB * GIB)
+
+int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *segment_bytes)
+{
+	if (pool_bytes < RPKV_MIN_POOL_SIZE || pool_bytes > LARGEST_POOL)
+		return fail(RPKV_INVALID,
+		            "a pool of %" PRIu64
+		            " bytes is out of range; choose a size from 64M to 3T",
+		            pool_bytes);
+	if (max_value < RPKV_DEFAULT_MAX_VALUE || max_value > RPKV_LARGEST_MAX_VALUE)
+		return fail(RPKV_INVALID,
+		            "a value limit of %" PRIu64
+		            " bytes is out of range; choose from 1M to 64M",
+		            max_value);
+
+	const uint64_t share = min_u64(pool_bytes / USUAL_MOST_SEGMENTS, RPKV_LARGEST_MAX_VALUE);
+	const uint64_t bytes = align_up(max_u64(max_value, share), 64 * KIB) + SEGMENT_SLACK;
+	const uint64_t needed = align_up(FEWEST_SEGMENTS * bytes + LIBPMEMOBJ_OVERHEAD, MIB);
+
+	if (pool_bytes < needed)
+		return fail(RPKV_INVALID,
+		            "values of up to %" PRIu64 " bytes need a pool of at least %" PRIu64
+		            "M; raise the size or lower the value limit",
+		            max_value, needed / MIB);
+	*segment_bytes = (uint32_t)bytes;
+	return RPKV_OK;
+}
+
+static uint64_t guards_bytes(uint32_t segment_count)
+{
+	return align_up(segment_count * sizeof(uint64_t), PAGE_BYTES);
+}
+
+static uint64_t cells_bytes(uint32_t segment_count)
+{
+	return align_up((FIRST_DESCRIPTOR_CELL + segment_count) * sizeof(struct cell), PAGE_BYTES);
+}
+
+uint64_t layout_root_bytes(uint32_t segment_count)
+{
+	return 3 * PAGE_BYTES + guards_bytes(segment_count) + 2 * cells_bytes(segment_count);
+}
+
+struct notice_board *layout_notice_board(const struct layout *layout)
+{
+	return (void *)(layout->base + superblock_notice_offset(&layout->super));
+}
+
+_Atomic uint64_t *layout_guard(const struct layout *layout, uint32_t segment)
+{
+	return (_Atomic uint64_t *)(layout->base + layout->super.root_offset + 3 * PAGE_BYTES) +
+	       segment;
+}
+
+static struct cell *cell_at(const struct layout *layout, uint32_t cell, unsigned copy)
+{
+	const uint32_t segments = layout->super.segment_count;
+
+	return (struct cell *)(layout->base + layout->super.root_offset + 3 * PAGE_BYTES +
+	                       guards_bytes(segments) + copy * cells_bytes(segments)) +
+	       cell;
+}
+
+static struct cell cell_of(const struct layout *layout, uint32_t cell, const void *payload)
+{
+	struct cell made;
+
+	memcpy(made.payload, payload, CELL_PAYLOAD);
+	made.check = seeded_checksum_of(payload, CELL_PAYLOAD, layout->super.hash_seed + cell);
+	return made;
+}
+
+static int store_durably(const struct layout *layout, void *target, const void *source,
+                         size_t length)
+{
+	const struct span span = {target, length, true};
+
+	memcpy(target, source, length);
+	return layout->platform.persist(layout->platform.context, &span, 1);
+}
+
+int cell_write(const struct layout *layout, uint32_t cell, const void *payload)
+{
+	const struct cell made = cell_of(layout, cell, payload);
+	/*
+	 * One copy after the other, so that a crash tears at most one. Both, so that later damage
+	 * to either is not taken for a torn write that falls back to an older state.
+	 */
+	const int error = store_durably(layout, cell_at(layout, cell, 0), &made, sizeof(made));
+
+	return error != 0 ? error
+	                  : store_durably(layout, cell_at(layout, cell, 1), &made, sizeof(made));
+}
+
+static bool copy_is_valid(const struct layout *layout, uint32_t cell, unsigned copy)
+{
+	const struct cell *stored = cell_at(layout, cell, copy);
+
+	return stored->check == cell_of(layout, cell, stored->payload).check;
+}
+
+enum cell_health cell_read(const struct layout *layout, uint32_t cell, void *payload)
+{
+	const unsigned copy = copy_is_valid(layout, cell, 0) ? 0 : 1;
+
+	if (copy == 1 && !copy_is_valid(layout, cell, 1))
+		return CELL_LOST;
+	memcpy(payload, cell_at(layout, cell, copy)->payload, CELL_PAYLOAD);
+	return memcmp(cell_at(layout, cell, 0), cell_at(layout, cell, 1), sizeof(struct cell)) == 0
+	               ? CELL_WHOLE
+	               : CELL_UNEVEN;
+}
+
+int cell_even_out(const struct layout *layout, uint32_t cell)
+{
+	const unsigned good = copy_is_valid(layout, cell, 0) ? 0 : 1;
+
+	return store_durably(layout, cell_at(layout, cell, 1 - good), cell_at(layout, cell, good),
+	                     sizeof(struct cell));
+}
+
+static uint64_t superblock_checksum(const struct superblock *super)
+{
+	return checksum_of(super, offsetof(struct superblock, checksum));
+}
+
+int layout_format(struct layout *layout, bool incomplete)
+{
+	const struct platform *platform = &layout->platform;
+	struct superblock *super = &layout->super;
+	const uint64_t id[] = {platform->random(platform->context),
+	                       platform->random(platform->context)};
+	const struct pool_state state = {.stamp_ceiling = 1, .incomplete = incomplete};
+	const struct descriptor free_segment = {.state = SEGMENT_FREE};
+	uint8_t *root = layout->base + super->root_offset;
+	const struct span whole = {root, layout_root_bytes(super->segment_count), true};
+
+	super->magic = SUPERBLOCK_MAGIC;
+	super->format = FORMAT_VERSION;
+	memcpy(super->pool_id, id, sizeof(id));
+	super->hash_seed = platform->random(platform->context);
+	super->checksum = superblock_checksum(super);
+
+	memset(root, 0, whole.length);
+	for (uint32_t cell = 0; cell < FIRST_DESCRIPTOR_CELL + super->segment_count; cell++)
+		*cell_at(layout, cell, 0) = *cell_at(layout, cell, 1) =
+			cell_of(layout, cell,
+		                cell == POOL_STATE_CELL ? (const void *)&state : &free_segment);
+
+	/* The superblock comes last, so that a half-made pool is no pool. */
+	const struct superblock copies[] = {*super, *super};
+	const int error = platform->persist(platform->context, &whole, 1);
+
+	return error != 0 ? error : store_durably(layout, root, copies, sizeof(copies));
+}
+
+static bool geometry_is_sound(const struct superblock *super)
+{
+	uint32_t expected_bytes = 0;
+	uint64_t segments = 0;
+
+	if (layout_choose_segment(super->pool_bytes, super->max_value, &expected_bytes) !=
+	            RPKV_OK ||
+	    super->segment_bytes != expected_bytes || super->extent_count > MAX_EXTENTS ||
+	    super->segment_count < FEWEST_SEGMENTS || super->segment_count > MAX_SEGMENTS ||
+	    super->root_offset % PAGE_BYTES != 0 ||
+	    super->root_offset > super->pool_bytes - layout_root_bytes(super->segment_count))
+		return false;
+	for (uint32_t i = 0; i < super->extent_count; i++) {
+		const struct extent *extent = &super->extents[i];
+
+		if (extent->offset % PAGE_BYTES != 0 || extent->offset > super->pool_bytes ||
+		    (uint64_t)extent->segments * super->segment_bytes >
+		            super->pool_bytes - extent->offset)
+			return false;
+		segments += extent->segments;
+	}
+	return segments == super->segment_count;
+}
+
+int superblock_check(const struct superblock *super)
+{
+	if (super->magic != SUPERBLOCK_MAGIC || super->checksum != superblock_checksum(super))
+		return RPKV_NOT_FOUND;
+	if (super->format != FORMAT_VERSION)
+		return fail(RPKV_UNSUPPORTED,
+		            "the pool has format %" PRIu32 ", and rpkv " RPKV_VERSION
+		            " reads format %d; use a newer rpkv",
+		            super->format, FORMAT_VERSION);
+	return geometry_is_sound(super) ? RPKV_OK : RPKV_NOT_FOUND;
+}
+
+uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segment)
+{
+	const struct extent *extent = super->extents;
+
+	for (; segment >= extent->segments; extent++)
+		segment -= extent->segments;
+	return extent->offset + (uint64_t)segment * super->segment_bytes;
+}

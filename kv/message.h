@@ -1,0 +1,148 @@
+/* Requests and replies as bytes. docs/protocol.md explains them. */
+#ifndef KV_MESSAGE_H
+#define KV_MESSAGE_H
+
+#include "kv/base/buffer.h"
+#include "kv/base/rpkv_base.h"
+#include "kv/record.h"
+
+#define PROTOCOL_VERSION 1
+#define REGION_KEY_BYTES 64
+#define MAX_WRITER_NAME 255
+#define LARGEST_REPLY (RPKV_LARGEST_MAX_VALUE + 4 * MIB)
+
+/* A reply has its request's type. */
+enum frame_type {
+	FRAME_HELLO = 1,
+	FRAME_WRITE,  /* the records of one write or batch; the reply is a version */
+	FRAME_GET,    /* a key of `detail` bytes; the reply is an item */
+	FRAME_COMMIT, /* a struct commit_request; one FRAME_WRITE reply for each that needs one */
+	FRAME_LEASE,
+	FRAME_LEASE_ENDED, /* unasked, from the server, which then ignores all up to FRAME_RESUME */
+	FRAME_RESUME,      /* no reply */
+	FRAME_SYNC,
+	FRAME_STATS,
+};
+
+/*
+ * A failed write's reply has the errno value behind it in `detail`. A failed get's is an item.
+ * Any other failure's is a text with a final NUL.
+ */
+struct frame {
+	uint32_t length; /* of the whole frame; a multiple of 8 */
+	uint8_t type;
+	uint8_t status;
+	uint16_t detail;
+};
+
+/* Followed by the writer's name. `protocol` keeps its place in every version. */
+struct hello {
+	uint32_t protocol;
+	uint32_t format;
+	uint64_t handle_id;   /* the same on each of a handle's connections */
+	uint8_t pool_id[16];  /* of an earlier connection, or zeros */
+	uint64_t lease_nonce; /* of the lease that it held then, or 0 */
+	uint64_t name_stamp;  /* from when it took its name, or 0 */
+	uint32_t name_length;
+	uint32_t reserved;
+};
+
+enum welcome_flag {
+	WELCOME_LEASES = 1 << 0,
+	WELCOME_APM = 1 << 1,
+	WELCOME_SURVIVES_POWER_LOSS = 1 << 2,
+	WELCOME_LEASE_END_KNOWN = 1 << 3,
+	WELCOME_FENCED = 1 << 4,
+};
+
+/* Followed by a text with a final NUL: why APM is not on offer. */
+struct welcome {
+	uint32_t protocol;
+	uint32_t flags;
+	uint8_t pool_id[16];
+	uint64_t hash_seed;
+	uint64_t name_stamp;
+	uint32_t max_value;
+	uint32_t lease_end;
+	uint32_t medium;
+	uint32_t reserved;
+};
+
+struct commit_request {
+	uint32_t end;     /* an offset in the lease's segment */
+	uint32_t flushed; /* by the client */
+};
+
+enum lease_flag {
+	LEASE_APPENDS = 1 << 0,
+	LEASE_INSISTENT = 1 << 1,
+};
+
+/* Also closes the lease that the session holds. */
+struct lease_ask {
+	uint32_t bytes;
+	uint32_t flags;
+};
+
+struct lease_offer {
+	uint64_t nonce;
+	uint32_t start; /* the offset in the segment at which the region begins */
+	uint32_t room;
+	uint32_t flags;
+	uint32_t reserved;
+	uint8_t key[REGION_KEY_BYTES];
+};
+
+struct lease_notice {
+	uint32_t end;
+	uint32_t known;
+};
+
+/* Followed by key and value. */
+struct item {
+	uint64_t version;
+	uint64_t expiry_ms;
+	uint32_t value_length;
+	uint32_t key_length;
+};
+
+static inline struct frame frame_at(const uint8_t *bytes)
+{
+	struct frame frame;
+
+	memcpy(&frame, bytes, sizeof(frame));
+	return frame;
+}
+
+/* Appends a frame and returns where its payload goes, or NULL. `frame.length` is the payload's. */
+static inline uint8_t *frame_begin(struct buffer *out, struct frame frame)
+{
+	frame.length = (uint32_t)align_up(sizeof(frame) + frame.length, 8);
+
+	uint8_t *bytes = buffer_extend(out, frame.length);
+
+	if (bytes == NULL)
+		return NULL;
+	memset(bytes + frame.length - 8, 0, 8);
+	memcpy(bytes, &frame, sizeof(frame));
+	return bytes + sizeof(frame);
+}
+
+int frame_append(struct buffer *out, enum frame_type type, const void *payload, size_t length);
+
+/* The reply for a failure whose text is in rpkv_errmsg(). */
+int frame_append_failure(struct buffer *out, enum frame_type type, int status);
+
+/* Copies the payload's first `length` bytes. False if it has fewer. */
+bool frame_payload(const uint8_t *frame, void *payload, size_t length);
+
+/* `key` may be NULL. */
+int item_append_failure(struct buffer *out, int status, uint64_t version, const struct key *key);
+
+/* The item is RPKV_CORRUPT, with its key alone, if the bytes fail their checksum. */
+int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record);
+
+/* Returns the key, which the value follows; NULL if the frame is malformed. */
+const uint8_t *item_parse(const uint8_t *frame, struct item *item);
+
+#endif

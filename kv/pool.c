@@ -1,0 +1,254 @@
+#include "kv/pool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libpmemobj.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kv/base/clock.h"
+#include "kv/base/error.h"
+#include "kv/base/text.h"
+#include "kv/base/wait.h"
+#include "kv/record.h"
+
+/* libpmemobj's pool format 6: its heap's size, and where its lanes and heap begin. */
+#define HEAP_SIZE_OFFSET 6176
+#define LANES_OFFSET 8192
+#define ZONE_METADATA_BYTES MIB
+
+#define SUPERBLOCK_SEARCH_BYTES (16 * MIB)
+/* A server's mark is a lock on this byte, far beyond any pool. It ends with the process. */
+#define SERVER_MARK_OFFSET ((off_t)1 << 60)
+#define RETRY_NS (2 * NS_PER_MS)
+
+uint64_t pool_heap_check(const uint8_t *base, const struct superblock *super)
+{
+	return load_u64(base + HEAP_SIZE_OFFSET) +
+	       checksum_of(base + LANES_OFFSET,
+	                   max_u64(super->root_offset, LANES_OFFSET) - LANES_OFFSET);
+}
+
+uint32_t pool_extent_check(const uint8_t *base, const struct superblock *super, uint32_t extent)
+{
+	const uint64_t end = super->extents[extent].offset;
+	uint64_t start = end - min_u64(end, ZONE_METADATA_BYTES);
+
+	if (super->root_offset < end)
+		start = max_u64(start,
+		                super->root_offset + layout_root_bytes(super->segment_count));
+	for (uint32_t i = 0; i < super->extent_count; i++) {
+		const struct extent *other = &super->extents[i];
+
+		if (other->offset < end)
+			start = max_u64(start, other->offset + (uint64_t)other->segments *
+			                                               super->segment_bytes);
+	}
+	return (uint32_t)checksum_of(base + start, end - min_u64(start, end));
+}
+
+static int find_superblock(const uint8_t *base, uint64_t bytes, const char *path,
+                           struct superblock *super)
+{
+	const uint64_t end = min_u64(bytes, SUPERBLOCK_SEARCH_BYTES);
+
+	for (uint64_t offset = 0; offset + PAGE_BYTES <= end; offset += PAGE_BYTES) {
+		if (load_u64(base + offset) != SUPERBLOCK_MAGIC)
+			continue;
+		memcpy(super, base + offset, sizeof(*super));
+
+		const int status = superblock_check(super);
+
+		if (status == RPKV_UNSUPPORTED)
+			return fail(status, "%s: %s", path, rpkv_errmsg());
+		if (status == RPKV_OK && offset - super->root_offset <= PAGE_BYTES)
+			return RPKV_OK;
+	}
+	return fail(RPKV_CORRUPT,
+	            "%s is not an rpkv pool, or its start is destroyed; check the path, or make a "
+	            "pool with kvcli create",
+	            path);
+}
+
+static int check_heap(const uint8_t *base, const struct pool *pool, const char *path)
+{
+	const struct superblock *super = &pool->layout.super;
+
+	if (pool->medium.bytes < super->pool_bytes)
+		return fail(RPKV_CORRUPT,
+		            "%s is cut short: it has %" PRIu64 " of %" PRIu64
+		            " bytes; restore it, or rescue what is left with kvcli copy --salvage",
+		            path, pool->medium.bytes, super->pool_bytes);
+
+	bool intact = super->heap_check == pool_heap_check(base, super);
+
+	for (uint32_t i = 0; i < super->extent_count; i++)
+		intact =
+			intact && super->extents[i].heap_check == pool_extent_check(base, super, i);
+	if (!intact)
+		return fail(RPKV_CORRUPT,
+		            "%s has a damaged libpmemobj heap; rescue its keys with kvcli copy "
+		            "--salvage",
+		            path);
+	return RPKV_OK;
+}
+
+static struct flock server_mark(void)
+{
+	return (struct flock){
+		.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = SERVER_MARK_OFFSET, .l_len = 1};
+}
+
+static bool is_served(const struct pool *pool)
+{
+	struct flock mark = server_mark();
+
+	return fcntl(pool->medium.fd, F_OFD_GETLK, &mark) == 0 && mark.l_type != F_UNLCK;
+}
+
+static int name_server(const uint8_t *base, const struct pool *pool, const char *path)
+{
+	const uint64_t offset = superblock_notice_offset(&pool->layout.super);
+	struct notice_board board = {0};
+	char address[sizeof(board.server_address)];
+
+	if (offset + sizeof(board) <= pool->medium.bytes)
+		memcpy(&board, base + offset, sizeof(board));
+	escape_bytes(board.server_address, strnlen(board.server_address, sizeof(address)), address,
+	             sizeof(address));
+	return fail(RPKV_BUSY, "%s is held by a server; use its address, %s, or stop it", path,
+	            address);
+}
+
+/* Reads the file through a mapping of its own, before libpmemobj may touch it. */
+static int inspect(struct pool *pool, const char *path,
+                   int (*then)(const uint8_t *base, const struct pool *pool, const char *path))
+{
+	const uint64_t bytes = pool->medium.bytes;
+
+	if (bytes == 0)
+		return fail(RPKV_CORRUPT,
+		            "%s is empty, not an rpkv pool; remove it and run kvcli create", path);
+
+	uint8_t *base = mmap(NULL, bytes, PROT_READ, MAP_SHARED, pool->medium.fd, 0);
+
+	if (base == MAP_FAILED)
+		return fail_errno("cannot map %s", path);
+
+	int status = find_superblock(base, bytes, path, &pool->layout.super);
+
+	if (status == RPKV_OK)
+		status = then(base, pool, path);
+	munmap(base, bytes);
+	return status;
+}
+
+/* A sparse copy would meet a full disk as SIGBUS, in the middle of a store to the mapping. */
+static int fill_holes(const struct pool *pool, const char *path)
+{
+	struct stat status;
+
+	if (pool->medium.kind == RPKV_MEDIUM_DEVDAX || fstat(pool->medium.fd, &status) != 0 ||
+	    (uint64_t)status.st_blocks * 512 >= pool->medium.bytes)
+		return RPKV_OK;
+	if (fallocate(pool->medium.fd, 0, 0, (off_t)pool->medium.bytes) != 0 && errno != EOPNOTSUPP)
+		return fail_errno("cannot reserve space for the sparse file %s", path);
+	return RPKV_OK;
+}
+
+/* RPKV_AGAIN: another process holds the pool. */
+static int try_open(struct pool *pool, const char *path)
+{
+	if (flock(pool->medium.fd, LOCK_EX | LOCK_NB) != 0)
+		return errno == EWOULDBLOCK ? RPKV_AGAIN : fail_errno("cannot lock %s", path);
+
+	int status = inspect(pool, path, check_heap);
+
+	if (status == RPKV_OK)
+		status = fill_holes(pool, path);
+	/* libpmemobj takes the same lock, through a descriptor of its own. */
+	flock(pool->medium.fd, LOCK_UN);
+	if (status != RPKV_OK)
+		return status;
+
+	pool->objects = pmemobj_open(path, POOL_LAYOUT_NAME);
+	if (pool->objects == NULL && errno == EWOULDBLOCK)
+		return RPKV_AGAIN;
+	if (pool->objects == NULL && (errno == EINVAL || errno < 0))
+		return fail(RPKV_CORRUPT,
+		            "libpmemobj refuses %s (%s); rescue its keys with kvcli copy --salvage",
+		            path, pmemobj_errormsg());
+	if (pool->objects == NULL)
+		return fail(RPKV_IO, "cannot open %s: %s", path, pmemobj_errormsg());
+	pool->layout.base = (uint8_t *)pool->objects;
+	pool->layout.platform = medium_platform(&pool->medium, pool->objects);
+	return RPKV_OK;
+}
+
+static int open_in_turn(struct pool *pool, const char *path, uint64_t deadline_ns)
+{
+	int status;
+
+	while ((status = try_open(pool, path)) == RPKV_AGAIN) {
+		const uint64_t now = clock_now_ns();
+
+		if (is_served(pool))
+			return inspect(pool, path, name_server);
+		if (now >= deadline_ns)
+			return fail(
+				RPKV_BUSY,
+				"%s is held by another process; wait for it, raise the timeout, or "
+				"share the pool through kvserver",
+				path);
+		/* An uneven wait, so that waiters do not keep colliding. */
+		wait_until(min_u64(now + RETRY_NS + now % RETRY_NS, deadline_ns));
+	}
+	return status;
+}
+
+int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool)
+{
+	const int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+
+	*pool = (struct pool){.medium.fd = fd};
+	if (fd < 0 && errno == ENOENT)
+		return fail(RPKV_IO,
+		            "there is no pool at %s; check the path, or make one with kvcli create",
+		            path);
+	if (fd < 0)
+		return fail_errno("cannot open the pool %s", path);
+
+	int status = medium_probe(fd, path, &pool->medium);
+
+	if (status == RPKV_OK)
+		status = open_in_turn(pool, path, deadline_ns);
+	if (status != RPKV_OK)
+		pool_close(pool);
+	return status;
+}
+
+int pool_announce_server(struct pool *pool, const char *address)
+{
+	struct notice_board *board = layout_notice_board(&pool->layout);
+	struct flock mark = server_mark();
+
+	snprintf(board->server_address, sizeof(board->server_address), "%s", address);
+	if (fcntl(pool->medium.fd, F_OFD_SETLK, &mark) != 0)
+		return fail_errno("cannot mark the pool as served");
+	return RPKV_OK;
+}
+
+void pool_close(struct pool *pool)
+{
+	if (pool->medium.fd >= 0)
+		close(pool->medium.fd);
+	if (pool->objects != NULL)
+		pmemobj_close(pool->objects);
+	if (pool->draft_path[0] != '\0')
+		unlink(pool->draft_path);
+	*pool = (struct pool){.medium.fd = -1};
+}

@@ -1,0 +1,47 @@
+/* Finding a key's record, and reading it without a lock. */
+#ifndef KV_READ_H
+#define KV_READ_H
+
+#include "kv/store.h"
+
+/* A key's newest record. */
+struct found {
+	uint64_t slot;  /* 0: the table does not know the key */
+	uint64_t stamp; /* as in an index entry */
+	uint64_t expiry_ms;
+	uint32_t size;
+	bool damaged; /* in header or key; then `header` means nothing */
+	struct record header;
+};
+
+static inline const uint8_t *slot_record(const struct store *store, uint64_t slot)
+{
+	return store->segments[slot_segment(slot)].base + slot_offset(slot);
+}
+
+/*
+ * Whether `slot` names a record of `key`. A key without bytes, which is all that a damaged record
+ * leaves, matches by its hash. So does a damaged record.
+ */
+bool read_match(const struct store *store, uint64_t slot, const struct key *key,
+                struct found *found);
+
+/* Leaves the probe on the key's slot. Without the shard's lock, check its version afterwards. */
+void read_find(const struct store *store, const struct key *key, struct probe *probe,
+               struct found *found);
+
+/* The key of an entry's record; without bytes if the record is damaged. */
+struct key read_key_of_entry(const struct store *store, const struct segment *segment,
+                             const struct entry *entry);
+
+/* Whether readers see the key. */
+static inline bool read_is_visible(struct store *store, const struct found *found)
+{
+	return found->slot != 0 && !(found->slot & SLOT_GONE) &&
+	       (found->expiry_ms == 0 || !store_has_expired(store, found->expiry_ms));
+}
+
+/* Appends the key's item frame, whatever its status. Fails only for lack of memory. */
+int read_item(struct store *store, const struct key *key, struct buffer *out);
+
+#endif

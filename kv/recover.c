@@ -1,0 +1,232 @@
+#include "kv/recover.h"
+
+#include <inttypes.h>
+
+#include "kv/base/error.h"
+#include "kv/lease.h"
+#include "kv/space.h"
+
+static int fail_untraceable(const char *what, uint32_t segment)
+{
+	return fail(RPKV_CORRUPT,
+	            "%s of segment %" PRIu32 " is damaged, and its keys are unknown; rescue the "
+	            "rest with kvcli copy --salvage",
+	            what, segment);
+}
+
+/* RPKV_CORRUPT if neither copy is good. */
+static int load_cell(struct store *store, uint32_t cell, void *payload)
+{
+	const enum cell_health health = cell_read(&store->layout, cell, payload);
+
+	if (health == CELL_LOST)
+		return RPKV_CORRUPT;
+	return health == CELL_WHOLE ? RPKV_OK
+	                            : store_note_result(store, cell_even_out(&store->layout, cell));
+}
+
+static int load_state(struct store *store)
+{
+	const int status = load_cell(store, POOL_STATE_CELL, &store->state);
+
+	if (status == RPKV_CORRUPT || store->state.stamp_ceiling - 1 > STAMP_SEQUENCE / 2)
+		return fail(
+			RPKV_CORRUPT,
+			"the pool's state is damaged; rescue its keys with kvcli copy --salvage");
+	if (status != RPKV_OK)
+		return status;
+	if (store->state.incomplete)
+		return fail(RPKV_CORRUPT,
+		            "the pool is a copy that was never finished; clear it and copy again");
+	store_relaxed(&store->stamp_ceiling, store->state.stamp_ceiling);
+	store_relaxed(&store->time_mark_ms, store->state.time_mark_ms);
+	for (uint32_t i = 0; i < store->writer_count; i++)
+		store->writers[i].last_stamp = store->state.stamp_ceiling - 1;
+	return RPKV_OK;
+}
+
+static int load_descriptor(struct store *store, struct segment *segment)
+{
+	const struct descriptor *stored = &segment->stored;
+	const int status =
+		load_cell(store, FIRST_DESCRIPTOR_CELL + segment->number, &segment->stored);
+
+	if (status == RPKV_CORRUPT || stored->state > SEGMENT_CLEANER_LEASE ||
+	    stored->end % 8 != 0 ||
+	    stored->end + (uint64_t)stored->count * sizeof(struct entry) > store->segment_bytes)
+		return fail_untraceable("the descriptor", segment->number);
+	segment->tail = stored->end;
+	store_relaxed(&segment->nonce, stored->nonce);
+	store_relaxed(&segment->count, stored->count);
+	store_relaxed(&segment->next_expiry_ms, UINT64_MAX);
+	store_relaxed(&store->serial, max_u64(load_relaxed(&store->serial), stored->serial));
+	return status;
+}
+
+/* A record that this lease's writer wrote, and that the engine stamped. */
+static bool load_from_lease(const struct store *store, const struct segment *segment,
+                            uint32_t offset, struct stamped *stamped)
+{
+	return segment_load_stamped(store, segment, offset, stamped) &&
+	       stamped->header.lease_check ==
+	               record_lease_check(&stamped->header, stamped->key.hash,
+	                                  segment->stored.lease_nonce, offset);
+}
+
+/* The run of stamped records beyond a lease's mark. */
+struct run {
+	uint32_t last_group; /* all before it was durable when its first record was stamped */
+	uint32_t end;
+	uint64_t last_stamp;
+};
+
+/* Stamps rise, except within a batch. One that does not is left from an interrupted recovery. */
+static struct run find_run(const struct store *store, const struct segment *segment)
+{
+	struct run run = {segment->tail, segment->tail, segment->stored.last_stamp};
+	uint32_t room = segment_room(store, segment);
+	struct stamped stamped;
+	bool in_batch = false;
+
+	while (load_from_lease(store, segment, run.end, &stamped)) {
+		const uint64_t stamp = stamped.header.stamp & STAMP_SEQUENCE;
+		const uint64_t size = record_size(&stamped.header);
+
+		if (footprint(size) > room ||
+		    (in_batch ? stamp != run.last_stamp : stamp <= run.last_stamp))
+			break;
+		if (stamped.header.stamp & STAMP_GROUP_START)
+			run.last_group = run.end;
+		in_batch = stamped.header.flags & RECORD_CONTINUES;
+		run.last_stamp = stamp;
+		run.end += (uint32_t)size;
+		room -= footprint(size);
+	}
+	return run;
+}
+
+/* A group that began beyond the run proves that the run ends in damage, not in a torn write. */
+static bool later_group_exists(const struct store *store, const struct segment *segment,
+                               const struct run *run)
+{
+	const uint32_t limit = segment_limit(store, segment);
+	struct stamped stamped;
+
+	for (uint32_t offset = run->end + 8; offset + sizeof(struct record) <= limit; offset += 8) {
+		const uint64_t word = load_u64(segment->base + offset);
+
+		if ((word & ~(STAMP_SEQUENCE | STAMP_VOID)) == STAMP_GROUP_START &&
+		    (word & STAMP_SEQUENCE) > run->last_stamp &&
+		    load_from_lease(store, segment, offset, &stamped))
+			return true;
+	}
+	return false;
+}
+
+/* Where the last group's whole units end. */
+static uint32_t find_whole_end(const struct store *store, const struct segment *segment,
+                               const struct run *run)
+{
+	uint32_t whole_end = run->last_group;
+	struct stamped stamped;
+
+	for (uint32_t offset = whole_end;
+	     offset < run->end && segment_load_stamped(store, segment, offset, &stamped) &&
+	     record_body_is_intact(&stamped.header, segment->base + offset);) {
+		offset += (uint32_t)record_size(&stamped.header);
+		if (!(stamped.header.flags & RECORD_CONTINUES))
+			whole_end = offset;
+	}
+	return whole_end;
+}
+
+/* Indexes the stamped records beyond the mark, and moves the mark past them. */
+static int adopt_tail(struct store *store, struct segment *segment)
+{
+	const struct run run = find_run(store, segment);
+	const uint32_t end = find_whole_end(store, segment, &run);
+	const struct span adopted = {segment->base + segment->tail, end - segment->tail, true};
+	const bool has_appends = segment->stored.state == SEGMENT_APPEND_LEASE;
+	const bool is_clients = has_appends || segment->stored.state == SEGMENT_CLIENT_LEASE;
+	uint64_t last_stamp = segment->stored.last_stamp;
+	struct stamped stamped;
+
+	if (later_group_exists(store, segment, &run))
+		return fail_untraceable("a record", segment->number);
+	while (segment->tail < end &&
+	       segment_load_stamped(store, segment, segment->tail, &stamped)) {
+		last_stamp = stamped.header.stamp & STAMP_SEQUENCE;
+		segment_add(store, segment,
+		            record_entry(&stamped.header, stamped.key.hash, segment->tail));
+	}
+
+	/* After a mere crash of the process, what we read may still be in the caches alone. */
+	const int status = store_persist(store, &adopted, 1);
+
+	if (status != RPKV_OK)
+		return status;
+	return segment_mark(store, segment, is_clients ? segment->stored.state : SEGMENT_CLOSED,
+	                    last_stamp);
+}
+
+static int recover_segment(struct store *store, struct segment *segment)
+{
+	int status = load_descriptor(store, segment);
+
+	if (status == RPKV_OK && !segment_index_is_intact(store, segment))
+		status = segment_rebuild_index(store, segment);
+	return status;
+}
+
+static int recover_lease(struct store *store, struct segment *segment)
+{
+	switch (segment->stored.state) {
+	case SEGMENT_FREE:
+	case SEGMENT_CLOSED:
+		return RPKV_OK;
+	case SEGMENT_CLEANER_LEASE:
+		/* Beyond its mark are only copies, whose originals have not been released. */
+		return segment_mark(store, segment, SEGMENT_CLOSED, 0);
+	default:
+		return adopt_tail(store, segment);
+	}
+}
+
+/* A client's lease is closed last, since its appends go through commit, which needs the table. */
+static int hand_over(struct store *store, struct segment *segment, bool any_held)
+{
+	const uint8_t state = segment->stored.state;
+	int64_t deposit = store->segment_bytes;
+
+	if (state != SEGMENT_FREE && state != SEGMENT_CLOSED)
+		return lease_close_recovered(store, segment);
+	if (state == SEGMENT_CLOSED && any_held) {
+		space_return_from_client(store, segment, &deposit);
+		atomic_fetch_sub(&store->budget, store->segment_bytes - deposit);
+	} else {
+		space_return(store, segment);
+	}
+	return RPKV_OK;
+}
+
+int recover(struct store *store)
+{
+	const struct layout *layout = &store->layout;
+	int status = load_state(store);
+
+	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
+		status = recover_segment(store, &store->segments[i]);
+	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
+		status = recover_lease(store, &store->segments[i]);
+	if (status == RPKV_OK)
+		status = recover_table(store);
+	if (status != RPKV_OK)
+		return status;
+
+	const bool any_held = layout->platform.is_held(layout->platform.context, layout->base,
+	                                               layout->super.pool_bytes);
+
+	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
+		status = hand_over(store, &store->segments[i], any_held);
+	return status;
+}

@@ -1,0 +1,186 @@
+/* From frames to the engine's calls, and back. */
+#include <inttypes.h>
+
+#include "kv/base/error.h"
+#include "kv/session.h"
+#include "kv/tail.h"
+
+#define LARGEST_GREETING 1024
+
+static int fail_malformed(void)
+{
+	return fail(RPKV_INVALID, "it sent a malformed request");
+}
+
+/* Whatever must see, or follow, the session's earlier writes. */
+static void settle(const struct session *session, struct round *round)
+{
+	if (session->last_round == round->number)
+		round_finish(round);
+}
+
+static int serve_get(struct session *session, struct round *round, const uint8_t *bytes)
+{
+	const struct frame frame = frame_at(bytes);
+
+	if (frame.detail > RPKV_MAX_KEY || sizeof(frame) + frame.detail > frame.length)
+		return fail_malformed();
+
+	const struct key key = key_of(bytes + sizeof(frame), frame.detail, session->store->seed);
+
+	if (round_may_hold(round, session, key.hash))
+		round_finish(round);
+	counter_add(&session->gets, 1);
+	return read_item(session->store, &key, &session->out);
+}
+
+/* Requests behind records that were never applied must not run ahead of them. */
+static int announce_lease_end(struct session *session)
+{
+	const uint32_t end = atomic_load(&session->origin.lease_end);
+	const struct lease_notice notice = {end - 1, end != LEASE_END_UNKNOWN};
+
+	session->origin.lease = NULL;
+	session->ignoring = true;
+	return frame_append(&session->out, FRAME_LEASE_ENDED, &notice, sizeof(notice));
+}
+
+static int answer_lease_writes(struct session *session, const struct writer *writer)
+{
+	const struct write *writes = (const struct write *)buffer_data(&writer->writes);
+
+	for (size_t i = 0; i < buffer_length(&writer->writes) / sizeof(*writes); i++) {
+		if (writes[i].origin == NULL || writes[i].header.flags & RECORD_CONTINUES)
+			continue;
+
+		uint8_t *reply = buffer_extend(&session->out, WRITE_REPLY_BYTES);
+
+		if (reply == NULL)
+			return RPKV_IO;
+		reply_to_write(reply, session->store, &writes[i]);
+	}
+	return RPKV_OK;
+}
+
+static int serve_commit(struct session *session, const uint8_t *frame)
+{
+	struct commit_request request;
+
+	if (!frame_payload(frame, &request, sizeof(request)) || session->origin.lease == NULL)
+		return fail_malformed();
+
+	struct writer *writer = lease_lock(&session->origin);
+
+	if (writer == NULL)
+		return announce_lease_end(session);
+
+	int status =
+		tail_commit(writer, request.end, request.flushed ? IN_LEASE_FLUSHED : IN_LEASE);
+
+	if (status == RPKV_OK)
+		status = answer_lease_writes(session, writer);
+	lock_release(&writer->lock);
+	return status;
+}
+
+static int serve_lease(struct session *session, const uint8_t *frame)
+{
+	struct lease_ask ask;
+	struct lease_terms terms;
+
+	if (!frame_payload(frame, &ask, sizeof(ask)) || session->host.access.expose == NULL ||
+	    ask.bytes > session->store->segment_bytes)
+		return fail_malformed();
+
+	lease_surrender(&session->origin);
+
+	const struct lease_request request = {
+		.bytes = ask.bytes,
+		.appends = ask.flags & LEASE_APPENDS && session->host.apm_refusal == NULL,
+		.insistent = ask.flags & LEASE_INSISTENT,
+	};
+	const int status = lease_grant(session->store, &session->origin, request,
+	                               &session->host.access, &terms);
+
+	if (status != RPKV_OK)
+		return frame_append_failure(&session->out, FRAME_LEASE, status);
+
+	struct lease_offer offer = {
+		terms.nonce, terms.start, terms.room, terms.appends ? LEASE_APPENDS : 0, 0, {0}};
+
+	memcpy(offer.key, session->lease_key, sizeof(offer.key));
+	return frame_append(&session->out, FRAME_LEASE, &offer, sizeof(offer));
+}
+
+static int serve_sync(struct session *session)
+{
+	const int status = leases_drain(session->store);
+
+	if (status != RPKV_OK)
+		return frame_append_failure(&session->out, FRAME_SYNC, status);
+	session->origin.append_failure = RPKV_OK;
+	return frame_append(&session->out, FRAME_SYNC, NULL, 0);
+}
+
+static int serve_in_order(struct session *session, enum frame_type type, const uint8_t *frame)
+{
+	switch (type) {
+	case FRAME_COMMIT:
+		return serve_commit(session, frame);
+	case FRAME_LEASE:
+		return serve_lease(session, frame);
+	case FRAME_SYNC:
+		return serve_sync(session);
+	case FRAME_STATS:
+		return session_report(session);
+	default:
+		(void)fail(RPKV_UNSUPPORTED, "the server does not know request %u; upgrade it",
+		           type);
+		return frame_append_failure(&session->out, type, RPKV_UNSUPPORTED);
+	}
+}
+
+static int serve(struct session *session, struct round *round, const uint8_t *frame)
+{
+	const enum frame_type type = frame_at(frame).type;
+
+	if (session->greeted == (type == FRAME_HELLO))
+		return fail(RPKV_INVALID, "it did not greet the server exactly once");
+	if (session->ignoring) {
+		session->ignoring = type != FRAME_RESUME;
+		return RPKV_OK;
+	}
+	if (type == FRAME_WRITE)
+		return round_add(round, session, frame);
+	if (type == FRAME_GET)
+		return serve_get(session, round, frame);
+	if (type == FRAME_HELLO)
+		return session_greet(session, round, frame);
+	settle(session, round);
+	return serve_in_order(session, type, frame);
+}
+
+int session_execute(struct session *session, struct round *round, const uint8_t *bytes,
+                    size_t length, size_t *consumed)
+{
+	int status = RPKV_OK;
+
+	*consumed = 0;
+	if (session->origin.lease != NULL && atomic_load(&session->origin.lease_end) != 0)
+		status = announce_lease_end(session);
+	while (status == RPKV_OK && length - *consumed >= sizeof(struct frame) &&
+	       (session->host.in_process || buffer_length(&session->out) < SESSION_OUTPUT_LIMIT)) {
+		const struct frame frame = frame_at(bytes + *consumed);
+
+		if (frame.length < sizeof(frame) || frame.length % 8 != 0 ||
+		    frame.length >
+		            (session->greeted ? session->store->segment_bytes : LARGEST_GREETING))
+			return fail(RPKV_INVALID, "it sent a frame of %" PRIu32 " bytes",
+			            frame.length);
+		if (frame.length > length - *consumed)
+			break;
+		status = serve(session, round, bytes + *consumed);
+		*consumed += frame.length;
+	}
+	return status;
+}

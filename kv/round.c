@@ -1,0 +1,100 @@
+/* Group commit: writes from messages wait here, with room kept for their replies. */
+#include "kv/base/error.h"
+#include "kv/segment.h"
+#include "kv/session.h"
+
+#define HASH_BITS (64 * COUNT_OF(((struct round *)NULL)->hashes))
+
+void round_open(struct round *round, struct store *store)
+{
+	*round = (struct round){.store = store, .number = 1};
+}
+
+void round_close(struct round *round)
+{
+	buffer_free(&round->writes);
+}
+
+bool round_may_hold(const struct round *round, const struct session *session, uint64_t hash)
+{
+	/* An append takes effect before its handle's next call of another kind, on any key. */
+	return session->last_round == round->number &&
+	       (session->append_in_round || round->hashes[hash % HASH_BITS / 64] >> hash % 64 & 1);
+}
+
+static int load_unit(struct round *round, struct session *session, const uint8_t *records,
+                     uint64_t length)
+{
+	uint64_t bytes = 0;
+	size_t count = 0;
+
+	for (uint64_t offset = 0; offset < length || count == 0; count++) {
+		struct write *write = (struct write *)buffer_extend(&round->writes, sizeof(*write));
+
+		if (write == NULL)
+			return RPKV_IO;
+		if (!write_load(round->store, records + offset, length - offset, write) ||
+		    write->header.flags & RECORD_INTERNAL ||
+		    !(session->host.in_process ||
+		      record_body_is_intact(&write->header, write->record)))
+			return fail(RPKV_INVALID, "it sent a malformed or damaged record");
+		offset += write->size;
+		bytes += footprint(write->size);
+		if (count == RPKV_MAX_BATCH || bytes > round->store->segment_bytes ||
+		    (offset < length) != ((write->header.flags & RECORD_CONTINUES) != 0))
+			return fail(RPKV_INVALID, "it sent a malformed or oversized batch");
+		write->origin = &session->origin;
+		write->reply = buffer_length(&session->out);
+		round->hashes[write->key.hash % HASH_BITS / 64] |= UINT64_C(1)
+		                                                   << write->key.hash % 64;
+		session->append_in_round |= (write->header.flags & RECORD_APPEND) != 0;
+	}
+	return buffer_extend(&session->out, WRITE_REPLY_BYTES) == NULL ? RPKV_IO : RPKV_OK;
+}
+
+int round_add(struct round *round, struct session *session, const uint8_t *frame)
+{
+	if (buffer_length(&round->writes) >= MOST_GROUP_WRITES / 2 * sizeof(struct write))
+		round_finish(round);
+	if (session->last_round != round->number)
+		session->append_in_round = false;
+	session->last_round = round->number;
+
+	const size_t before = buffer_length(&round->writes);
+	const int status = load_unit(round, session, frame + sizeof(struct frame),
+	                             frame_at(frame).length - sizeof(struct frame));
+
+	if (status != RPKV_OK)
+		buffer_truncate(&round->writes, before);
+	return status;
+}
+
+void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write)
+{
+	const bool done = write->status == RPKV_OK;
+	const struct frame frame = {WRITE_REPLY_BYTES, FRAME_WRITE, (uint8_t)write->status,
+	                            done ? 0 : (uint16_t)load_relaxed(&store->failure)};
+	const uint64_t version = done ? write->header.stamp & STAMP_SEQUENCE : 0;
+
+	memcpy(reply, &frame, sizeof(frame));
+	memcpy(reply + sizeof(frame), &version, sizeof(version));
+}
+
+void round_finish(struct round *round)
+{
+	struct write *writes = (struct write *)buffer_data(&round->writes);
+	const size_t count = buffer_length(&round->writes) / sizeof(*writes);
+
+	if (count == 0)
+		return;
+	commit_messages(round->store, &round->favourite_writer, writes, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct session *session = (struct session *)writes[i].origin;
+
+		reply_to_write(buffer_data(&session->out) + writes[i].reply, round->store,
+		               &writes[i]);
+	}
+	buffer_clear(&round->writes);
+	memset(round->hashes, 0, sizeof(round->hashes));
+	round->number++;
+}

@@ -1,0 +1,90 @@
+/* One segment: records from the bottom up, and their hash index from the top down. */
+#ifndef KV_SEGMENT_H
+#define KV_SEGMENT_H
+
+#include "kv/store.h"
+
+static inline struct entry *segment_entry(const struct store *store, const struct segment *segment,
+                                          uint32_t number)
+{
+	return (struct entry *)(segment->base + store->segment_bytes) - 1 - number;
+}
+
+/* What a record takes of a segment. */
+static inline uint32_t footprint(uint64_t record_bytes)
+{
+	return (uint32_t)(record_bytes + sizeof(struct entry));
+}
+
+/* Where the index begins. */
+static inline uint32_t segment_limit(const struct store *store, const struct segment *segment)
+{
+	return store->segment_bytes -
+	       load_relaxed(&segment->count) * (uint32_t)sizeof(struct entry);
+}
+
+static inline uint32_t segment_room(const struct store *store, const struct segment *segment)
+{
+	return segment_limit(store, segment) - segment->tail;
+}
+
+/* Indexes the record at the tail, and moves the tail past it. The entry is not yet durable. */
+static inline void segment_add(const struct store *store, struct segment *segment,
+                               struct entry entry)
+{
+	const uint32_t count = load_relaxed(&segment->count);
+
+	*segment_entry(store, segment, count) = entry;
+	segment->tail += entry.size;
+	atomic_store_explicit(&segment->count, count + 1, memory_order_release);
+}
+
+static inline void segment_add_dead(struct segment *segment, uint64_t record_bytes)
+{
+	atomic_fetch_add_explicit(&segment->dead_bytes, footprint(record_bytes),
+	                          memory_order_relaxed);
+}
+
+static inline bool segment_entry_is_sound(const struct segment *segment, const struct entry *entry)
+{
+	return entry->offset % 8 == 0 && entry->size % 8 == 0 &&
+	       entry->size >= sizeof(struct record) &&
+	       (uint64_t)entry->offset + entry->size <= segment->tail;
+}
+
+void segment_note_expiry(struct segment *segment, uint64_t expiry_ms);
+
+/* The entry of the record at `offset`, or NULL. */
+const struct entry *segment_find_entry(const struct store *store, const struct segment *segment,
+                                       uint32_t offset);
+
+/* A stored record whose header and key agree with the engine's check. */
+struct stamped {
+	struct record header;
+	struct key key;
+	uint64_t expiry_ms;
+};
+
+bool segment_load_stamped(const struct store *store, const struct segment *segment, uint32_t offset,
+                          struct stamped *stamped);
+
+/* Begins a lease at the tail, with a fresh nonce. */
+int segment_lease(struct store *store, struct segment *segment, enum segment_state state);
+
+/*
+ * Makes the index durable and moves the committed mark to the tail, below which every record must
+ * be durable already. With SEGMENT_CLOSED, that fixes the lease's end.
+ */
+int segment_mark(struct store *store, struct segment *segment, enum segment_state state,
+                 uint64_t last_stamp);
+
+/* Durably forgets the segment's records. */
+int segment_release(struct store *store, struct segment *segment);
+
+/* Whether the entries below the mark are as they were written. */
+bool segment_index_is_intact(const struct store *store, const struct segment *segment);
+
+/* Rebuilds them from the records. RPKV_CORRUPT if that damage cannot be traced to a key. */
+int segment_rebuild_index(struct store *store, struct segment *segment);
+
+#endif

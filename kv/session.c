@@ -1,0 +1,150 @@
+/* A session's life: opening, greeting, and closing. */
+#include "kv/session.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "kv/base/error.h"
+
+static void lease_taken(struct origin *origin)
+{
+	const struct session *session = (struct session *)origin;
+
+	session->host.wake(session->host.access.context);
+}
+
+void session_open(struct session *session, struct store *store, const struct session_host *host)
+{
+	*session =
+		(struct session){.origin.lease_taken = lease_taken, .store = store, .host = *host};
+	lock_acquire(&store->sessions_lock);
+	session->next = store->sessions;
+	session->link = &store->sessions;
+	if (session->next != NULL)
+		session->next->link = &session->next;
+	store->sessions = session;
+	lock_release(&store->sessions_lock);
+}
+
+void session_close(struct session *session)
+{
+	struct store *store = session->store;
+
+	lease_surrender(&session->origin);
+	/* Only now: a handle that reconnects must not miss a lease that is still closing. */
+	lock_acquire(&store->sessions_lock);
+	*session->link = session->next;
+	if (session->next != NULL)
+		session->next->link = session->link;
+	store->gets_of_closed_sessions += (uint64_t)load_relaxed(&session->gets);
+	lock_release(&store->sessions_lock);
+	buffer_free(&session->out);
+}
+
+/* What an earlier connection of this handle still has in flight must not overtake the new one. */
+static void supersede(struct session *session, const struct hello *hello)
+{
+	bool any = false;
+
+	for (struct session *other = session->store->sessions; other != NULL; other = other->next) {
+		if (other != session && other->handle_id == hello->handle_id) {
+			atomic_store(&other->origin.barred, RPKV_FENCED);
+			any = true;
+		}
+	}
+	session->handle_id = hello->handle_id;
+	if (any)
+		leases_evict_barred(session->store);
+}
+
+static int check_hello(const struct store *store, const uint8_t *frame, struct hello *hello)
+{
+	static const uint8_t no_pool[sizeof(hello->pool_id)];
+	uint32_t protocol = 0;
+
+	if (!frame_payload(frame, &protocol, sizeof(protocol)) || protocol != PROTOCOL_VERSION)
+		return fail(RPKV_UNSUPPORTED,
+		            "the client speaks protocol %" PRIu32
+		            " and the server %d; upgrade the older",
+		            protocol, PROTOCOL_VERSION);
+	if (!frame_payload(frame, hello, sizeof(*hello)) || hello->handle_id == 0 ||
+	    hello->name_length > MAX_WRITER_NAME ||
+	    sizeof(struct frame) + sizeof(*hello) + hello->name_length > frame_at(frame).length)
+		return fail(RPKV_INVALID, "the client's greeting is malformed");
+	if (hello->format != FORMAT_VERSION)
+		return fail(RPKV_UNSUPPORTED,
+		            "the client writes format %" PRIu32
+		            " and the pool has %d; upgrade the older",
+		            hello->format, FORMAT_VERSION);
+	if (memcmp(hello->pool_id, no_pool, sizeof(no_pool)) != 0 &&
+	    memcmp(hello->pool_id, store->layout.super.pool_id, sizeof(no_pool)) != 0)
+		return fail(RPKV_WRONG_STORE,
+		            "the server now holds another pool than the one that this "
+		            "handle opened; put that back, or open a new handle");
+	return RPKV_OK;
+}
+
+static int welcome(struct session *session, struct welcome reply)
+{
+	const struct session_host *host = &session->host;
+	const struct superblock *super = &session->store->layout.super;
+	const char *refusal = host->apm_refusal != NULL ? host->apm_refusal : "";
+	const size_t text_bytes = strlen(refusal) + 1;
+	uint8_t *payload =
+		frame_begin(&session->out, (struct frame){(uint32_t)(sizeof(reply) + text_bytes),
+	                                                  FRAME_HELLO, RPKV_OK, 0});
+
+	if (payload == NULL)
+		return RPKV_IO;
+	reply.protocol = PROTOCOL_VERSION;
+	reply.flags |= (host->access.expose != NULL ? WELCOME_LEASES : 0U) |
+	               (host->apm_refusal == NULL ? WELCOME_APM : 0U) |
+	               (host->medium->survives_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U);
+	memcpy(reply.pool_id, super->pool_id, sizeof(reply.pool_id));
+	reply.hash_seed = super->hash_seed;
+	reply.max_value = super->max_value;
+	reply.medium = host->medium->kind;
+	memcpy(payload, &reply, sizeof(reply));
+	memcpy(payload + sizeof(reply), refusal, text_bytes);
+	session->greeted = true;
+	return RPKV_OK;
+}
+
+int session_greet(struct session *session, struct round *round, const uint8_t *frame)
+{
+	struct store *store = session->store;
+	struct hello hello;
+	struct welcome reply = {0};
+	const int status = check_hello(store, frame, &hello);
+
+	if (status != RPKV_OK)
+		return frame_append_failure(&session->out, FRAME_HELLO, status);
+	round_finish(round);
+	lock_acquire(&store->sessions_lock);
+	supersede(session, &hello);
+	lock_release(&store->sessions_lock);
+	if (hello.lease_nonce != 0 && lease_find_end(store, hello.lease_nonce, &reply.lease_end))
+		reply.flags |= WELCOME_LEASE_END_KNOWN;
+	return welcome(session, reply);
+}
+
+int session_report(struct session *session)
+{
+	struct store *store = session->store;
+	rpkv_store_stats stats = {
+		.medium = session->host.medium->kind,
+		.survives_power_loss = session->host.medium->survives_power_loss,
+		.offers_apm = session->host.apm_refusal == NULL,
+		.cpu_ns = clock_cpu_ns(),
+	};
+
+	store_describe(store, &stats);
+	lock_acquire(&store->sessions_lock);
+	stats.served_gets = store->gets_of_closed_sessions;
+	for (const struct session *other = store->sessions; other != NULL; other = other->next) {
+		stats.served_gets += (uint64_t)load_relaxed(&other->gets);
+		stats.connections += !other->host.in_process;
+	}
+	lock_release(&store->sessions_lock);
+	return frame_append(&session->out, FRAME_STATS, &stats, sizeof(stats));
+}

@@ -1,0 +1,77 @@
+/* Executing requests: the one place, for embedded handles and for every kind of connection. */
+#ifndef KV_SESSION_H
+#define KV_SESSION_H
+
+#include "kv/lease.h"
+#include "kv/medium.h"
+#include "kv/message.h"
+
+/* Execution pauses while this much waits to be sent, which bounds a peer that never reads. */
+#define SESSION_OUTPUT_LIMIT (256 * KIB)
+
+/* What a session's surroundings offer. */
+struct session_host {
+	const struct medium *medium;
+	bool in_process;         /* requests cross no wire, and so need no second checksum */
+	const char *apm_refusal; /* NULL where APM is on offer */
+	/* Where leases are on offer; else `expose` is NULL. It leaves its key in `lease_key`. */
+	struct lease_access access;
+	/* From any thread: session_execute has something to say, even without input. */
+	void (*wake)(void *context);
+};
+
+struct session {
+	struct origin origin; /* first, so that an origin leads to its session */
+	struct store *store;
+	struct session_host host;
+	struct buffer out;
+	uint8_t lease_key[REGION_KEY_BYTES];
+	bool greeted;
+	bool ignoring; /* until FRAME_RESUME */
+	bool append_in_round;
+	uint64_t last_round; /* that holds writes of this session */
+	_Atomic int64_t gets;
+	/* Under the store's sessions lock. */
+	uint64_t handle_id;
+	uint64_t name_hash;
+	struct session *next;
+	struct session **link;
+};
+
+/* The writes, from any number of sessions, that one thread commits together. */
+struct round {
+	struct store *store;
+	struct buffer writes;
+	uint64_t number;
+	uint64_t hashes[16]; /* a filter of their keys */
+	uint32_t favourite_writer;
+};
+
+void round_open(struct round *round, struct store *store);
+
+/* Commits, and fills in the replies. Until then no session's output may be sent or consumed. */
+void round_finish(struct round *round);
+
+void round_close(struct round *round);
+
+void session_open(struct session *session, struct store *store, const struct session_host *host);
+
+/*
+ * Executes the whole frames at the front of `bytes`, which must stay in place until round_finish.
+ * A failure means that the peer must be dropped, after round_finish.
+ */
+int session_execute(struct session *session, struct round *round, const uint8_t *bytes,
+                    size_t length, size_t *consumed);
+
+void session_close(struct session *session);
+
+/* For the files that hold requests' handlers. */
+int session_greet(struct session *session, struct round *round, const uint8_t *frame);
+int session_report(struct session *session);
+int round_add(struct round *round, struct session *session, const uint8_t *frame);
+bool round_may_hold(const struct round *round, const struct session *session, uint64_t hash);
+void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write);
+
+#define WRITE_REPLY_BYTES (sizeof(struct frame) + sizeof(uint64_t))
+
+#endif

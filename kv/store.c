@@ -1,0 +1,219 @@
+#include "kv/store.h"
+
+#include <stdlib.h>
+
+#include "kv/base/clock.h"
+#include "kv/base/error.h"
+#include "kv/lease.h"
+#include "kv/recover.h"
+#include "kv/segment.h"
+#include "kv/space.h"
+
+#define STAMP_STEP (UINT64_C(1) << 20)
+#define MOST_ENGINE_WRITERS 64
+#define MOST_CLIENT_LEASES 1024
+#define MARK_IDLE_NS (100 * NS_PER_MS)
+
+static void *allocate_lines(size_t bytes)
+{
+	void *memory = aligned_alloc(CACHE_LINE, bytes);
+
+	return memory == NULL ? NULL : memset(memory, 0, bytes);
+}
+
+static void free_store(struct store *store)
+{
+	for (uint32_t i = 0; store->writers != NULL && i < store->writer_count; i++) {
+		buffer_free(&store->writers[i].staging);
+		buffer_free(&store->writers[i].scratch);
+		buffer_free(&store->writers[i].writes);
+	}
+	table_close(&store->table);
+	free(store->writers);
+	free(store->segments);
+	free(store);
+}
+
+static int build(struct store *store, struct store_options options)
+{
+	const struct superblock *super = &store->layout.super;
+	const uint32_t count = super->segment_count;
+	const uint64_t log_bytes = (uint64_t)count * super->segment_bytes;
+
+	store->segment_count = count;
+	store->segment_bytes = super->segment_bytes;
+	store->seed = super->hash_seed;
+	store->capacity = space_capacity(store);
+	store->engine_writers = (uint32_t)min_u64(max_u64(count / 16, 2), MOST_ENGINE_WRITERS);
+	store->writer_count =
+		store->engine_writers + (uint32_t)min_u64(count / 4, MOST_CLIENT_LEASES);
+	store->segments = allocate_lines(count * sizeof(struct segment));
+	store->writers = allocate_lines(store->writer_count * sizeof(struct writer));
+	if (store->segments == NULL || store->writers == NULL)
+		return fail_memory();
+	for (uint32_t i = 0; i < count; i++) {
+		store->segments[i].number = i;
+		store->segments[i].base = store->layout.base + superblock_segment_offset(super, i);
+	}
+	for (uint32_t i = 0; i < store->writer_count; i++)
+		store->writers[i].store = store;
+	return table_open(&store->table, log_bytes / (sizeof(struct record) + sizeof(struct entry)),
+	                  options.shareable);
+}
+
+int store_open(const struct layout *layout, struct store_options options, struct store **store)
+{
+	struct store *opened = allocate_lines(sizeof(*opened));
+
+	if (opened == NULL)
+		return fail_memory();
+	opened->layout = *layout;
+	opened->table.fd = -1;
+
+	int status = build(opened, options);
+
+	if (status == RPKV_OK)
+		status = recover(opened);
+	if (status != RPKV_OK) {
+		free_store(opened);
+		return status;
+	}
+	*store = opened;
+	return RPKV_OK;
+}
+
+void store_close(struct store *store)
+{
+	for (uint32_t i = 0; i < store->writer_count; i++)
+		lease_close(&store->writers[i]);
+	free_store(store);
+}
+
+/* Returns whether the lease is left with records beyond its mark. */
+static bool mark_if_idle(struct writer *writer)
+{
+	struct segment *segment = writer->segment;
+
+	if (segment == NULL || segment->tail == segment->stored.end)
+		return false;
+	if (segment->tail != writer->tail_at_tick) {
+		writer->tail_at_tick = segment->tail;
+		return true;
+	}
+	segment_mark(writer->store, segment, segment->stored.state, writer->last_stamp);
+	return false;
+}
+
+uint64_t store_tick(struct store *store)
+{
+	uint64_t delay = leases_poll(store);
+
+	if (load_relaxed(&store->failure) != 0)
+		return NEVER;
+	if (delay < LEASE_IDLE_POLL_NS)
+		return delay;
+	for (uint32_t i = 0; i < store->writer_count; i++) {
+		struct writer *writer = &store->writers[i];
+		bool unmarked = true;
+
+		if (lock_try(&writer->lock)) {
+			unmarked = mark_if_idle(writer);
+			lock_release(&writer->lock);
+		}
+		if (unmarked)
+			delay = min_u64(delay, MARK_IDLE_NS);
+	}
+	return delay;
+}
+
+void store_describe(struct store *store, rpkv_store_stats *stats)
+{
+	const struct superblock *super = &store->layout.super;
+	int64_t keys = 0;
+	int64_t live_bytes = 0;
+
+	for (uint32_t i = 0; i < store->writer_count; i++) {
+		keys += load_relaxed(&store->writers[i].keys);
+		live_bytes += load_relaxed(&store->writers[i].live_bytes);
+	}
+	memcpy(stats->pool_id, super->pool_id, sizeof(stats->pool_id));
+	stats->format = super->format;
+	stats->read_only = load_relaxed(&store->failure) != 0;
+	stats->pool_bytes = super->pool_bytes;
+	stats->max_value = super->max_value;
+	stats->keys = keys > 0 ? (uint64_t)keys : 0;
+	stats->live_bytes = live_bytes > 0 ? (uint64_t)live_bytes : 0;
+	stats->free_bytes =
+		(uint64_t)store->capacity - min_u64(stats->live_bytes, (uint64_t)store->capacity);
+	stats->table_bytes = table_used_bytes(&store->table);
+	stats->segments = store->segment_count;
+	stats->segment_bytes = store->segment_bytes;
+	stats->free_segments = load_relaxed(&store->free_segments);
+	stats->client_leases = load_relaxed(&store->client_leases);
+}
+
+int store_note_result(struct store *store, int error)
+{
+	int first = 0;
+	char scratch[128];
+
+	if (error == 0)
+		return RPKV_OK;
+	/* Final: after a failed sync the kernel may call pages clean that never reached the disk.
+	 */
+	atomic_compare_exchange_strong(&store->failure, &first, error);
+	return fail(RPKV_READ_ONLY,
+	            "cannot write the pool: %s; mend the medium, then open it again",
+	            strerror_r(error, scratch, sizeof(scratch)));
+}
+
+static int write_state(struct store *store)
+{
+	const int failure = load_relaxed(&store->failure);
+
+	return store_note_result(
+		store, failure != 0 ? failure
+				    : cell_write(&store->layout, POOL_STATE_CELL, &store->state));
+}
+
+int store_cover_stamp(struct store *store, uint64_t stamp)
+{
+	int status = RPKV_OK;
+
+	lock_acquire(&store->state_lock);
+	if (stamp >= load_relaxed(&store->stamp_ceiling)) {
+		store->state.stamp_ceiling = stamp + STAMP_STEP;
+		status = write_state(store);
+		if (status == RPKV_OK)
+			atomic_store(&store->stamp_ceiling, store->state.stamp_ceiling);
+	}
+	lock_release(&store->state_lock);
+	return status;
+}
+
+uint64_t store_now_ms(const struct store *store)
+{
+	const struct platform *platform = &store->layout.platform;
+
+	return max_u64(platform->wall_ms(platform->context), atomic_load(&store->time_mark_ms));
+}
+
+bool store_has_expired(struct store *store, uint64_t expiry_ms)
+{
+	if (expiry_ms <= atomic_load(&store->time_mark_ms))
+		return true;
+
+	const uint64_t now = store_now_ms(store);
+
+	if (expiry_ms > now)
+		return false;
+	lock_acquire(&store->state_lock);
+	if (expiry_ms > store->state.time_mark_ms) {
+		/* If this fails the store is read-only, and the key has expired all the same. */
+		store->state.time_mark_ms = now;
+		write_state(store);
+		atomic_store(&store->time_mark_ms, now);
+	}
+	lock_release(&store->state_lock);
+	return true;
+}

@@ -1,0 +1,165 @@
+/*
+ * The engine's state. Locks are taken in this order: sessions, a writer, the cleaner, shards (by
+ * number), then any one of the rest. A thread that holds a writer only tries for another.
+ */
+#ifndef KV_STORE_H
+#define KV_STORE_H
+
+#include "kv/base/buffer.h"
+#include "kv/layout.h"
+#include "kv/record.h"
+#include "kv/table.h"
+
+#define REMEMBERED_LEASES 1024
+
+enum segment_use {
+	USE_FREE,
+	USE_IDLE, /* holds records; its tail can be leased */
+	USE_LEASED,
+	USE_CLEANING,
+};
+
+/* Three cache lines: one for readers, one for its lease's writer, one for all who supersede. */
+struct segment {
+	_Alignas(CACHE_LINE) uint8_t *base;
+	_Atomic uint64_t nonce;
+	uint32_t number;
+	/* Under the space lock. */
+	enum segment_use use;
+	bool held;       /* a client that shares the mapping may still write here */
+	int64_t deposit; /* budget withheld for as long as it is held */
+
+	/* These belong to whoever has taken the segment from the space. */
+	_Alignas(CACHE_LINE) struct descriptor stored;
+	uint32_t tail;
+	_Atomic uint32_t count;
+
+	_Alignas(CACHE_LINE) _Atomic uint32_t dead_bytes;
+	_Atomic uint64_t next_expiry_ms; /* no live record here expires before it */
+	bool prepared;
+};
+
+/* The sender of writes, as far as the engine must know it. */
+struct origin {
+	_Atomic int barred; /* the status that all its writes get from now on, or RPKV_OK */
+	int append_failure; /* the status that its appends get until it syncs, or RPKV_OK */
+	struct writer *lease;
+	_Atomic uint32_t lease_end; /* 1 + where its lease ended, once any thread has closed it */
+	/* Called under the lease's lock, from any thread, once it is closed. */
+	void (*lease_taken)(struct origin *origin);
+};
+
+/* A lease and what goes with writing into it. Whoever holds the lock is the writer. */
+struct writer {
+	_Alignas(CACHE_LINE) struct lock lock;
+	struct store *store;
+	struct segment *segment; /* NULL between leases */
+	uint64_t last_stamp;
+	int64_t credit; /* taken from the store's budget, and not yet spent */
+	_Atomic int64_t keys;
+	_Atomic int64_t live_bytes;
+	uint32_t tail_at_tick;
+	struct buffer staging;
+	struct buffer scratch;
+	/* A client's lease only. */
+	struct origin *owner;
+	void (*revoke)(void *exposure);
+	void *exposure;
+	bool prepaid; /* its credit covers any records that fit */
+	uint64_t active_at_ms;
+	struct buffer writes;
+};
+
+struct ended_lease {
+	uint64_t nonce;
+	uint32_t end;
+};
+
+struct store {
+	struct layout layout;
+	struct table table;
+	struct segment *segments;
+	uint32_t segment_count;
+	uint32_t segment_bytes;
+	uint64_t seed;
+	/* The engine's writers, then the clients'. */
+	struct writer *writers;
+	uint32_t engine_writers;
+	uint32_t writer_count;
+	int64_t capacity;
+	_Atomic int
+		failure; /* errno of the first failed write or sync; the store is then read-only */
+	_Atomic uint64_t stamp_ceiling;
+	_Atomic uint64_t time_mark_ms;
+	_Atomic uint32_t free_segments;
+	_Atomic uint32_t client_leases;
+
+	_Alignas(CACHE_LINE) _Atomic int64_t budget; /* live bytes that may still be added */
+	_Atomic uint64_t serial;
+
+	_Alignas(CACHE_LINE) struct lock state_lock;
+	struct pool_state state;
+	struct lock space_lock;
+	struct ended_lease ended[REMEMBERED_LEASES]; /* under the space lock */
+	uint32_t ended_count;
+	struct lock sessions_lock;
+	struct session *sessions;
+	uint64_t gets_of_closed_sessions;
+};
+
+struct store_options {
+	bool shareable; /* other processes may map the table */
+};
+
+/* Recovers the pool. The layout's mapping must outlive the store. */
+int store_open(const struct layout *layout, struct store_options options, struct store **store);
+
+/* Closes every lease, so that the next open scans nothing. No session may be left. */
+void store_close(struct store *store);
+
+/* Background work, in one small step. Returns how many nanoseconds may pass before the next. */
+uint64_t store_tick(struct store *store);
+
+/* Fills in what the engine knows. */
+void store_describe(struct store *store, rpkv_store_stats *stats);
+
+/* Takes a platform's result. After a failure the store is read-only, and that is the status. */
+int store_note_result(struct store *store, int error);
+
+static inline int store_persist(struct store *store, const struct span *spans, size_t count)
+{
+	const struct platform *platform = &store->layout.platform;
+	const int error = platform->persist(platform->context, spans, count);
+
+	return error == 0 ? RPKV_OK : store_note_result(store, error);
+}
+
+static inline int store_write(struct store *store, void *target, const void *source, size_t length)
+{
+	const struct platform *platform = &store->layout.platform;
+	const int error = platform->write(platform->context, target, source, length);
+
+	return error == 0 ? RPKV_OK : store_note_result(store, error);
+}
+
+static inline uint64_t store_random(const struct store *store)
+{
+	return store->layout.platform.random(store->layout.platform.context);
+}
+
+/* Makes the durable ceiling exceed `stamp`. */
+int store_cover_stamp(struct store *store, uint64_t stamp);
+
+/* The clock, but never earlier than a time at which something was seen to have expired. */
+uint64_t store_now_ms(const struct store *store);
+
+/* If so, that is made durable first, so that no clock can take it back. */
+bool store_has_expired(struct store *store, uint64_t expiry_ms);
+
+/* For counters that one thread changes at a time, and any may read. */
+static inline void counter_add(_Atomic int64_t *counter, int64_t change)
+{
+	store_relaxed(counter, load_relaxed(counter) + change);
+}
+
+#endif

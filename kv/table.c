@@ -1,0 +1,156 @@
+#include "kv/table.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "kv/base/error.h"
+
+#define FEWEST_SHARD_BITS 8
+#define MOST_SHARD_BITS 20
+#define MOST_KEYS_PER_SHARD 40000
+/* Beyond twice its share, so that a whole group fits in any shard of the smallest pool. */
+#define SPARE_SLOTS 8192
+
+static uint64_t bytes_for(uint32_t shard_bits, uint32_t buckets)
+{
+	return (sizeof(struct shard) + (uint64_t)buckets * sizeof(struct bucket)) << shard_bits;
+}
+
+static void *map_private(uint64_t bytes)
+{
+	return mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+	            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+static void *map_shareable(struct table *table)
+{
+	table->fd = memfd_create("rpkv-table", MFD_CLOEXEC);
+	if (table->fd < 0 || ftruncate(table->fd, (off_t)table->mapped_bytes) != 0)
+		return MAP_FAILED;
+	return mmap(NULL, table->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, table->fd, 0);
+}
+
+int table_open(struct table *table, uint64_t most_keys, bool shareable)
+{
+	*table = (struct table){.shard_bits = FEWEST_SHARD_BITS, .fd = -1, .widest = RUN_BUCKETS};
+	while (table->shard_bits < MOST_SHARD_BITS &&
+	       most_keys >> table->shard_bits > MOST_KEYS_PER_SHARD)
+		table->shard_bits++;
+	table->most_buckets = (uint32_t)align_up(
+		(2 * (most_keys >> table->shard_bits) + SPARE_SLOTS) / BUCKET_SLOTS, RUN_BUCKETS);
+	table->mapped_bytes = bytes_for(table->shard_bits, table->most_buckets);
+
+	/* Address space alone: pages cost memory only once a shard grows into them. */
+	void *mapping = shareable ? map_shareable(table) : map_private(table->mapped_bytes);
+	void *spare = map_private(table->most_buckets * sizeof(struct bucket));
+
+	table->shards = mapping == MAP_FAILED ? NULL : mapping;
+	table->spare = spare == MAP_FAILED ? NULL : spare;
+	if (table->shards == NULL || table->spare == NULL) {
+		const int status = fail_errno("cannot map the lookup table");
+
+		table_close(table);
+		return status;
+	}
+	madvise(mapping, table->mapped_bytes, MADV_HUGEPAGE);
+	table->buckets = (struct bucket *)(table->shards + ((size_t)1 << table->shard_bits));
+	for (size_t i = 0; i < (size_t)1 << table->shard_bits; i++)
+		store_relaxed(&table->shards[i].buckets, RUN_BUCKETS);
+	return RPKV_OK;
+}
+
+void table_close(struct table *table)
+{
+	if (table->shards != NULL)
+		munmap(table->shards, table->mapped_bytes);
+	if (table->spare != NULL)
+		munmap(table->spare, table->most_buckets * sizeof(struct bucket));
+	if (table->fd >= 0)
+		close(table->fd);
+	*table = (struct table){.fd = -1};
+}
+
+static void place(struct table *table, uint32_t shard, uint32_t buckets, uint32_t tag,
+                  uint64_t slot)
+{
+	for (uint32_t position = home_bucket(tag, buckets);;
+	     position = position + 1 == buckets ? 0 : position + 1) {
+		struct bucket *bucket = table_bucket(table, shard, position);
+		uint32_t empty = 0;
+
+#pragma GCC unroll 5
+		for (uint32_t i = 0; i < BUCKET_SLOTS; i++)
+			empty |= (uint32_t)(load_relaxed(&bucket->slots[i]) == 0) << i;
+		if (empty != 0) {
+			store_relaxed(&bucket->tags[__builtin_ctz(empty)], tag);
+			store_relaxed(&bucket->slots[__builtin_ctz(empty)], slot);
+			return;
+		}
+		store_relaxed(&bucket->overflow, load_relaxed(&bucket->overflow) + 1);
+	}
+}
+
+static void move_bucket(struct bucket *target, struct bucket *source)
+{
+	for (uint32_t i = 0; i < BUCKET_SLOTS; i++) {
+		store_relaxed(&target->tags[i], load_relaxed(&source->tags[i]));
+		store_relaxed(&target->slots[i], load_relaxed(&source->slots[i]));
+		store_relaxed(&source->slots[i], 0);
+	}
+	store_relaxed(&source->overflow, 0);
+}
+
+/* By half, not double: that keeps the memory for each key under 32 bytes. */
+static void grow(struct table *table, uint32_t shard)
+{
+	const uint32_t before = load_relaxed(&table->shards[shard].buckets);
+	const uint32_t after =
+		(uint32_t)min_u64(align_up(before + before / 2, RUN_BUCKETS), table->most_buckets);
+
+	lock_acquire(&table->growth);
+	for (uint32_t i = 0; i < before; i++)
+		move_bucket(&table->spare[i], table_bucket(table, shard, i));
+	for (uint32_t i = 0; i < before; i++) {
+		for (uint32_t j = 0; j < BUCKET_SLOTS; j++) {
+			const uint64_t slot = load_relaxed(&table->spare[i].slots[j]);
+
+			if (slot != 0)
+				place(table, shard, after, load_relaxed(&table->spare[i].tags[j]),
+				      slot);
+		}
+	}
+	store_relaxed(&table->shards[shard].buckets, after);
+	if (after > load_relaxed(&table->widest))
+		store_relaxed(&table->widest, after);
+	lock_release(&table->growth);
+}
+
+void table_insert(struct table *table, uint64_t hash, uint64_t slot)
+{
+	const uint32_t number = shard_number(table->shard_bits, hash);
+	struct shard *shard = &table->shards[number];
+	const uint32_t buckets = load_relaxed(&shard->buckets);
+
+	if (shard->slots >= buckets * BUCKET_SLOTS / 4 * 3 && buckets < table->most_buckets)
+		grow(table, number);
+	place(table, number, load_relaxed(&shard->buckets), (uint32_t)hash, slot);
+	shard->slots++;
+}
+
+void probe_remove(const struct probe *probe)
+{
+	probe_replace(probe, 0);
+	probe->table->shards[probe->shard].slots--;
+	for (uint32_t position = home_bucket(probe->tag, probe->buckets);
+	     position != probe->position;
+	     position = position + 1 == probe->buckets ? 0 : position + 1) {
+		struct bucket *passed = table_bucket(probe->table, probe->shard, position);
+
+		store_relaxed(&passed->overflow, load_relaxed(&passed->overflow) - 1);
+	}
+}
+
+uint64_t table_used_bytes(const struct table *table)
+{
+	return bytes_for(table->shard_bits, load_relaxed(&table->widest));
+}

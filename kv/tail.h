@@ -1,0 +1,24 @@
+/* Committing what a client has written at its lease's tail. The caller holds the writer. */
+#ifndef KV_TAIL_H
+#define KV_TAIL_H
+
+#include "kv/commit.h"
+
+/*
+ * Commits the lease's records up to `end`, and leaves them in writer->writes with their statuses.
+ * RPKV_INVALID if the bytes there are not such records.
+ */
+int tail_commit(struct writer *writer, uint32_t end, enum placement placement);
+
+enum tail_reading {
+	TAIL_LIVE,        /* the client's bytes may still be landing */
+	TAIL_AFTER_CRASH, /* a stamp may have been torn */
+};
+
+/*
+ * Commits appends up to the first record that is not a whole one. Nothing behind that has been
+ * acknowledged, since a client acknowledges in order.
+ */
+int tail_publish_appends(struct writer *writer, enum tail_reading reading);
+
+#endif

@@ -1,0 +1,179 @@
+/* One client: its bytes in, its session, and its bytes out. */
+#include <stdlib.h>
+
+#include "server/server.h"
+
+#define RECEIVE_BYTES (8 * KIB)
+#define BUSY_RECEIVE_BYTES (64 * KIB)
+#define GREETING_NS (10 * NS_PER_S)
+#define STALL_NS (30 * NS_PER_S)
+#define TRIM_NS NS_PER_S
+#define IDLE_BUFFER_BYTES (12 * KIB)
+
+int connection_open(struct loop *loop, struct entrance *entrance, struct link *link,
+                    struct connection **connection)
+{
+	struct connection *opened = malloc(sizeof(*opened));
+
+	if (opened == NULL) {
+		link_close(link);
+		return fail_memory();
+	}
+	*opened = (struct connection){
+		.watched = WATCHED_CONNECTION,
+		.loop = loop,
+		.entrance = entrance,
+		.link = link,
+		.active_at_ns = clock_now_ns(),
+	};
+
+	const struct session_host host = entrance_host(opened);
+
+	session_open(&opened->session, loop->server->store, &host);
+	atomic_fetch_add(&loop->server->connection_count, 1);
+	*connection = opened;
+	return RPKV_OK;
+}
+
+void connection_close(struct connection *connection)
+{
+	/* The session first: closing its lease revokes access that was granted through the link. */
+	session_close(&connection->session);
+	link_close(connection->link);
+	buffer_free(&connection->in);
+	atomic_fetch_sub(&connection->loop->server->connection_count, 1);
+	free(connection);
+}
+
+/* A peer that merely leaves is not worth a line. */
+static void drop(struct connection *connection, int status)
+{
+	if (status != RPKV_IO)
+		server_log(connection->loop->server, "%s: dropped a client: %s",
+		           connection->entrance->address, rpkv_errmsg());
+	connection->failed = true;
+}
+
+/* Enough for the largest request; more is left with the peer. */
+static bool input_is_full(const struct connection *connection)
+{
+	return buffer_length(&connection->in) >= connection->session.store->segment_bytes;
+}
+
+static int receive(struct connection *connection)
+{
+	struct buffer *in = &connection->in;
+	size_t received = 0;
+
+	if (input_is_full(connection))
+		return RPKV_OK;
+
+	uint8_t *room = buffer_reserve(in, connection->eager ? BUSY_RECEIVE_BYTES : RECEIVE_BYTES);
+
+	if (room == NULL)
+		return RPKV_IO;
+
+	const size_t capacity = in->capacity - in->tail;
+	const int status =
+		connection->link->transport->receive(connection->link, room, capacity, &received);
+
+	buffer_commit(in, received);
+	connection->progressed |= received > 0;
+	connection->eager = received == capacity;
+	return status;
+}
+
+void connection_take_input(struct connection *connection)
+{
+	int status = RPKV_OK;
+
+	connection->progressed = false;
+	if (connection->failed)
+		return;
+	if (!connection->established) {
+		status = connection->link->transport->establish(connection->link);
+		if (status == RPKV_AGAIN)
+			return;
+		connection->established = connection->progressed = status == RPKV_OK;
+	}
+	if (status == RPKV_OK)
+		status = receive(connection);
+	if (status == RPKV_OK)
+		status = session_execute(&connection->session, &connection->loop->round,
+		                         buffer_data(&connection->in),
+		                         buffer_length(&connection->in), &connection->executed);
+	if (status != RPKV_OK)
+		drop(connection, status);
+}
+
+void connection_give_output(struct connection *connection)
+{
+	struct buffer *out = &connection->session.out;
+	size_t sent = 0;
+
+	buffer_consume(&connection->in, connection->executed);
+	connection->progressed |= connection->executed > 0;
+	connection->executed = 0;
+	if (buffer_length(out) > 0) {
+		const int status = connection->link->transport->send(
+			connection->link, buffer_data(out), buffer_length(out), &sent);
+
+		if (status != RPKV_OK)
+			drop(connection, status);
+	}
+	buffer_consume(out, sent);
+	connection->progressed |= sent > 0;
+	connection->blocked = buffer_length(out) > 0;
+}
+
+bool connection_cool(struct connection *connection)
+{
+	struct link *link = connection->link;
+
+	/* Input that we will not take would wake the loop for ever, so it is reviewed instead. */
+	if (input_is_full(connection) && connection->blocked) {
+		link_unwatch(link);
+		return true;
+	}
+	/* Requests that waited for the output to drain raise no event. */
+	if (connection->progressed && buffer_length(&connection->in) > 0)
+		return false;
+	if (link->epoll_fd < 0 &&
+	    link_watch(link, connection->loop->epoll_fd, connection) != RPKV_OK) {
+		drop(connection, RPKV_BUSY);
+		return false;
+	}
+	return !link_arm(link, connection->blocked);
+}
+
+static bool trim(struct buffer *buffer, bool now)
+{
+	if (buffer->capacity <= IDLE_BUFFER_BYTES)
+		return false;
+	if (now)
+		buffer_free(buffer);
+	return !now;
+}
+
+bool connection_review(struct connection *connection, uint64_t now_ns)
+{
+	const uint64_t idle_ns = now_ns - min_u64(connection->active_at_ns, now_ns);
+
+	if (!connection->session.greeted) {
+		if (idle_ns > GREETING_NS)
+			drop(connection, fail(RPKV_TIMEOUT, "it did not finish its greeting"));
+		return true;
+	}
+	if (connection->blocked || buffer_length(&connection->in) > 0) {
+		if (idle_ns > STALL_NS)
+			drop(connection,
+			     fail(RPKV_TIMEOUT, connection->blocked
+			                                ? "it does not read its replies"
+			                                : "it stopped in the middle of a request"));
+		return true;
+	}
+
+	const bool large_input = trim(&connection->in, idle_ns > TRIM_NS);
+
+	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input;
+}

@@ -1,0 +1,223 @@
+/* The public calls: a server's life, and its threads. */
+#include "server/server.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kv/base/options.h"
+
+#define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
+#define DEFAULT_MAX_CONNECTIONS 4096
+#define MOST_THREADS 256
+#define POOL_WAIT_NS (10 * NS_PER_S)
+
+static int read_options(const rpkv_server_options *given, rpkv_server_options *options)
+{
+	static const char *const default_listen[] = {DEFAULT_ADDRESS};
+	struct address address;
+	int status = options_copy(options, sizeof(*options), given, "RPKV_SERVER_OPTIONS_INIT");
+
+	if (status == RPKV_OK)
+		status = parse_address(options->pool != NULL ? options->pool : "", &address);
+	if (status != RPKV_OK)
+		return status;
+	if (address.scheme != SCHEME_PATH)
+		return fail(RPKV_INVALID,
+		            "the pool is a path on this machine; give addresses to --listen");
+	if (options->auth_file != NULL && options->no_auth)
+		return fail(RPKV_INVALID,
+		            "--auth-file and --no-auth contradict each other; give one");
+	if (options->threads > MOST_THREADS || options->wait > RPKV_WAIT_SLEEP)
+		return fail(RPKV_INVALID, "choose up to %d threads, and a known way of waiting",
+		            MOST_THREADS);
+	if (options->listen_count == 0) {
+		options->listen = default_listen;
+		options->listen_count = 1;
+	}
+	if (options->threads == 0)
+		options->threads = 1;
+	if (options->max_connections == 0)
+		options->max_connections = DEFAULT_MAX_CONNECTIONS;
+	return RPKV_OK;
+}
+
+static int open_entrance(rpkv_server *server, const char *text)
+{
+	struct entrance *entrance = &server->entrances[server->entrance_count];
+	const struct transport *transport = NULL;
+	struct address address;
+	int status = parse_address(text, &address);
+
+	if (status == RPKV_OK && address.scheme == SCHEME_PATH)
+		return fail(RPKV_INVALID,
+		            "a listener needs an address such as " DEFAULT_ADDRESS ", not a path");
+	if (status == RPKV_OK)
+		status = transport_find(address.scheme, &transport);
+	if (status == RPKV_OK)
+		status = transport->listen(&address, server->gate, &entrance->listener);
+	if (status != RPKV_OK)
+		return status;
+	server->entrance_count++;
+	entrance->watched = WATCHED_ENTRANCE;
+	format_address(&entrance->listener->address, entrance->address);
+	if (!entrance->listener->loopback && server->options.auth_file == NULL &&
+	    !server->options.no_auth)
+		return fail(RPKV_INVALID,
+		            "%s can be reached from other machines; give --auth-file FILE, or "
+		            "--no-auth "
+		            "to admit everyone",
+		            entrance->address);
+	return RPKV_OK;
+}
+
+static int open_entrances(rpkv_server *server)
+{
+	struct secret secret;
+	int status = secret_load(server->options.auth_file, &secret);
+
+	if (status == RPKV_OK)
+		status = gate_open(&secret, &server->gate);
+	secret_wipe(&secret);
+	if (status != RPKV_OK)
+		return status;
+	server->entrances = calloc(server->options.listen_count, sizeof(*server->entrances));
+	if (server->entrances == NULL)
+		return fail_memory();
+	for (size_t i = 0; i < server->options.listen_count && status == RPKV_OK; i++)
+		status = open_entrance(server, server->options.listen[i]);
+	return status;
+}
+
+static int open_store(rpkv_server *server)
+{
+	const char *path = server->options.pool;
+	const uint64_t deadline_ns = clock_now_ns() + POOL_WAIT_NS;
+	int status = RPKV_OK;
+
+	if (server->options.create_size != 0)
+		status = pool_create_if_missing(
+			path, (struct pool_wishes){.pool_bytes = server->options.create_size},
+			deadline_ns);
+	if (status == RPKV_OK)
+		status = pool_open(path, deadline_ns, &server->pool);
+	if (status == RPKV_OK)
+		status = pool_announce_server(&server->pool, server->entrances[0].address);
+	if (status != RPKV_OK)
+		return status;
+	status = store_open(&server->pool.layout, (struct store_options){0}, &server->store);
+	if (status != RPKV_OK)
+		return fail(status, "%s: %s", path, rpkv_errmsg());
+	for (size_t i = 0; i < server->entrance_count; i++)
+		entrance_choose_offer(server, &server->entrances[i]);
+	return RPKV_OK;
+}
+
+static int open_loops(rpkv_server *server)
+{
+	int status = RPKV_OK;
+
+	server->loops = calloc(server->options.threads, sizeof(*server->loops));
+	if (server->loops == NULL)
+		return fail_memory();
+	while (server->loop_count < server->options.threads && status == RPKV_OK)
+		status = loop_open(&server->loops[server->loop_count++], server);
+	return status;
+}
+
+int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server)
+{
+	if (options == NULL || server == NULL)
+		return fail(RPKV_INVALID,
+		            "rpkv_server_open needs options, and a place for the server");
+	*server = NULL;
+
+	rpkv_server *opened = calloc(1, sizeof(*opened));
+
+	if (opened == NULL)
+		return fail_memory();
+	opened->pool.medium.fd = -1;
+
+	/* Listening comes first, so that a bad address leaves no new pool behind. */
+	int status = read_options(options, &opened->options);
+
+	if (status == RPKV_OK)
+		status = open_entrances(opened);
+	if (status == RPKV_OK)
+		status = open_store(opened);
+	if (status == RPKV_OK)
+		status = open_loops(opened);
+	if (status != RPKV_OK) {
+		rpkv_server_close(opened);
+		return status;
+	}
+	*server = opened;
+	return RPKV_OK;
+}
+
+const char *rpkv_server_address(const rpkv_server *server, size_t index)
+{
+	return index < server->entrance_count ? server->entrances[index].address : NULL;
+}
+
+static void *run_thread(void *loop)
+{
+	loop_run(loop);
+	return NULL;
+}
+
+int rpkv_server_run(rpkv_server *server)
+{
+	size_t started = 1;
+	sigset_t all;
+	sigset_t before;
+	int error = 0;
+
+	/* Signals stay with the program's own threads. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	while (started < server->loop_count &&
+	       (error = pthread_create(&server->loops[started].thread, NULL, run_thread,
+	                               &server->loops[started])) == 0)
+		started++;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+	if (error == 0)
+		loop_run(&server->loops[0]);
+	rpkv_server_stop(server);
+	for (size_t i = 1; i < started; i++)
+		pthread_join(server->loops[i].thread, NULL);
+	errno = error;
+	return error == 0
+	               ? RPKV_OK
+	               : fail_errno("cannot start %zu threads; ask for fewer", server->loop_count);
+}
+
+void rpkv_server_stop(rpkv_server *server)
+{
+	const int saved = errno;
+
+	atomic_store(&server->stopping, true);
+	for (size_t i = 0; i < server->loop_count; i++)
+		loop_wake(&server->loops[i]);
+	errno = saved;
+}
+
+void rpkv_server_close(rpkv_server *server)
+{
+	if (server == NULL)
+		return;
+	for (size_t i = 0; i < server->loop_count; i++)
+		loop_close(&server->loops[i]);
+	if (server->store != NULL)
+		store_close(server->store);
+	for (size_t i = 0; i < server->entrance_count; i++)
+		server->entrances[i].listener->transport->stop(server->entrances[i].listener);
+	pool_close(&server->pool);
+	if (server->gate != NULL)
+		gate_close(server->gate);
+	free(server->loops);
+	free(server->entrances);
+	free(server);
+}

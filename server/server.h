@@ -1,0 +1,118 @@
+/* The server's parts: listeners, one loop for each thread, and their connections. */
+#ifndef SERVER_SERVER_H
+#define SERVER_SERVER_H
+
+#include <pthread.h>
+
+#include "kv/base/error.h"
+#include "kv/pool.h"
+#include "kv/session.h"
+#include "server/rpkv_server.h"
+#include "transport/transport.h"
+
+/* What an epoll event's cookie points to. */
+enum watched {
+	WATCHED_WAKER,
+	WATCHED_ENTRANCE,
+	WATCHED_CONNECTION,
+};
+
+/* A listener, and what its clients are offered. */
+struct entrance {
+	enum watched watched;
+	struct listener *listener;
+	char address[ADDRESS_TEXT_BYTES];
+	bool offers_leases;
+	const char *apm_refusal;
+	char refusal_text[ERROR_TEXT_BYTES];
+	atomic_flag told_of_locked_memory;
+};
+
+struct connection {
+	enum watched watched;
+	struct loop *loop;
+	struct entrance *entrance;
+	struct link *link;
+	struct session session;
+	struct buffer in;
+	size_t executed; /* the bytes of `in` that the current round refers to */
+	bool established;
+	bool hot;     /* the loop polls it, rather than waiting for an event */
+	bool blocked; /* output waits for the peer */
+	bool eager;   /* the last receive filled its room */
+	bool failed;
+	bool progressed;
+	_Atomic bool summoned; /* by another thread */
+	uint64_t active_at_ns;
+	struct connection *next_hot;
+	struct connection *next;
+	struct connection **link_to_it;
+};
+
+struct loop {
+	enum watched watched; /* its waker's */
+	rpkv_server *server;
+	pthread_t thread;
+	int epoll_fd;
+	int waker_fd;
+	struct round round;
+	struct spinner spinner;
+	struct connection *connections;
+	struct connection *hot;
+	size_t hot_count;
+	bool hot_alone;
+	uint64_t events_seen_ns;
+	uint64_t events_due_ns;
+	uint64_t tick_due_ns;
+	uint64_t review_due_ns;
+	struct lock arrivals_lock;
+	struct connection *arrivals; /* accepted on another thread */
+};
+
+struct rpkv_server {
+	rpkv_server_options options;
+	struct pool pool;
+	struct store *store;
+	struct gate *gate;
+	struct entrance *entrances;
+	size_t entrance_count;
+	struct loop *loops;
+	size_t loop_count;
+	size_t next_loop;
+	_Atomic uint32_t connection_count;
+	_Atomic bool stopping;
+	atomic_flag told_of_failure;
+	struct lock log_lock;
+	uint64_t log_second;
+	uint32_t log_lines; /* in that second */
+};
+
+/* One line, to the user's callback. A flood is cut short. */
+__attribute__((format(printf, 2, 3))) void server_log(rpkv_server *server, const char *format, ...);
+
+/* Works out what the entrance offers, once the store is open. */
+void entrance_choose_offer(rpkv_server *server, struct entrance *entrance);
+
+/* What a connection's session may use. */
+struct session_host entrance_host(struct connection *connection);
+
+int loop_open(struct loop *loop, rpkv_server *server);
+void loop_run(struct loop *loop);
+/* Any thread, or a signal handler. */
+void loop_wake(const struct loop *loop);
+void loop_close(struct loop *loop);
+
+/* Takes the link, also on failure. */
+int connection_open(struct loop *loop, struct entrance *entrance, struct link *link,
+                    struct connection **connection);
+/* Before round_finish: receives, and executes. */
+void connection_take_input(struct connection *connection);
+/* After it: sends. */
+void connection_give_output(struct connection *connection);
+/* Prepares it for the loop's epoll set. False if it has work after all. */
+bool connection_cool(struct connection *connection);
+/* Drops it if it has stalled, and trims its memory. Returns whether to review it again. */
+bool connection_review(struct connection *connection, uint64_t now_ns);
+void connection_close(struct connection *connection);
+
+#endif
