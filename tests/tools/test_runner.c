@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The library has a macro of the same name as this one of cmocka. */
+#undef fail
+
 #include "tools/kvbench/runner.h"
 
 #define KEYS 2000
