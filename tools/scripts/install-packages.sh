@@ -7,7 +7,7 @@ set -euo pipefail
 
 packages_of() {
 	case $1 in
-	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev librdmacm-dev libpmemobj-dev \
+	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
 		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev ;;
 	test) echo libcmocka-dev ;;
 	lint) echo clang-format clang-tidy shellcheck ;;
