@@ -44,8 +44,8 @@ int handle_check_pool_path(const char *path)
 	const int status = parse_address(path != NULL ? path : "", &address);
 
 	if (status == RPKV_OK && address.scheme != SCHEME_PATH)
-		return fail(RPKV_INVALID, "a pool is made at a path, not at a server's address; "
-		                          "run this on the server's machine");
+		return fail(RPKV_INVALID, "this takes a pool's path, not a server's address; run "
+		                          "it where the pool is");
 	return status;
 }
 
@@ -71,7 +71,8 @@ int rpkv_create(const char *path, const rpkv_options *options)
 	return pool_create(path, handle_pool_wishes(&chosen));
 }
 
-static int start(rpkv *db, const char *text, const rpkv_options *options)
+static int start(rpkv *db, const char *text, const rpkv_options *options,
+                 const struct store_options *rescue)
 {
 	struct address address;
 	int status = handle_read_options(options, &db->options);
@@ -86,10 +87,17 @@ static int start(rpkv *db, const char *text, const rpkv_options *options)
 	db->ops = calloc(db->ring_mask + 1, sizeof(*db->ops));
 	if (db->ops == NULL)
 		return fail_memory();
-	return address.scheme == SCHEME_PATH ? local_open(db, text) : remote_open(db, &address);
+	return address.scheme == SCHEME_PATH ? local_open(db, text, rescue)
+	                                     : remote_open(db, &address);
 }
 
 int rpkv_open(const char *address, const rpkv_options *options, rpkv **db)
+{
+	return handle_open(address, options, NULL, db);
+}
+
+int handle_open(const char *address, const rpkv_options *options,
+                const struct store_options *rescue, rpkv **db)
 {
 	if (address == NULL || db == NULL)
 		return fail(RPKV_INVALID, "rpkv_open needs an address, and a place for the handle");
@@ -102,7 +110,7 @@ int rpkv_open(const char *address, const rpkv_options *options, rpkv **db)
 	opened->epoll_fd = opened->timer_fd = -1;
 	opened->timer_ns = NEVER;
 
-	const int status = start(opened, address, options);
+	const int status = start(opened, address, options, rescue);
 
 	if (status != RPKV_OK) {
 		/* Closing may set errors of its own. */

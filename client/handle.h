@@ -7,6 +7,7 @@
 #include "kv/base/parse.h"
 #include "kv/message.h"
 #include "kv/pool.h"
+#include "kv/store.h"
 
 enum op_kind {
 	OP_WRITE,
@@ -121,7 +122,11 @@ int handle_welcome(rpkv *db, const uint8_t *frame);
 /* The status of a reply that carries a text if it failed; sets the error to that. */
 int reply_status(const uint8_t *frame);
 
-int local_open(rpkv *db, const char *path);
+/* rpkv_open; with `rescue`, on a private view of a pool that may be damaged. */
+int handle_open(const char *address, const rpkv_options *options,
+                const struct store_options *rescue, rpkv **db);
+
+int local_open(rpkv *db, const char *path, const struct store_options *rescue);
 int remote_open(rpkv *db, const struct address *address);
 
 #endif

@@ -71,13 +71,16 @@ static int find_or_register(const struct stat *file, struct shared_store **found
 	return status;
 }
 
-static int open_store(struct shared_store *shared, const char *path, uint64_t deadline_ns)
+static int open_store(struct shared_store *shared, const char *path, uint64_t deadline_ns,
+                      const struct store_options *rescue)
 {
-	int status = pool_open(path, deadline_ns, &shared->pool);
+	int status = (rescue != NULL ? pool_open_to_salvage : pool_open)(path, deadline_ns,
+	                                                                 &shared->pool);
 
 	if (status == RPKV_OK) {
-		status =
-			store_open(&shared->pool.layout, (struct store_options){0}, &shared->store);
+		status = store_open(&shared->pool.layout,
+		                    rescue != NULL ? *rescue : (struct store_options){0},
+		                    &shared->store);
 		if (status != RPKV_OK) {
 			error_set("%s: %s", path, rpkv_errmsg());
 			pool_close(&shared->pool);
@@ -93,7 +96,8 @@ static int open_store(struct shared_store *shared, const char *path, uint64_t de
 	return RPKV_OK;
 }
 
-static int acquire(const char *path, uint64_t deadline_ns, struct shared_store **shared)
+static int acquire(const char *path, uint64_t deadline_ns, const struct store_options *rescue,
+                   struct shared_store **shared)
 {
 	struct stat file = {0};
 	bool is_new = false;
@@ -101,13 +105,17 @@ static int acquire(const char *path, uint64_t deadline_ns, struct shared_store *
 
 	/* If this fails, pool_open says why. */
 	stat(path, &file);
+	/* A rescue is shared with nobody, so it goes by a name that no file has. */
+	if (rescue != NULL)
+		file = (struct stat){.st_dev = (dev_t)-1, .st_ino = (uintptr_t)rescue};
 	while ((status = find_or_register(&file, shared, &is_new)) == RPKV_AGAIN) {
 		if (clock_now_ns() >= deadline_ns)
 			return fail(RPKV_BUSY,
 			            "another thread is still opening %s; raise the timeout", path);
 		wait_until(clock_now_ns() + NS_PER_MS);
 	}
-	return status == RPKV_OK && is_new ? open_store(*shared, path, deadline_ns) : status;
+	return status == RPKV_OK && is_new ? open_store(*shared, path, deadline_ns, rescue)
+	                                   : status;
 }
 
 static void release(struct shared_store *shared)
@@ -202,7 +210,7 @@ static int greet(rpkv *db)
 	return status;
 }
 
-int local_open(rpkv *db, const char *path)
+int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 {
 	static const struct backend backend = {advance, watch, close_local};
 	const uint64_t deadline_ns = clock_now_ns() + db->options.timeout_ms * NS_PER_MS;
@@ -213,7 +221,7 @@ int local_open(rpkv *db, const char *path)
 		status =
 			pool_create_if_missing(path, handle_pool_wishes(&db->options), deadline_ns);
 	if (status == RPKV_OK)
-		status = acquire(path, deadline_ns, &local->shared);
+		status = acquire(path, deadline_ns, rescue, &local->shared);
 	if (status != RPKV_OK) {
 		free(local);
 		return status;

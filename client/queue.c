@@ -43,6 +43,17 @@ int queue_check_key(const void *key, size_t key_len)
 	return RPKV_OK;
 }
 
+int queue_close_frame(rpkv *db, int status)
+{
+	const uint32_t length = (uint32_t)(buffer_length(&db->requests) - db->request_start);
+
+	if (status == RPKV_OK)
+		memcpy(buffer_data(&db->requests) + db->request_start, &length, sizeof(length));
+	else
+		buffer_truncate(&db->requests, db->request_start);
+	return status;
+}
+
 /* A timer that is due earlier than needed is left alone, which saves most system calls. */
 static void set_timer(rpkv *db, uint64_t due_ns)
 {
@@ -91,81 +102,6 @@ int queue_submit(rpkv *db, enum op_kind kind, rpkv_callback *callback, void *con
 	return RPKV_OK;
 }
 
-static int explain_write(int status, int cause)
-{
-	char scratch[128];
-
-	switch (status) {
-	case RPKV_NOT_FOUND:
-		error_set_static("the key does not exist");
-		return status;
-	case RPKV_CONFLICT:
-		error_set_static(
-			"the condition was not met, and nothing was written; read the key again");
-		return status;
-	case RPKV_FULL:
-		return fail(status, "the pool is full; delete keys, or move to a larger pool with: "
-		                    "kvcli copy DEST --size SIZE");
-	case RPKV_FENCED:
-		return fail(status, "a later handle has taken this writer's name; stop writing, "
-		                    "and close this one");
-	case RPKV_READ_ONLY:
-	case RPKV_UNKNOWN:
-		return fail(status,
-		            "%s: writing the pool failed (%s); mend the medium, then open the pool "
-		            "again",
-		            rpkv_strerror(status), strerror_r(cause, scratch, sizeof(scratch)));
-	case RPKV_IO:
-		return fail(status, "the store ran out of memory; free some, and write again");
-	default:
-		return fail(status, "the store refused the write: %s", rpkv_strerror(status));
-	}
-}
-
-int decode_item(const uint8_t *frame, rpkv_result *result)
-{
-	struct item item;
-	const uint8_t *key = item_parse(frame, &item);
-	const int status = frame_at(frame).status;
-
-	if (key == NULL)
-		return fail(RPKV_IO,
-		            "the server's reply is malformed; check that it is an rpkv server");
-	result->version = item.version;
-	if (status == RPKV_NOT_FOUND)
-		return explain_write(status, 0);
-	if (status != RPKV_OK)
-		return fail(
-			status,
-			"the key's record is damaged; put or delete the key, or restore a copy");
-	result->value = key + item.key_length;
-	result->value_len = item.value_length;
-	result->expires_at_ms = item.expiry_ms;
-	return RPKV_OK;
-}
-
-static int decode(const rpkv *db, const struct op *op, const uint8_t *reply, rpkv_result *result)
-{
-	if (!op->has_reply) {
-		if (op->status == RPKV_UNKNOWN)
-			error_set("the write may or may not have happened, so read the key to find "
-			          "out: %s",
-			          db->failure_text);
-		else if (op->status != RPKV_OK)
-			error_set("%s", db->failure_text);
-		return op->status;
-	}
-	if (op->kind == OP_GET)
-		return decode_item(reply, result);
-	if (!op_is_write(op))
-		return reply_status(reply);
-
-	const struct frame frame = frame_at(reply);
-
-	frame_payload(reply, &result->version, sizeof(result->version));
-	return frame.status == RPKV_OK ? RPKV_OK : explain_write(frame.status, frame.detail);
-}
-
 int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t **reply)
 {
 	/* Those ahead finish first, so that this reply is the last and can be taken off the end. */
@@ -188,7 +124,7 @@ int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t *
 	/* Its number goes to the next operation, which a failed append must cover. */
 	db->append_failed_at = min_u64(db->append_failed_at, db->tail);
 	update_descriptor(db);
-	return decode(db, op, frame, result != NULL ? result : &unwanted);
+	return decode_result(db, op, frame, result != NULL ? result : &unwanted);
 }
 
 int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t length,
@@ -210,7 +146,7 @@ static void run_callbacks(rpkv *db)
 		const uint8_t *reply = op.has_reply ? buffer_data(db->results) : NULL;
 		rpkv_result result = {0};
 
-		result.status = decode(db, &op, reply, &result);
+		result.status = decode_result(db, &op, reply, &result);
 		if (reply != NULL)
 			buffer_consume(db->results, frame_at(reply).length);
 		buffer_consume(&db->requests, op.request_length);

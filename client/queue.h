@@ -5,7 +5,7 @@
 #ifndef CLIENT_QUEUE_H
 #define CLIENT_QUEUE_H
 
-#include "client/handle.h"
+#include "client/reply.h"
 
 /* RPKV_INVALID if the handle cannot take a blocking call now. */
 int queue_begin_call(rpkv *db);
@@ -14,6 +14,9 @@ int queue_begin_call(rpkv *db);
 int queue_begin_submission(rpkv *db);
 
 int queue_check_key(const void *key, size_t key_len);
+
+/* Gives the frame the length of all that was encoded, or on failure drops it. Returns `status`. */
+int queue_close_frame(rpkv *db, int status);
 
 /* Returns RPKV_OK. */
 int queue_submit(rpkv *db, enum op_kind kind, rpkv_callback *callback, void *context);
@@ -24,8 +27,5 @@ int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t *
 /* A whole call, for a request that is neither a write nor a get. */
 int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t length,
                   const uint8_t **reply);
-
-/* An item frame as a result. Sets the error for a failure. */
-int decode_item(const uint8_t *frame, rpkv_result *result);
 
 #endif

@@ -91,6 +91,119 @@ RPKV_API int rpkv_delete(rpkv *db, const void *key, size_t key_len);
 /* Makes every append acknowledged so far, to any handle, visible. */
 RPKV_API int rpkv_sync(rpkv *db);
 
+/*
+ * Versions. Each write gives its key a version above all that the key has ever had, also across
+ * deletes, restarts and copies. An absent key's version is 0.
+ */
+enum rpkv_change_kind {
+	RPKV_PUT = 0,
+	RPKV_DELETE = 1, /* of an absent key: does nothing, and succeeds */
+};
+
+enum rpkv_condition {
+	RPKV_ALWAYS = 0,
+	RPKV_IF_ABSENT = 1,
+	RPKV_IF_PRESENT = 2,
+	RPKV_IF_VERSION = 3,
+};
+
+/* Zero is each field's default. */
+typedef struct rpkv_change {
+	enum rpkv_change_kind kind;
+	enum rpkv_condition condition;
+	const void *key;
+	size_t key_len;
+	const void *value;
+	size_t value_len;
+	uint64_t version; /* for RPKV_IF_VERSION */
+	uint64_t ttl_ms;  /* the key is gone this long after the write, by the store's clock */
+	uint64_t expires_at_ms; /* or at this time since 1970; give at most one of the two */
+	uint64_t reserved[2];   /* must be zero */
+} rpkv_change;
+
+/*
+ * Applies all the changes or none, durably and at one instant. Conditions see the state before the
+ * call, and of two changes to one key the last counts. A batch has up to RPKV_MAX_BATCH changes,
+ * whose keys and values total at most the value limit. Its keys all get `*version`; the pointer may
+ * be NULL. Errors: RPKV_CONFLICT if a condition is not met.
+ */
+RPKV_API int rpkv_write(rpkv *db, const rpkv_change *changes, size_t count, uint64_t *version);
+
+typedef struct rpkv_item {
+	const void *key;
+	size_t key_len;
+	const void *value;
+	size_t value_len;
+	uint64_t version;
+	uint64_t expires_at_ms; /* 0: never */
+	int status;             /* RPKV_OK, RPKV_NOT_FOUND or RPKV_CORRUPT */
+} rpkv_item;
+
+/*
+ * Gets up to RPKV_MAX_BATCH keys at one instant, in one round trip. Set each item's key; the call
+ * fills in the rest, and returns RPKV_OK whatever the items' statuses. Values are valid as for
+ * rpkv_get. RPKV_INVALID if they total more than 64 MiB.
+ */
+RPKV_API int rpkv_read(rpkv *db, rpkv_item *items, size_t count);
+
+typedef struct rpkv_cursor rpkv_cursor;
+
+enum rpkv_cursor_flag {
+	RPKV_CURSOR_KEYS_ONLY = 1 << 0,
+	RPKV_CURSOR_SNAPSHOT = 1 << 1,
+};
+
+/*
+ * Walks the keys that begin with `prefix`, in no order. It returns once each key that exists
+ * throughout, and other keys at most once. The handle may be used meanwhile; close its cursors
+ * before it. With RPKV_CURSOR_SNAPSHOT it gives the store as of this call, with every append
+ * acknowledged before. Errors: RPKV_BUSY if the store has eight snapshots open.
+ */
+RPKV_API int rpkv_cursor_open(rpkv *db, const void *prefix, size_t prefix_len, unsigned flags,
+                              rpkv_cursor **cursor);
+
+/*
+ * The item is valid until the cursor's next call. Errors: RPKV_NOT_FOUND at the end. RPKV_CORRUPT
+ * for a damaged record, with its key if that is intact, else NULL; the walk can go on. RPKV_BUSY
+ * if a snapshot was lost with its connection, or fell too far behind: writers never wait for one.
+ */
+RPKV_API int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item);
+
+/* Takes NULL. */
+RPKV_API void rpkv_cursor_close(rpkv_cursor *cursor);
+
+/* News from a long call. Valid until the callback returns. */
+typedef struct rpkv_progress {
+	uint64_t done;      /* keys copied, or records checked */
+	double fraction;    /* of the work, from 0 to 1 */
+	const char *damage; /* NULL, or one line on what was found */
+	const void *key;    /* that the damage concerns; NULL if that is not known */
+	size_t key_len;
+} rpkv_progress;
+
+/* Runs for each piece of damage, now and then between, and at the end. May make no call on `db`. */
+typedef void rpkv_observer(void *context, const rpkv_progress *progress);
+
+/*
+ * Writes a snapshot into a new local pool, with versions and expiries. The pool opens only when it
+ * is complete and durable. Its size and value limit are the options', else the source's. The
+ * observer may be NULL. Errors: those of rpkv_create and of a snapshot; RPKV_FULL if the new pool
+ * is too small; RPKV_CORRUPT if a record is damaged.
+ */
+RPKV_API int rpkv_copy(rpkv *db, const char *destination, const rpkv_options *options,
+                       rpkv_observer *observer, void *context);
+
+/*
+ * The same from a pool's path, even one that does not open, and without changing it. It copies what
+ * is intact and tells the observer what is not; that is still RPKV_OK. Where damage cannot be
+ * traced to a key, some keys may come back with older values. RPKV_CORRUPT if no pool is found.
+ */
+RPKV_API int rpkv_salvage(const char *path, const char *destination, const rpkv_options *options,
+                          rpkv_observer *observer, void *context);
+
+/* Verifies every record, current or not. RPKV_CORRUPT if it told the observer of any damage. */
+RPKV_API int rpkv_check(rpkv *db, rpkv_observer *observer, void *context);
+
 /* Pass sizeof(*stats) as `size`. */
 RPKV_API int rpkv_stats(rpkv *db, rpkv_store_stats *stats, size_t size);
 
@@ -136,6 +249,8 @@ RPKV_API int rpkv_submit_get(rpkv *db, const void *key, size_t key_len, rpkv_cal
                              void *context);
 RPKV_API int rpkv_submit_delete(rpkv *db, const void *key, size_t key_len, rpkv_callback *callback,
                                 void *context);
+RPKV_API int rpkv_submit_write(rpkv *db, const rpkv_change *changes, size_t count,
+                               rpkv_callback *callback, void *context);
 
 /*
  * Sends what is queued and runs the callbacks of finished operations: once each, in the order of

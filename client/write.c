@@ -3,21 +3,9 @@
 
 #include "client/queue.h"
 
-/* One record to be. */
-struct draft {
-	struct record header;
-	uint64_t expiry;
-	const void *key;
-	const void *value;
-};
-
-static int draft_record(const rpkv *db, enum record_kind kind, const void *key, size_t key_len,
-                        const void *value, size_t value_len, struct draft *draft)
+static int check_sizes(const rpkv *db, const void *key, size_t key_len, const void *value,
+                       size_t value_len)
 {
-	const int status = queue_check_key(key, key_len);
-
-	if (status != RPKV_OK)
-		return status;
 	if (value_len > db->store.max_value)
 		return fail(RPKV_INVALID,
 		            "the value has %zu bytes, and this pool's limit is %" PRIu32
@@ -25,35 +13,104 @@ static int draft_record(const rpkv *db, enum record_kind kind, const void *key, 
 		            value_len, db->store.max_value);
 	if (value == NULL && value_len > 0)
 		return fail(RPKV_INVALID, "the value is NULL but has a length; pass its bytes");
-	*draft = (struct draft){
-		.header = {.stamp = STAMP_PENDING,
-	                   .kind = (uint8_t)kind,
-	                   .key_length = (uint16_t)key_len,
-	                   .value_length = (uint32_t)value_len},
-		.key = key,
-		.value = value,
-	};
-	return RPKV_OK;
+	return queue_check_key(key, key_len);
+}
+
+static struct record header_of(enum record_kind kind, uint8_t flags, size_t key_len,
+                               size_t value_len)
+{
+	return (struct record){.stamp = STAMP_PENDING,
+	                       .value_length = (uint32_t)value_len,
+	                       .key_length = (uint16_t)key_len,
+	                       .kind = (uint8_t)kind,
+	                       .flags = flags};
 }
 
 static int encode_one(rpkv *db, enum record_kind kind, uint8_t flags, const void *key,
                       size_t key_len, const void *value, size_t value_len)
 {
-	struct draft draft;
-	const int status = draft_record(db, kind, key, key_len, value, value_len, &draft);
+	struct record header = header_of(kind, flags, key_len, value_len);
+	const int status = check_sizes(db, key, key_len, value, value_len);
 
 	if (status != RPKV_OK)
 		return status;
-	draft.header.flags = flags;
 
-	uint8_t *record =
-		frame_begin(&db->requests, (struct frame){(uint32_t)record_size(&draft.header),
-	                                                  FRAME_WRITE, RPKV_OK, 0});
+	uint8_t *record = frame_begin(&db->requests, (struct frame){(uint32_t)record_size(&header),
+	                                                            FRAME_WRITE, RPKV_OK, 0});
 
 	if (record == NULL)
 		return RPKV_IO;
-	record_build(record, &draft.header, 0, key, value);
+	record_build(record, &header, 0, key, value);
 	return RPKV_OK;
+}
+
+static int check_change(const rpkv *db, const rpkv_change *change)
+{
+	if (change->kind > RPKV_DELETE || change->condition > RPKV_IF_VERSION ||
+	    change->reserved[0] != 0 || change->reserved[1] != 0)
+		return fail(RPKV_INVALID, "a change has an unknown kind, condition or field; zero "
+		                          "it before filling it in");
+	if (change->version != 0 && change->condition != RPKV_IF_VERSION)
+		return fail(RPKV_INVALID, "a change has a version but no use for it; set its "
+		                          "condition to RPKV_IF_VERSION");
+	if (change->ttl_ms != 0 && change->expires_at_ms != 0)
+		return fail(RPKV_INVALID, "a change has both a ttl and a time of expiry; give one");
+	if (change->kind == RPKV_DELETE &&
+	    (change->value_len != 0 || change->ttl_ms != 0 || change->expires_at_ms != 0))
+		return fail(RPKV_INVALID, "a delete has a value or an expiry; leave them zero");
+	return check_sizes(db, change->key, change->key_len, change->value, change->value_len);
+}
+
+static int encode_change(rpkv *db, const rpkv_change *change, bool continues)
+{
+	static const uint8_t condition_flags[] = {
+		[RPKV_ALWAYS] = 0,
+		[RPKV_IF_ABSENT] = RECORD_IF_VERSION,
+		[RPKV_IF_PRESENT] = RECORD_IF_PRESENT,
+		[RPKV_IF_VERSION] = RECORD_IF_VERSION,
+	};
+	const uint64_t expiry =
+		change->ttl_ms != 0 ? EXPIRY_RELATIVE | min_u64(change->ttl_ms, EXPIRY_RELATIVE - 1)
+				    : min_u64(change->expires_at_ms, EXPIRY_RELATIVE - 1);
+	struct record header =
+		header_of(change->kind == RPKV_PUT ? RECORD_VALUE : RECORD_TOMBSTONE,
+	                  condition_flags[change->condition] | (continues ? RECORD_CONTINUES : 0) |
+	                          (expiry != 0 ? RECORD_EXPIRES : 0),
+	                  change->key_len, change->value_len);
+	uint8_t *record = buffer_extend(&db->requests, record_size(&header));
+
+	if (record == NULL)
+		return RPKV_IO;
+	header.stamp |= min_u64(change->version, STAMP_SEQUENCE);
+	record_build(record, &header, expiry, change->key, change->value);
+	return RPKV_OK;
+}
+
+static int encode_batch(rpkv *db, const rpkv_change *changes, size_t count)
+{
+	uint64_t bytes = 0;
+
+	if (changes == NULL || count == 0 || count > RPKV_MAX_BATCH)
+		return fail(RPKV_INVALID, "a batch has %zu changes; give from 1 to %d",
+		            changes == NULL ? 0 : count, RPKV_MAX_BATCH);
+	for (size_t i = 0; i < count; i++) {
+		const int status = check_change(db, &changes[i]);
+
+		if (status != RPKV_OK)
+			return status;
+		bytes += changes[i].key_len + changes[i].value_len;
+	}
+	if (count > 1 && bytes > db->store.max_value)
+		return fail(RPKV_INVALID,
+		            "the batch's keys and values total %" PRIu64
+		            " bytes, and this pool's limit is %" PRIu32 "; split it",
+		            bytes, db->store.max_value);
+
+	int status = frame_append(&db->requests, FRAME_WRITE, NULL, 0);
+
+	for (size_t i = 0; i < count && status == RPKV_OK; i++)
+		status = encode_change(db, &changes[i], i + 1 < count);
+	return queue_close_frame(db, status);
 }
 
 static int encode_append(rpkv *db, const void *key, size_t key_len, const void *value,
@@ -97,6 +154,20 @@ int rpkv_delete(rpkv *db, const void *key, size_t key_len)
 	return status != RPKV_OK ? status : queue_call(db, OP_WRITE, NULL, NULL);
 }
 
+int rpkv_write(rpkv *db, const rpkv_change *changes, size_t count, uint64_t *version)
+{
+	rpkv_result result = {0};
+	int status = queue_begin_call(db);
+
+	if (status == RPKV_OK)
+		status = encode_batch(db, changes, count);
+	if (status == RPKV_OK)
+		status = queue_call(db, OP_WRITE, &result, NULL);
+	if (version != NULL)
+		*version = result.version;
+	return status;
+}
+
 int rpkv_submit_put(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len,
                     rpkv_callback *callback, void *context)
 {
@@ -124,6 +195,16 @@ int rpkv_submit_delete(rpkv *db, const void *key, size_t key_len, rpkv_callback 
 
 	if (status == RPKV_OK)
 		status = encode_one(db, RECORD_TOMBSTONE, RECORD_MUST_EXIST, key, key_len, NULL, 0);
+	return status != RPKV_OK ? status : queue_submit(db, OP_WRITE, callback, context);
+}
+
+int rpkv_submit_write(rpkv *db, const rpkv_change *changes, size_t count, rpkv_callback *callback,
+                      void *context)
+{
+	int status = queue_begin_submission(db);
+
+	if (status == RPKV_OK)
+		status = encode_batch(db, changes, count);
 	return status != RPKV_OK ? status : queue_submit(db, OP_WRITE, callback, context);
 }
 

@@ -3,8 +3,11 @@
 #include <stdlib.h>
 
 #include "kv/base/error.h"
+#include "kv/clean.h"
+#include "kv/expire.h"
 #include "kv/lease.h"
 #include "kv/plan.h"
+#include "kv/scan.h"
 #include "kv/space.h"
 
 #define STAGING_BYTES (64 * KIB)
@@ -26,7 +29,7 @@ bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
 {
 	struct record *header = &write->header;
 
-	if (!record_load(record, room, header) || header->kind == RECORD_LOST ||
+	if (!record_load(record, room, header) || record_is_lost(header) ||
 	    header->value_length >
 	            (header->kind == RECORD_VALUE ? store->layout.super.max_value : 0))
 		return false;
@@ -103,7 +106,8 @@ static void stamp_unit(struct group *group, struct write *unit, size_t length)
 
 	for (size_t i = 0; i < length; i++)
 		stamp = max_u64(stamp, table_shard(table, unit[i].key.hash)->last_stamp);
-	writer->last_stamp = ++stamp;
+	stamp = writer->store->options.importing ? unit->header.stamp : stamp + 1;
+	writer->last_stamp = max_u64(writer->last_stamp, stamp);
 
 	for (size_t i = 0; i < length; i++) {
 		struct write *write = &unit[i];
@@ -240,7 +244,7 @@ static void publish_write(struct writer *writer, const struct write *write)
 	counter_add(&writer->live_bytes, plan_added_bytes(store, write));
 	counter_add(&writer->keys, plan_added_keys(write));
 	if (write->expiry_ms != 0)
-		segment_note_expiry(writer->segment, write->expiry_ms);
+		expire_note(store, writer->segment, write->expiry_ms);
 	if (before->slot == 0) {
 		table_insert(&store->table, write->key.hash, write->slot);
 		return;
@@ -248,6 +252,8 @@ static void publish_write(struct writer *writer, const struct write *write)
 
 	struct probe probe = probe_start(&store->table, write->key.hash);
 
+	if (store->snapshots != NULL)
+		snapshots_preserve(store, write->key.hash, before);
 	probe_seek(&probe, before->slot & SLOT_LOCATION);
 	probe_replace(&probe, write->slot);
 	/* A value that is gone by expiry was counted dead then. */
@@ -362,6 +368,7 @@ void commit(struct writer *writer, struct write *writes, size_t count, enum plac
 
 			done = commit_group(&group, relieved);
 			if (done < offered) {
+				expire_all(store);
 				leases_recall_credit(writer);
 				relieved = true;
 			} else if (placement != IN_MESSAGES && writes[done - 1].status == RPKV_IO) {
@@ -392,4 +399,11 @@ void commit_messages(struct store *store, uint32_t *favourite, struct write *wri
 
 	commit(writer, writes, count, IN_MESSAGES);
 	lock_release(&writer->lock);
+	if (clean_is_due(store)) {
+		uint64_t bytes = 0;
+
+		for (size_t i = 0; i < count; i++)
+			bytes += footprint(writes[i].size);
+		clean_step(store, bytes);
+	}
 }

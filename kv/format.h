@@ -93,7 +93,9 @@ struct descriptor {
 enum record_kind {
 	RECORD_VALUE = 1,
 	RECORD_TOMBSTONE = 2,
-	RECORD_LOST = 3, /* stands for a damaged record; `checksum` holds its key's hash */
+	/* These stand for damaged records; `checksum` holds the key's hash. */
+	RECORD_LOST = 3,
+	RECORD_LOST_TOMBSTONE = 4,
 };
 
 enum record_flag {

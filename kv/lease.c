@@ -3,12 +3,16 @@
 #include <errno.h>
 
 #include "kv/base/error.h"
+#include "kv/clean.h"
+#include "kv/expire.h"
 #include "kv/space.h"
 #include "kv/tail.h"
 
 #define ACTIVE_POLL_NS (100 * NS_PER_US)
 /* A lease that was used this recently is not taken back for another client. */
 #define FAIR_TENURE_MS 5
+#define MOST_CLEANING_ROUNDS 128
+#define MOST_FRUITLESS_ROUNDS 3
 
 static bool is_clients(const struct writer *writer)
 {
@@ -111,14 +115,32 @@ void leases_recall_credit(struct writer *needy)
 	close_others(needy, true);
 }
 
+/* For when the cleaner's small steps have not kept up. Each round frees a segment or gives up. */
 static struct segment *find_room(struct writer *writer, uint32_t bytes, bool insistent)
 {
 	struct store *store = writer->store;
-	struct segment *segment = space_take(store, (struct space_need){.bytes = bytes});
+	struct space_need need = {.bytes = bytes};
+	struct segment *segment = space_take(store, need);
+	int fruitless = 0;
 
-	if (segment == NULL && insistent) {
-		close_others(writer, false);
-		segment = space_take(store, (struct space_need){.bytes = bytes, .any_tail = true});
+	if (segment == NULL)
+		expire_all(store);
+	for (int round = 0; segment == NULL && round < MOST_CLEANING_ROUNDS; round++) {
+		bool freed = clean_one(store, store->segment_bytes / 16);
+
+		if (!freed && insistent) {
+			/* What is left to gain is in leases, in short tails, or spread thin. */
+			close_others(writer, false);
+			need.any_tail = true;
+			segment = space_take(store, need);
+			freed = segment != NULL || clean_one(store, store->segment_bytes / 256);
+			if (!freed)
+				clean_rest(store);
+		}
+		if (segment == NULL)
+			segment = space_take(store, need);
+		if (!freed && (!insistent || ++fruitless == MOST_FRUITLESS_ROUNDS))
+			break;
 	}
 	return segment;
 }

@@ -174,6 +174,15 @@ static int file_prepare(void *context, void *address, size_t length, bool unused
 	return error != 0 ? error : file_persist(context, &span, 1);
 }
 
+/* For memory that is never leased to clients. */
+static bool is_never_held(void *context, const void *address, size_t length)
+{
+	(void)context;
+	(void)address;
+	(void)length;
+	return false;
+}
+
 static bool is_held(void *context, const void *address, size_t length)
 {
 	const struct medium *medium = context;
@@ -184,8 +193,6 @@ static bool is_held(void *context, const void *address, size_t length)
 		.l_len = (off_t)length,
 	};
 
-	if (medium->kind == RPKV_MEDIUM_FILE)
-		return false; /* never leased to clients */
 	return fcntl(medium->fd, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
 }
 
@@ -218,8 +225,14 @@ struct platform medium_platform(struct medium *medium, void *base)
 		.write = file ? file_write : memory_write,
 		.persist = file ? file_persist : memory_persist,
 		.prepare = file ? file_prepare : memory_prepare,
-		.is_held = is_held,
+		.is_held = file ? is_never_held : is_held,
 		.wall_ms = wall_ms,
 		.random = random_word,
 	};
+}
+
+struct platform medium_scratch_platform(struct medium *medium)
+{
+	return (struct platform){medium,        memory_write, memory_persist, memory_prepare,
+	                         is_never_held, wall_ms,      random_word};
 }

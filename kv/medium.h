@@ -25,4 +25,7 @@ int medium_probe(int fd, const char *path, struct medium *medium);
 /* `medium` must outlive the platform, and stay in place. */
 struct platform medium_platform(struct medium *medium, void *base);
 
+/* For a private mapping, which has nothing to make durable. */
+struct platform medium_scratch_platform(struct medium *medium);
+
 #endif

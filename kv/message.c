@@ -29,7 +29,7 @@ bool frame_payload(const uint8_t *frame, void *payload, size_t length)
 	return true;
 }
 
-static uint8_t *item_append(struct buffer *out, int status, struct item item, const uint8_t *body)
+uint8_t *item_append(struct buffer *out, int status, struct item item, const uint8_t *body)
 {
 	const uint32_t length = item.key_length + item.value_length;
 	uint8_t *target = frame_begin(out, (struct frame){(uint32_t)sizeof(item) + length,
@@ -47,8 +47,13 @@ int item_append_failure(struct buffer *out, int status, uint64_t version, const 
 	const struct item item = {.version = version,
 	                          .key_length = key == NULL ? 0 : (uint32_t)key->length};
 
-	return item_append(out, status, item, key == NULL ? NULL : key->bytes) == NULL ? RPKV_IO
-	                                                                               : RPKV_OK;
+	const size_t start = buffer_length(out);
+
+	if (item_append(out, status, item, key == NULL ? NULL : key->bytes) == NULL)
+		return RPKV_IO;
+	if (key == NULL)
+		item_mark_keyless(out, start);
+	return RPKV_OK;
 }
 
 int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record)

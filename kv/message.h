@@ -22,6 +22,10 @@ enum frame_type {
 	FRAME_RESUME,      /* no reply */
 	FRAME_SYNC,
 	FRAME_STATS,
+	FRAME_READ,     /* get frames; the reply is a listing */
+	FRAME_SCAN,     /* a struct scan_request; the reply is a listing */
+	FRAME_SNAPSHOT, /* an id to close, or 0 to open one; the reply is the id */
+	FRAME_CHECK,    /* a position; the reply is a listing */
 };
 
 /*
@@ -98,6 +102,26 @@ struct lease_notice {
 	uint32_t known;
 };
 
+#define SCAN_END UINT64_MAX
+
+/* Followed by the prefix. */
+struct scan_request {
+	uint64_t position;
+	uint64_t snapshot; /* 0: none */
+	uint32_t prefix_length;
+	uint32_t keys_only;
+};
+
+/* Followed by item frames. */
+struct listing {
+	uint64_t position; /* where to go on, or SCAN_END */
+	uint64_t span;     /* of all positions */
+	uint64_t count;    /* of the records that a check has read */
+};
+
+/* In an item frame's `detail`: it has no key, not even an empty one. */
+#define ITEM_KEYLESS 1
+
 /* Followed by key and value. */
 struct item {
 	uint64_t version;
@@ -135,6 +159,15 @@ int frame_append_failure(struct buffer *out, enum frame_type type, int status);
 
 /* Copies the payload's first `length` bytes. False if it has fewer. */
 bool frame_payload(const uint8_t *frame, void *payload, size_t length);
+
+/* `body` is the key and then the value. Returns where its copy is, or NULL. */
+uint8_t *item_append(struct buffer *out, int status, struct item item, const uint8_t *body);
+
+/* For the item frame that begins at `start`. */
+static inline void item_mark_keyless(struct buffer *out, size_t start)
+{
+	buffer_data(out)[start + offsetof(struct frame, detail)] = ITEM_KEYLESS;
+}
 
 /* `key` may be NULL. */
 int item_append_failure(struct buffer *out, int status, uint64_t version, const struct key *key);

@@ -74,7 +74,7 @@ static int find_superblock(const uint8_t *base, uint64_t bytes, const char *path
 	            path);
 }
 
-static int check_heap(const uint8_t *base, const struct pool *pool, const char *path)
+static int check_heap(const uint8_t *base, struct pool *pool, const char *path)
 {
 	const struct superblock *super = &pool->layout.super;
 
@@ -110,7 +110,7 @@ static bool is_served(const struct pool *pool)
 	return fcntl(pool->medium.fd, F_OFD_GETLK, &mark) == 0 && mark.l_type != F_UNLCK;
 }
 
-static int name_server(const uint8_t *base, const struct pool *pool, const char *path)
+static int name_server(const uint8_t *base, struct pool *pool, const char *path)
 {
 	const uint64_t offset = superblock_notice_offset(&pool->layout.super);
 	struct notice_board board = {0};
@@ -126,7 +126,7 @@ static int name_server(const uint8_t *base, const struct pool *pool, const char 
 
 /* Reads the file through a mapping of its own, before libpmemobj may touch it. */
 static int inspect(struct pool *pool, const char *path,
-                   int (*then)(const uint8_t *base, const struct pool *pool, const char *path))
+                   int (*then)(const uint8_t *base, struct pool *pool, const char *path))
 {
 	const uint64_t bytes = pool->medium.bytes;
 
@@ -160,11 +160,35 @@ static int fill_holes(const struct pool *pool, const char *path)
 	return RPKV_OK;
 }
 
+static int map_privately(const uint8_t *base, struct pool *pool, const char *path)
+{
+	const uint64_t bytes = pool->layout.super.pool_bytes;
+	const uint64_t present = min_u64(pool->medium.bytes, bytes);
+	const int access = PROT_READ | PROT_WRITE;
+	uint8_t *copy =
+		mmap(NULL, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (copy == MAP_FAILED)
+		return fail_errno("cannot map %s", path);
+	pool->layout.base = copy;
+	pool->layout.platform = medium_scratch_platform(&pool->medium);
+	/* A DAX device has no private mappings. */
+	if (pool->medium.kind == RPKV_MEDIUM_DEVDAX)
+		memcpy(copy, base, present);
+	else if (mmap(copy, present, access, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+	              pool->medium.fd, 0) == MAP_FAILED)
+		return fail_errno("cannot map %s", path);
+	return RPKV_OK;
+}
+
 /* RPKV_AGAIN: another process holds the pool. */
 static int try_open(struct pool *pool, const char *path)
 {
 	if (flock(pool->medium.fd, LOCK_EX | LOCK_NB) != 0)
 		return errno == EWOULDBLOCK ? RPKV_AGAIN : fail_errno("cannot lock %s", path);
+
+	if (pool->salvaging)
+		return inspect(pool, path, map_privately);
 
 	int status = inspect(pool, path, check_heap);
 
@@ -210,11 +234,12 @@ static int open_in_turn(struct pool *pool, const char *path, uint64_t deadline_n
 	return status;
 }
 
-int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool)
+static int open_pool(const char *path, uint64_t deadline_ns, bool salvaging, struct pool *pool)
 {
-	const int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	const int fd =
+		open(path, (salvaging ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 
-	*pool = (struct pool){.medium.fd = fd};
+	*pool = (struct pool){.medium.fd = fd, .salvaging = salvaging};
 	if (fd < 0 && errno == ENOENT)
 		return fail(RPKV_IO,
 		            "there is no pool at %s; check the path, or make one with kvcli create",
@@ -229,6 +254,16 @@ int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool)
 	if (status != RPKV_OK)
 		pool_close(pool);
 	return status;
+}
+
+int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool)
+{
+	return open_pool(path, deadline_ns, false, pool);
+}
+
+int pool_open_to_salvage(const char *path, uint64_t deadline_ns, struct pool *pool)
+{
+	return open_pool(path, deadline_ns, true, pool);
 }
 
 int pool_announce_server(struct pool *pool, const char *address)
@@ -248,6 +283,8 @@ void pool_close(struct pool *pool)
 		close(pool->medium.fd);
 	if (pool->objects != NULL)
 		pmemobj_close(pool->objects);
+	if (pool->salvaging && pool->layout.base != NULL)
+		munmap(pool->layout.base, pool->layout.super.pool_bytes);
 	if (pool->draft_path[0] != '\0')
 		unlink(pool->draft_path);
 	*pool = (struct pool){.medium.fd = -1};

@@ -13,8 +13,9 @@
 struct pool {
 	struct layout layout;
 	struct medium medium;
-	struct pmemobjpool *objects; /* NULL if the pool was opened for salvage */
-	char draft_path[PATH_MAX];   /* of a new file, until pool_publish names it */
+	struct pmemobjpool *objects;
+	bool salvaging; /* the mapping is a private one, and libpmemobj has no part in it */
+	char draft_path[PATH_MAX]; /* of a new file, until pool_publish names it */
 };
 
 struct pool_wishes {
@@ -40,6 +41,9 @@ int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t
 
 /* Waits until the deadline for a process that holds the pool, unless that is a server. */
 int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool);
+
+/* The same for a damaged pool: changes stay in this process, and a cut-off end reads as zeros. */
+int pool_open_to_salvage(const char *path, uint64_t deadline_ns, struct pool *pool);
 
 /* Tells later openers that a server holds the pool, and where it listens. */
 int pool_announce_server(struct pool *pool, const char *address);

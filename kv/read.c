@@ -24,7 +24,7 @@ static bool match_slowly(const struct store *store, uint64_t slot, const struct 
 
 	if (segment_load_stamped(store, segment, slot_offset(slot), &stamped)) {
 		const struct entry entry = record_entry(&stamped.header, stamped.key.hash, 0);
-		const bool lost = stamped.header.kind == RECORD_LOST;
+		const bool lost = record_is_lost(&stamped.header);
 
 		found->header = stamped.header;
 		describe(found, &entry, stamped.expiry_ms, lost);
@@ -49,7 +49,7 @@ bool read_match(const struct store *store, uint64_t slot, const struct key *key,
 	__builtin_prefetch(record + CACHE_LINE);
 	__builtin_prefetch(record + 2 * (size_t)CACHE_LINE);
 	if (key->bytes != NULL && record_load(record, store->segment_bytes - offset, header) &&
-	    header->kind != RECORD_LOST && header->key_length == key->length &&
+	    !record_is_lost(header) && header->key_length == key->length &&
 	    memcmp(record + record_key_offset(header), key->bytes, key->length) == 0) {
 		const uint64_t expiry_ms = record_expiry(header, record);
 
@@ -83,12 +83,19 @@ struct key read_key_of_entry(const struct store *store, const struct segment *se
 	struct stamped stamped;
 
 	if (segment_load_stamped(store, segment, entry->offset, &stamped) &&
-	    stamped.header.kind != RECORD_LOST && stamped.key.hash == entry->hash)
+	    !record_is_lost(&stamped.header) && stamped.key.hash == entry->hash)
 		return stamped.key;
 	return (struct key){NULL, 0, entry->hash};
 }
 
-static int copy_item(struct store *store, const struct key *key, struct buffer *out)
+int read_append_found(const struct store *store, const struct found *found, struct buffer *out)
+{
+	if (found->damaged)
+		return item_append_failure(out, RPKV_CORRUPT, found->stamp & STAMP_SEQUENCE, NULL);
+	return item_append_record(out, &found->header, slot_record(store, found->slot));
+}
+
+int read_item_unguarded(struct store *store, const struct key *key, struct buffer *out)
 {
 	struct probe probe;
 	struct found found;
@@ -96,9 +103,7 @@ static int copy_item(struct store *store, const struct key *key, struct buffer *
 	read_find(store, key, &probe, &found);
 	if (!read_is_visible(store, &found))
 		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
-	if (found.damaged)
-		return item_append_failure(out, RPKV_CORRUPT, found.stamp & STAMP_SEQUENCE, NULL);
-	return item_append_record(out, &found.header, slot_record(store, found.slot));
+	return read_append_found(store, &found, out);
 }
 
 int read_item(struct store *store, const struct key *key, struct buffer *out)
@@ -110,7 +115,7 @@ int read_item(struct store *store, const struct key *key, struct buffer *out)
 		const uint64_t version = shard_version(shard);
 
 		if (version % 2 == 0) {
-			const int status = copy_item(store, key, out);
+			const int status = read_item_unguarded(store, key, out);
 
 			if (shard_unchanged(shard, version))
 				return status;
@@ -120,7 +125,7 @@ int read_item(struct store *store, const struct key *key, struct buffer *out)
 	}
 	lock_acquire(&shard->lock);
 
-	const int status = copy_item(store, key, out);
+	const int status = read_item_unguarded(store, key, out);
 
 	lock_release(&shard->lock);
 	return status;

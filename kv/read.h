@@ -20,8 +20,8 @@ static inline const uint8_t *slot_record(const struct store *store, uint64_t slo
 }
 
 /*
- * Whether `slot` names a record of `key`. A key without bytes, which is all that a damaged record
- * leaves, matches by its hash. So does a damaged record.
+ * Describes the record that `slot` names, and says whether it is of `key`. A key without bytes,
+ * which is all that a damaged record leaves, matches by its hash. So does a damaged record.
  */
 bool read_match(const struct store *store, uint64_t slot, const struct key *key,
                 struct found *found);
@@ -41,7 +41,12 @@ static inline bool read_is_visible(struct store *store, const struct found *foun
 	       (found->expiry_ms == 0 || !store_has_expired(store, found->expiry_ms));
 }
 
+int read_append_found(const struct store *store, const struct found *found, struct buffer *out);
+
 /* Appends the key's item frame, whatever its status. Fails only for lack of memory. */
 int read_item(struct store *store, const struct key *key, struct buffer *out);
+
+/* The same, for a caller that holds the shard's lock. */
+int read_item_unguarded(struct store *store, const struct key *key, struct buffer *out);
 
 #endif

@@ -1,5 +1,6 @@
 /* Building the lookup table from index entries. A record is read only when a tag repeats. */
 #include "kv/base/error.h"
+#include "kv/expire.h"
 #include "kv/read.h"
 #include "kv/recover.h"
 #include "kv/space.h"
@@ -78,6 +79,7 @@ static int apply(struct store *store, struct segment *segment, const struct entr
 static int apply_segment(struct store *store, struct segment *segment, struct tally *tally)
 {
 	const uint32_t entries = load_relaxed(&segment->count);
+	bool has_expiries = false;
 	int status = RPKV_OK;
 
 	for (uint32_t i = 0; i < entries && status == RPKV_OK; i++) {
@@ -91,13 +93,16 @@ static int apply_segment(struct store *store, struct segment *segment, struct ta
 			            "the pool's index names records that cannot exist; "
 			            "rescue the rest with kvcli copy --salvage");
 		if (entry->stamp & ENTRY_EXPIRES)
-			segment_note_expiry(segment, 0);
+			has_expiries = true;
 		tally->tombstones += (entry->stamp & ENTRY_TOMBSTONE) != 0;
 		if (entry->stamp & STAMP_VOID)
 			segment_add_dead(segment, entry->size);
 		else
 			status = apply(store, segment, entry, tally);
 	}
+	/* The times are in the records, so the first sweep finds them out. */
+	if (has_expiries)
+		expire_note(store, segment, 0);
 	return status;
 }
 

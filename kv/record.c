@@ -24,7 +24,7 @@ bool record_load(const uint8_t *record, uint64_t room, struct record *header)
 	memcpy(header, record, sizeof(*header));
 	/* Keeps the compiler from reading the source again in place of the copy. */
 	__asm__ volatile("" ::: "memory");
-	return header->kind >= RECORD_VALUE && header->kind <= RECORD_LOST &&
+	return header->kind >= RECORD_VALUE && header->kind <= RECORD_LOST_TOMBSTONE &&
 	       header->flags <= KNOWN_FLAGS && header->key_length <= RPKV_MAX_KEY &&
 	       record_size(header) <= room;
 }
@@ -33,13 +33,13 @@ struct key record_key(const struct record *header, const uint8_t *record, uint64
 {
 	const uint8_t *bytes = record + record_key_offset(header);
 
-	if (header->kind == RECORD_LOST)
+	if (record_is_lost(header))
 		return (struct key){bytes, 0, header->checksum};
 	return key_of(bytes, header->key_length, header->flags & RECORD_INTERNAL ? ~seed : seed);
 }
 
-void record_build(uint8_t *record, struct record *header, uint64_t expiry, const void *key,
-                  const void *value)
+void record_assemble(uint8_t *record, const struct record *header, uint64_t expiry, const void *key,
+                     const void *value)
 {
 	uint8_t *body = record + record_key_offset(header);
 
@@ -49,13 +49,22 @@ void record_build(uint8_t *record, struct record *header, uint64_t expiry, const
 		memcpy(record + sizeof(*header), &expiry, sizeof(expiry));
 	copy_bytes(body, key, header->key_length);
 	copy_bytes(body + header->key_length, value, header->value_length);
-	header->checksum = checksum_of(body, (size_t)header->key_length + header->value_length);
 	memcpy(record, header, sizeof(*header));
+}
+
+void record_build(uint8_t *record, struct record *header, uint64_t expiry, const void *key,
+                  const void *value)
+{
+	record_assemble(record, header, expiry, key, value);
+	header->checksum = checksum_of(record + record_key_offset(header),
+	                               (size_t)header->key_length + header->value_length);
+	memcpy(record + offsetof(struct record, checksum), &header->checksum,
+	       sizeof(header->checksum));
 }
 
 bool record_body_is_intact(const struct record *header, const uint8_t *record)
 {
-	return header->kind != RECORD_LOST &&
+	return !record_is_lost(header) &&
 	       header->checksum == checksum_of(record + record_key_offset(header),
 	                                       (size_t)header->key_length + header->value_length);
 }
@@ -102,7 +111,9 @@ struct entry record_entry(const struct record *header, uint64_t hash, uint32_t o
 	return (struct entry){
 		.hash = hash,
 		.stamp = (header->stamp & (STAMP_SEQUENCE | STAMP_VOID)) |
-	                 (header->kind == RECORD_TOMBSTONE ? ENTRY_TOMBSTONE : 0) |
+	                 (header->kind == RECORD_TOMBSTONE || header->kind == RECORD_LOST_TOMBSTONE
+	                          ? ENTRY_TOMBSTONE
+	                          : 0) |
 	                 (header->flags & RECORD_EXPIRES ? ENTRY_EXPIRES : 0) |
 	                 (header->flags & RECORD_INTERNAL ? ENTRY_INTERNAL : 0),
 		.offset = offset,

@@ -20,6 +20,11 @@ static inline struct key key_of(const void *bytes, size_t length, uint64_t seed)
 	return (struct key){bytes, length, seeded_checksum_of(bytes, length, seed)};
 }
 
+static inline bool record_is_lost(const struct record *header)
+{
+	return header->kind >= RECORD_LOST;
+}
+
 /* From the start of the record. */
 static inline size_t record_key_offset(const struct record *header)
 {
@@ -48,6 +53,10 @@ struct key record_key(const struct record *header, const uint8_t *record, uint64
 /* Writes record_size(header) bytes, and fills in header->checksum. */
 void record_build(uint8_t *record, struct record *header, uint64_t expiry, const void *key,
                   const void *value);
+
+/* The same, with the checksum that the header has. */
+void record_assemble(uint8_t *record, const struct record *header, uint64_t expiry, const void *key,
+                     const void *value);
 
 bool record_body_is_intact(const struct record *header, const uint8_t *record);
 

@@ -4,6 +4,7 @@
 
 #include "kv/base/error.h"
 #include "kv/lease.h"
+#include "kv/salvage.h"
 #include "kv/space.h"
 
 static int fail_untraceable(const char *what, uint32_t segment)
@@ -27,7 +28,14 @@ static int load_cell(struct store *store, uint32_t cell, void *payload)
 
 static int load_state(struct store *store)
 {
-	const int status = load_cell(store, POOL_STATE_CELL, &store->state);
+	int status = load_cell(store, POOL_STATE_CELL, &store->state);
+
+	if (status == RPKV_CORRUPT && store->options.rescuer != NULL) {
+		salvage_report(store, "the pool's state is lost; versions will jump, and expiry "
+		                      "follows the clock alone");
+		store->state = (struct pool_state){.stamp_ceiling = STAMP_SEQUENCE / 16};
+		status = RPKV_OK;
+	}
 
 	if (status == RPKV_CORRUPT || store->state.stamp_ceiling - 1 > STAMP_SEQUENCE / 2)
 		return fail(
@@ -35,7 +43,7 @@ static int load_state(struct store *store)
 			"the pool's state is damaged; rescue its keys with kvcli copy --salvage");
 	if (status != RPKV_OK)
 		return status;
-	if (store->state.incomplete)
+	if (store->state.incomplete && !store->options.importing)
 		return fail(RPKV_CORRUPT,
 		            "the pool is a copy that was never finished; clear it and copy again");
 	store_relaxed(&store->stamp_ceiling, store->state.stamp_ceiling);
@@ -48,29 +56,27 @@ static int load_state(struct store *store)
 static int load_descriptor(struct store *store, struct segment *segment)
 {
 	const struct descriptor *stored = &segment->stored;
-	const int status =
-		load_cell(store, FIRST_DESCRIPTOR_CELL + segment->number, &segment->stored);
+	int status = load_cell(store, FIRST_DESCRIPTOR_CELL + segment->number, &segment->stored);
 
 	if (status == RPKV_CORRUPT || stored->state > SEGMENT_CLEANER_LEASE ||
 	    stored->end % 8 != 0 ||
-	    stored->end + (uint64_t)stored->count * sizeof(struct entry) > store->segment_bytes)
-		return fail_untraceable("the descriptor", segment->number);
+	    stored->end + (uint64_t)stored->count * sizeof(struct entry) > store->segment_bytes) {
+		if (store->options.rescuer == NULL)
+			return fail_untraceable("the descriptor", segment->number);
+		salvage_report(
+			store,
+			"the descriptor of segment %" PRIu32
+			" is lost; if it held records, their keys are missing or have older values",
+			segment->number);
+		segment->stored = (struct descriptor){.state = SEGMENT_FREE};
+		status = RPKV_OK;
+	}
 	segment->tail = stored->end;
 	store_relaxed(&segment->nonce, stored->nonce);
 	store_relaxed(&segment->count, stored->count);
 	store_relaxed(&segment->next_expiry_ms, UINT64_MAX);
 	store_relaxed(&store->serial, max_u64(load_relaxed(&store->serial), stored->serial));
 	return status;
-}
-
-/* A record that this lease's writer wrote, and that the engine stamped. */
-static bool load_from_lease(const struct store *store, const struct segment *segment,
-                            uint32_t offset, struct stamped *stamped)
-{
-	return segment_load_stamped(store, segment, offset, stamped) &&
-	       stamped->header.lease_check ==
-	               record_lease_check(&stamped->header, stamped->key.hash,
-	                                  segment->stored.lease_nonce, offset);
 }
 
 /* The run of stamped records beyond a lease's mark. */
@@ -88,7 +94,7 @@ static struct run find_run(const struct store *store, const struct segment *segm
 	struct stamped stamped;
 	bool in_batch = false;
 
-	while (load_from_lease(store, segment, run.end, &stamped)) {
+	while (segment_load_from_lease(store, segment, run.end, &stamped)) {
 		const uint64_t stamp = stamped.header.stamp & STAMP_SEQUENCE;
 		const uint64_t size = record_size(&stamped.header);
 
@@ -117,7 +123,7 @@ static bool later_group_exists(const struct store *store, const struct segment *
 
 		if ((word & ~(STAMP_SEQUENCE | STAMP_VOID)) == STAMP_GROUP_START &&
 		    (word & STAMP_SEQUENCE) > run->last_stamp &&
-		    load_from_lease(store, segment, offset, &stamped))
+		    segment_load_from_lease(store, segment, offset, &stamped))
 			return true;
 	}
 	return false;
@@ -169,13 +175,21 @@ static int adopt_tail(struct store *store, struct segment *segment)
 	                    last_stamp);
 }
 
+static int salvage_if_asked(struct store *store, struct segment *segment, int status)
+{
+	if (status != RPKV_CORRUPT || store->options.rescuer == NULL)
+		return status;
+	salvage_segment(store, segment);
+	return RPKV_OK;
+}
+
 static int recover_segment(struct store *store, struct segment *segment)
 {
 	int status = load_descriptor(store, segment);
 
 	if (status == RPKV_OK && !segment_index_is_intact(store, segment))
 		status = segment_rebuild_index(store, segment);
-	return status;
+	return salvage_if_asked(store, segment, status);
 }
 
 static int recover_lease(struct store *store, struct segment *segment)
@@ -188,7 +202,7 @@ static int recover_lease(struct store *store, struct segment *segment)
 		/* Beyond its mark are only copies, whose originals have not been released. */
 		return segment_mark(store, segment, SEGMENT_CLOSED, 0);
 	default:
-		return adopt_tail(store, segment);
+		return salvage_if_asked(store, segment, adopt_tail(store, segment));
 	}
 }
 

@@ -2,15 +2,12 @@
 #include <inttypes.h>
 
 #include "kv/base/error.h"
+#include "kv/clean.h"
+#include "kv/segment.h"
 #include "kv/session.h"
 #include "kv/tail.h"
 
 #define LARGEST_GREETING 1024
-
-static int fail_malformed(void)
-{
-	return fail(RPKV_INVALID, "it sent a malformed request");
-}
 
 /* Whatever must see, or follow, the session's earlier writes. */
 static void settle(const struct session *session, struct round *round)
@@ -74,12 +71,15 @@ static int serve_commit(struct session *session, const uint8_t *frame)
 	if (writer == NULL)
 		return announce_lease_end(session);
 
+	const uint32_t bytes = request.end - (uint32_t)min_u64(writer->segment->tail, request.end);
 	int status =
 		tail_commit(writer, request.end, request.flushed ? IN_LEASE_FLUSHED : IN_LEASE);
 
 	if (status == RPKV_OK)
 		status = answer_lease_writes(session, writer);
 	lock_release(&writer->lock);
+	if (status == RPKV_OK && clean_is_due(session->store))
+		clean_step(session->store, bytes);
 	return status;
 }
 
@@ -133,6 +133,14 @@ static int serve_in_order(struct session *session, enum frame_type type, const u
 		return serve_sync(session);
 	case FRAME_STATS:
 		return session_report(session);
+	case FRAME_READ:
+		return query_read(session, frame);
+	case FRAME_SCAN:
+		return query_scan(session, frame);
+	case FRAME_SNAPSHOT:
+		return query_snapshot(session, frame);
+	case FRAME_CHECK:
+		return query_check(session, frame);
 	default:
 		(void)fail(RPKV_UNSUPPORTED, "the server does not know request %u; upgrade it",
 		           type);

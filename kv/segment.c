@@ -4,15 +4,6 @@
 
 #include "kv/base/error.h"
 
-void segment_note_expiry(struct segment *segment, uint64_t expiry_ms)
-{
-	uint64_t next = load_relaxed(&segment->next_expiry_ms);
-
-	while (expiry_ms < next &&
-	       !atomic_compare_exchange_weak(&segment->next_expiry_ms, &next, expiry_ms))
-		;
-}
-
 const struct entry *segment_find_entry(const struct store *store, const struct segment *segment,
                                        uint32_t offset)
 {
@@ -48,6 +39,15 @@ bool segment_load_stamped(const struct store *store, const struct segment *segme
 	return header->stamp_check == record_stamp_check(header, stamped->key.hash,
 	                                                 stamped->expiry_ms,
 	                                                 load_relaxed(&segment->nonce), offset);
+}
+
+bool segment_load_from_lease(const struct store *store, const struct segment *segment,
+                             uint32_t offset, struct stamped *stamped)
+{
+	return segment_load_stamped(store, segment, offset, stamped) &&
+	       stamped->header.lease_check ==
+	               record_lease_check(&stamped->header, stamped->key.hash,
+	                                  segment->stored.lease_nonce, offset);
 }
 
 static int write_descriptor(struct store *store, struct segment *segment, struct descriptor next)

@@ -52,8 +52,6 @@ static inline bool segment_entry_is_sound(const struct segment *segment, const s
 	       (uint64_t)entry->offset + entry->size <= segment->tail;
 }
 
-void segment_note_expiry(struct segment *segment, uint64_t expiry_ms);
-
 /* The entry of the record at `offset`, or NULL. */
 const struct entry *segment_find_entry(const struct store *store, const struct segment *segment,
                                        uint32_t offset);
@@ -67,6 +65,10 @@ struct stamped {
 
 bool segment_load_stamped(const struct store *store, const struct segment *segment, uint32_t offset,
                           struct stamped *stamped);
+
+/* The same for a record that the writer of the present lease wrote. */
+bool segment_load_from_lease(const struct store *store, const struct segment *segment,
+                             uint32_t offset, struct stamped *stamped);
 
 /* Begins a lease at the tail, with a fresh nonce. */
 int segment_lease(struct store *store, struct segment *segment, enum segment_state state);

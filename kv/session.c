@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "kv/base/error.h"
+#include "kv/scan.h"
 
 static void lease_taken(struct origin *origin)
 {
@@ -31,6 +32,7 @@ void session_close(struct session *session)
 	struct store *store = session->store;
 
 	lease_surrender(&session->origin);
+	snapshot_close(store, session, 0);
 	/* Only now: a handle that reconnects must not miss a lease that is still closing. */
 	lock_acquire(&store->sessions_lock);
 	*session->link = session->next;

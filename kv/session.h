@@ -68,10 +68,15 @@ void session_close(struct session *session);
 /* For the files that hold requests' handlers. */
 int session_greet(struct session *session, struct round *round, const uint8_t *frame);
 int session_report(struct session *session);
+int query_read(struct session *session, const uint8_t *frame);
+int query_scan(struct session *session, const uint8_t *frame);
+int query_snapshot(struct session *session, const uint8_t *frame);
+int query_check(struct session *session, const uint8_t *frame);
 int round_add(struct round *round, struct session *session, const uint8_t *frame);
 bool round_may_hold(const struct round *round, const struct session *session, uint64_t hash);
 void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write);
 
+#define fail_malformed() fail(RPKV_INVALID, "it sent a malformed request")
 #define WRITE_REPLY_BYTES (sizeof(struct frame) + sizeof(uint64_t))
 
 #endif

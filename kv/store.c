@@ -4,6 +4,8 @@
 
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
+#include "kv/clean.h"
+#include "kv/expire.h"
 #include "kv/lease.h"
 #include "kv/recover.h"
 #include "kv/segment.h"
@@ -12,6 +14,8 @@
 #define STAMP_STEP (UINT64_C(1) << 20)
 #define MOST_ENGINE_WRITERS 64
 #define MOST_CLIENT_LEASES 1024
+#define IDLE_STEP_BYTES (4 * KIB)
+#define IDLE_STEP_NS NS_PER_MS
 #define MARK_IDLE_NS (100 * NS_PER_MS)
 
 static void *allocate_lines(size_t bytes)
@@ -44,6 +48,9 @@ static int build(struct store *store, struct store_options options)
 	store->segment_bytes = super->segment_bytes;
 	store->seed = super->hash_seed;
 	store->capacity = space_capacity(store);
+	store->scarce_segments = CLEANER_RESERVE + 1 + count / 64;
+	store->options = options;
+	store_relaxed(&store->next_expiry_ms, UINT64_MAX);
 	store->engine_writers = (uint32_t)min_u64(max_u64(count / 16, 2), MOST_ENGINE_WRITERS);
 	store->writer_count =
 		store->engine_writers + (uint32_t)min_u64(count / 4, MOST_CLIENT_LEASES);
@@ -82,10 +89,16 @@ int store_open(const struct layout *layout, struct store_options options, struct
 	return RPKV_OK;
 }
 
-void store_close(struct store *store)
+static void close_leases(struct store *store)
 {
 	for (uint32_t i = 0; i < store->writer_count; i++)
 		lease_close(&store->writers[i]);
+	clean_rest(store);
+}
+
+void store_close(struct store *store)
+{
+	close_leases(store);
 	free_store(store);
 }
 
@@ -110,6 +123,14 @@ uint64_t store_tick(struct store *store)
 
 	if (load_relaxed(&store->failure) != 0)
 		return NEVER;
+	if (clean_is_due(store) && clean_step(store, IDLE_STEP_BYTES))
+		delay = min_u64(delay, IDLE_STEP_NS);
+	if (lock_try(&store->cleaner.lock)) {
+		delay = min_u64(delay, expire_some(store));
+		lock_release(&store->cleaner.lock);
+	} else {
+		delay = min_u64(delay, MARK_IDLE_NS);
+	}
 	if (delay < LEASE_IDLE_POLL_NS)
 		return delay;
 	for (uint32_t i = 0; i < store->writer_count; i++) {
@@ -129,8 +150,11 @@ uint64_t store_tick(struct store *store)
 void store_describe(struct store *store, rpkv_store_stats *stats)
 {
 	const struct superblock *super = &store->layout.super;
-	int64_t keys = 0;
-	int64_t live_bytes = 0;
+
+	expire_all(store);
+
+	int64_t keys = load_relaxed(&store->cleaner.keys);
+	int64_t live_bytes = load_relaxed(&store->cleaner.live_bytes);
 
 	for (uint32_t i = 0; i < store->writer_count; i++) {
 		keys += load_relaxed(&store->writers[i].keys);
@@ -150,6 +174,10 @@ void store_describe(struct store *store, rpkv_store_stats *stats)
 	stats->segment_bytes = store->segment_bytes;
 	stats->free_segments = load_relaxed(&store->free_segments);
 	stats->client_leases = load_relaxed(&store->client_leases);
+	stats->cleaned_segments = (uint64_t)load_relaxed(&store->cleaner.freed_segments);
+	stats->cleaned_bytes = (uint64_t)load_relaxed(&store->cleaner.copied_bytes);
+	stats->version_ceiling = atomic_load(&store->stamp_ceiling);
+	stats->expired_until_ms = atomic_load(&store->time_mark_ms);
 }
 
 int store_note_result(struct store *store, int error)
@@ -174,6 +202,15 @@ static int write_state(struct store *store)
 	return store_note_result(
 		store, failure != 0 ? failure
 				    : cell_write(&store->layout, POOL_STATE_CELL, &store->state));
+}
+
+int store_complete(struct store *store, uint64_t stamp_ceiling, uint64_t time_ms)
+{
+	close_leases(store);
+	store->state.stamp_ceiling = max_u64(store->state.stamp_ceiling, stamp_ceiling);
+	store->state.time_mark_ms = max_u64(store->state.time_mark_ms, time_ms);
+	store->state.incomplete = false;
+	return write_state(store);
 }
 
 int store_cover_stamp(struct store *store, uint64_t stamp)

@@ -75,8 +75,34 @@ struct ended_lease {
 	uint32_t end;
 };
 
+/* All under its lock, but the counters may be read without. */
+struct cleaner {
+	_Alignas(CACHE_LINE) struct lock lock;
+	struct segment *victim;
+	struct segment *target;
+	uint32_t next_entry;
+	uint64_t pace; /* bytes of the victim for each byte written */
+	uint64_t owed_bytes;
+	bool found_none;
+	uint32_t unswept; /* segments left in the pass over expiries */
+	uint64_t pass_began_ms;
+	_Atomic int64_t keys;
+	_Atomic int64_t live_bytes;
+	_Atomic int64_t freed_segments;
+	_Atomic int64_t copied_bytes;
+};
+
+struct store_options {
+	bool shareable; /* other processes may map the table */
+	bool importing; /* the pool is an unfinished copy, and records bring their own versions */
+	/* If set, damage that would stop the open is told to it, and stepped over. */
+	void (*rescuer)(void *context, const char *text);
+	void *rescuer_context;
+};
+
 struct store {
 	struct layout layout;
+	struct store_options options;
 	struct table table;
 	struct segment *segments;
 	uint32_t segment_count;
@@ -87,6 +113,8 @@ struct store {
 	uint32_t engine_writers;
 	uint32_t writer_count;
 	int64_t capacity;
+	uint32_t scarce_segments; /* with no more free than this, the cleaner runs */
+	struct snapshot *snapshots;
 	_Atomic int
 		failure; /* errno of the first failed write or sync; the store is then read-only */
 	_Atomic uint64_t stamp_ceiling;
@@ -96,6 +124,9 @@ struct store {
 
 	_Alignas(CACHE_LINE) _Atomic int64_t budget; /* live bytes that may still be added */
 	_Atomic uint64_t serial;
+	_Atomic uint64_t next_expiry_ms; /* the least of the segments' */
+
+	struct cleaner cleaner;
 
 	_Alignas(CACHE_LINE) struct lock state_lock;
 	struct pool_state state;
@@ -107,15 +138,14 @@ struct store {
 	uint64_t gets_of_closed_sessions;
 };
 
-struct store_options {
-	bool shareable; /* other processes may map the table */
-};
-
 /* Recovers the pool. The layout's mapping must outlive the store. */
 int store_open(const struct layout *layout, struct store_options options, struct store **store);
 
 /* Closes every lease, so that the next open scans nothing. No session may be left. */
 void store_close(struct store *store);
+
+/* Ends an import: closes the leases, and only then calls the pool complete. */
+int store_complete(struct store *store, uint64_t stamp_ceiling, uint64_t time_ms);
 
 /* Background work, in one small step. Returns how many nanoseconds may pass before the next. */
 uint64_t store_tick(struct store *store);

@@ -1,5 +1,6 @@
 #include "kv/table.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -148,6 +149,23 @@ void probe_remove(const struct probe *probe)
 
 		store_relaxed(&passed->overflow, load_relaxed(&passed->overflow) - 1);
 	}
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+	return (*(const uint32_t *)a > *(const uint32_t *)b) -
+	       (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+size_t table_sort_shards(uint32_t *shards, size_t count)
+{
+	size_t distinct = 0;
+
+	qsort(shards, count, sizeof(*shards), compare_numbers);
+	for (size_t i = 0; i < count; i++)
+		if (distinct == 0 || shards[i] != shards[distinct - 1])
+			shards[distinct++] = shards[i];
+	return distinct;
 }
 
 uint64_t table_used_bytes(const struct table *table)

@@ -228,6 +228,9 @@ static inline bool table_has_room(const struct table *table, uint64_t hash, size
 /* May grow the shard, which ends any probe in it. */
 void table_insert(struct table *table, uint64_t hash, uint64_t slot);
 
+/* Puts shard numbers in the order for locking, each once. Returns how many are left. */
+size_t table_sort_shards(uint32_t *shards, size_t count);
+
 /* The front of the mapping that is in use. */
 uint64_t table_used_bytes(const struct table *table);
 

@@ -83,10 +83,12 @@ typedef struct rpkv_store_stats {
 	uint64_t segment_bytes;
 	uint64_t free_segments;
 	uint64_t client_leases;
-	uint64_t cleaned_segments; /* since the store was opened, like the next three */
+	uint64_t cleaned_segments; /* since the store was opened, like the next two */
 	uint64_t cleaned_bytes;    /* copied by the cleaner */
 	uint64_t served_gets;
-	uint64_t cpu_ns; /* of the process that holds the pool */
+	uint64_t cpu_ns;           /* of the process that holds the pool */
+	uint64_t version_ceiling;  /* above every version so far */
+	uint64_t expired_until_ms; /* what expired by then stays so, whatever the clock says */
 } rpkv_store_stats;
 
 /* A fixed description of a status. Never NULL. Any thread may call it. */

@@ -1,0 +1,174 @@
+/* Walking keys, and checking records: both fetch one bounded listing after another. */
+#include "client/cursor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "kv/base/text.h"
+
+static int begin_walk(rpkv_cursor *cursor, bool as_snapshot)
+{
+	const uint8_t *reply = NULL;
+
+	if (!as_snapshot)
+		return RPKV_OK;
+
+	const int status = queue_request(cursor->db, FRAME_SNAPSHOT, &cursor->snapshot,
+	                                 sizeof(cursor->snapshot), &reply);
+
+	if (status == RPKV_OK && !frame_payload(reply, &cursor->snapshot, sizeof(cursor->snapshot)))
+		return fail_malformed_reply();
+	return status;
+}
+
+int rpkv_cursor_open(rpkv *db, const void *prefix, size_t prefix_len, unsigned flags,
+                     rpkv_cursor **cursor)
+{
+	int status = queue_begin_call(db);
+
+	if (cursor == NULL || flags > (RPKV_CURSOR_KEYS_ONLY | RPKV_CURSOR_SNAPSHOT))
+		return fail(RPKV_INVALID,
+		            "rpkv_cursor_open needs a place for the cursor, and flags from rpkv.h");
+	*cursor = NULL;
+	if (status == RPKV_OK)
+		status = queue_check_key(prefix, prefix_len);
+	if (status != RPKV_OK)
+		return status;
+
+	rpkv_cursor *opened = calloc(1, sizeof(*opened) + prefix_len);
+
+	if (opened == NULL)
+		return fail_memory();
+	opened->db = db;
+	opened->keys_only = flags & RPKV_CURSOR_KEYS_ONLY;
+	opened->prefix_length = prefix_len;
+	copy_bytes(opened->prefix, prefix, prefix_len);
+	status = begin_walk(opened, flags & RPKV_CURSOR_SNAPSHOT);
+	if (status != RPKV_OK) {
+		free(opened);
+		return status;
+	}
+	*cursor = opened;
+	return RPKV_OK;
+}
+
+static int fetch(rpkv_cursor *cursor)
+{
+	const struct scan_request request = {cursor->listing.position, cursor->snapshot,
+	                                     (uint32_t)cursor->prefix_length, cursor->keys_only};
+	uint8_t payload[sizeof(request) + RPKV_MAX_KEY];
+	const uint8_t *reply = NULL;
+	struct listing listing;
+	struct items items;
+
+	memcpy(payload, &request, sizeof(request));
+	memcpy(payload + sizeof(request), cursor->prefix, cursor->prefix_length);
+
+	int status = queue_request(cursor->db, FRAME_SCAN, payload,
+	                           sizeof(request) + cursor->prefix_length, &reply);
+
+	if (status == RPKV_OK)
+		status = decode_listing(reply, &listing, &items);
+	if (status == RPKV_OK)
+		status =
+			buffer_append(&cursor->items, items.next, (size_t)(items.end - items.next));
+	if (status == RPKV_OK)
+		cursor->listing = listing;
+	else if (cursor->snapshot != 0 && reply != NULL && frame_at(reply).status == RPKV_OK)
+		cursor->lost = true;
+	return status;
+}
+
+/* What a snapshot put aside comes unfiltered. */
+static bool is_wanted(const rpkv_cursor *cursor, const rpkv_item *item)
+{
+	return item->key == NULL || (item->key_len >= cursor->prefix_length &&
+	                             memcmp(item->key, cursor->prefix, cursor->prefix_length) == 0);
+}
+
+int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item)
+{
+	if (cursor == NULL || item == NULL)
+		return fail(RPKV_INVALID,
+		            "rpkv_cursor_next needs a cursor, and a place for the item");
+	while (!cursor->lost) {
+		struct buffer *held = &cursor->items;
+		int status;
+
+		if (buffer_length(held) > 0) {
+			struct items items = {buffer_data(held),
+			                      buffer_data(held) + buffer_length(held)};
+
+			status = decode_next_item(&items, item);
+			buffer_consume(held, (size_t)(items.next - buffer_data(held)));
+			if (cursor->keys_only || item->status != RPKV_OK) {
+				item->value = NULL;
+				item->value_len = 0;
+			}
+			if (status == RPKV_OK && is_wanted(cursor, item))
+				return item->status;
+		} else if (cursor->listing.position == SCAN_END) {
+			error_set_static("the cursor has passed the last key");
+			return RPKV_NOT_FOUND;
+		} else {
+			status = fetch(cursor);
+		}
+		if (status != RPKV_OK)
+			return status;
+	}
+	return fail(RPKV_BUSY, "the snapshot lost a part of its keys; start again");
+}
+
+void rpkv_cursor_close(rpkv_cursor *cursor)
+{
+	if (cursor == NULL)
+		return;
+	/* If this fails, the connection is gone and the snapshot with it. */
+	if (cursor->snapshot != 0 && cursor->listing.position != SCAN_END)
+		queue_request(cursor->db, FRAME_SNAPSHOT, &cursor->snapshot,
+		              sizeof(cursor->snapshot), NULL);
+	buffer_free(&cursor->items);
+	free(cursor);
+}
+
+int rpkv_check(rpkv *db, rpkv_observer *observer, void *context)
+{
+	struct listing listing = {0};
+	uint64_t records = 0;
+	uint64_t findings = 0;
+
+	while (listing.position != SCAN_END) {
+		const uint8_t *reply = NULL;
+		struct items items = {0};
+		int status = queue_request(db, FRAME_CHECK, &listing.position,
+		                           sizeof(listing.position), &reply);
+
+		if (status == RPKV_OK)
+			status = decode_listing(reply, &listing, &items);
+		records += listing.count;
+		for (; status == RPKV_OK && items.next < items.end; findings++) {
+			char text[ERROR_TEXT_BYTES];
+			rpkv_item item;
+
+			status = decode_next_item(&items, &item);
+			if (status == RPKV_OK && observer != NULL)
+				observer(context,
+				         &(rpkv_progress){records, listing_fraction(&listing),
+				                          escape_bytes(item.value, item.value_len,
+				                                       text, sizeof(text)),
+				                          item.key, item.key_len});
+		}
+		if (status != RPKV_OK)
+			return status;
+		if (observer != NULL)
+			observer(context, &(rpkv_progress){.done = records,
+			                                   .fraction = listing_fraction(&listing)});
+	}
+	if (findings > 0)
+		return fail(RPKV_CORRUPT,
+		            "found damage in %" PRIu64
+		            " %s; put or delete those keys, or rescue the rest "
+		            "with kvcli copy --salvage",
+		            findings, findings == 1 ? "place" : "places");
+	return RPKV_OK;
+}

@@ -1,0 +1,112 @@
+#include "client/reply.h"
+
+static int explain_write(int status, int cause)
+{
+	char scratch[128];
+
+	switch (status) {
+	case RPKV_NOT_FOUND:
+		error_set_static("the key does not exist");
+		return status;
+	case RPKV_CONFLICT:
+		error_set_static(
+			"the condition was not met, and nothing was written; read the key again");
+		return status;
+	case RPKV_FULL:
+		return fail(status, "the pool is full; delete keys, or move to a larger pool with: "
+		                    "kvcli copy DEST --size SIZE");
+	case RPKV_FENCED:
+		return fail(status, "a later handle has taken this writer's name; stop writing, "
+		                    "and close this one");
+	case RPKV_READ_ONLY:
+	case RPKV_UNKNOWN:
+		return fail(status,
+		            "%s: writing the pool failed (%s); mend the medium, then open the pool "
+		            "again",
+		            rpkv_strerror(status), strerror_r(cause, scratch, sizeof(scratch)));
+	case RPKV_IO:
+		return fail(status, "the store ran out of memory; free some, and write again");
+	default:
+		return fail(status, "the store refused the write: %s", rpkv_strerror(status));
+	}
+}
+
+int decode_get(const uint8_t *frame, rpkv_result *result)
+{
+	struct item item;
+	const uint8_t *key = item_parse(frame, &item);
+	const int status = frame_at(frame).status;
+
+	if (key == NULL)
+		return fail_malformed_reply();
+	result->version = item.version;
+	if (status == RPKV_NOT_FOUND)
+		return explain_write(status, 0);
+	if (status != RPKV_OK)
+		return fail(
+			status,
+			"the key's record is damaged; put or delete the key, or restore a copy");
+	result->value = key + item.key_length;
+	result->value_len = item.value_length;
+	result->expires_at_ms = item.expiry_ms;
+	return RPKV_OK;
+}
+
+int decode_result(const rpkv *db, const struct op *op, const uint8_t *reply, rpkv_result *result)
+{
+	if (!op->has_reply) {
+		if (op->status == RPKV_UNKNOWN)
+			error_set("the write may or may not have happened, so read the key to find "
+			          "out: %s",
+			          db->failure_text);
+		else if (op->status != RPKV_OK)
+			error_set("%s", db->failure_text);
+		return op->status;
+	}
+	if (op->kind == OP_GET)
+		return decode_get(reply, result);
+	if (!op_is_write(op))
+		return reply_status(reply);
+
+	const struct frame frame = frame_at(reply);
+
+	frame_payload(reply, &result->version, sizeof(result->version));
+	return frame.status == RPKV_OK ? RPKV_OK : explain_write(frame.status, frame.detail);
+}
+
+int decode_listing(const uint8_t *reply, struct listing *listing, struct items *items)
+{
+	if (!frame_payload(reply, listing, sizeof(*listing)))
+		return fail_malformed_reply();
+	*items = (struct items){reply + sizeof(struct frame) + sizeof(*listing),
+	                        reply + frame_at(reply).length};
+	return RPKV_OK;
+}
+
+int decode_next_item(struct items *items, rpkv_item *item)
+{
+	const uint8_t *bytes = items->next;
+	const struct frame frame = bytes < items->end ? frame_at(bytes) : (struct frame){0};
+	struct item fields;
+	const uint8_t *key = NULL;
+	rpkv_result unwanted;
+
+	*item = (rpkv_item){.status = RPKV_IO};
+	if (frame.length > 0 && frame.length % 8 == 0 && frame.length <= items->end - bytes)
+		key = item_parse(bytes, &fields);
+	if (key == NULL || fields.key_length > RPKV_MAX_KEY) {
+		items->next = items->end;
+		return fail_malformed_reply();
+	}
+	items->next += frame.length;
+	*item = (rpkv_item){
+		.key = frame.detail & ITEM_KEYLESS ? NULL : key,
+		.key_len = fields.key_length,
+		.value = frame.status == RPKV_NOT_FOUND ? NULL : key + fields.key_length,
+		.value_len = fields.value_length,
+		.version = fields.version,
+		.expires_at_ms = fields.expiry_ms,
+		.status = frame.status == RPKV_OK ? RPKV_OK : decode_get(bytes, &unwanted),
+	};
+	return RPKV_OK;
+}

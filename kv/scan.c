@@ -1,0 +1,118 @@
+#include "kv/scan.h"
+
+#include "kv/segment.h"
+
+#define STEP_BYTES (128 * KIB)
+#define STEP_TAGS 8192
+#define TAGS_END (UINT64_C(1) << 32)
+
+/* The lowest tag from `from` on that has the same home bucket; else the next bucket's first. */
+static uint64_t next_tag(const struct table *table, uint32_t shard, uint32_t from, bool *present)
+{
+	const uint32_t buckets = load_relaxed(&table->shards[shard].buckets);
+	const uint32_t home = home_bucket(from, buckets);
+	uint64_t lowest = ((home + 1) * TAGS_END + buckets - 1) / buckets;
+
+	*present = false;
+	for (uint32_t steps = 0; steps < buckets; steps++) {
+		struct bucket *bucket = table_bucket(table, shard, (home + steps) % buckets);
+
+		for (uint32_t i = 0; i < BUCKET_SLOTS; i++) {
+			const uint32_t tag = load_relaxed(&bucket->tags[i]);
+			const uint64_t slot = load_relaxed(&bucket->slots[i]);
+
+			if (slot != 0 && !(slot & SLOT_GONE) && tag >= from && tag < lowest) {
+				lowest = tag;
+				*present = true;
+			}
+		}
+		if (load_relaxed(&bucket->overflow) == 0)
+			break;
+	}
+	return lowest;
+}
+
+static bool has_prefix(const struct scan *scan, const uint8_t *key, size_t key_length)
+{
+	return key_length >= scan->prefix_length &&
+	       memcmp(key, scan->prefix, scan->prefix_length) == 0;
+}
+
+static int emit(struct store *store, const struct scan *scan, uint64_t slot, struct buffer *out)
+{
+	struct found found;
+
+	read_match(store, slot, &(struct key){0}, &found);
+	if (found.stamp & ENTRY_INTERNAL || !read_is_visible(store, &found) ||
+	    (scan->snapshot != NULL && (found.stamp & STAMP_SEQUENCE) > scan->snapshot->stamp))
+		return RPKV_OK;
+	if (found.damaged)
+		return read_append_found(store, &found, out);
+
+	const uint8_t *key = slot_record(store, slot) + record_key_offset(&found.header);
+
+	if (!has_prefix(scan, key, found.header.key_length))
+		return RPKV_OK;
+	if (!scan->keys_only)
+		return read_append_found(store, &found, out);
+	return item_append(out, RPKV_OK,
+	                   (struct item){found.stamp & STAMP_SEQUENCE, found.expiry_ms, 0,
+	                                 found.header.key_length},
+	                   key) == NULL
+	               ? RPKV_IO
+	               : RPKV_OK;
+}
+
+/* Keys that share a tag share a position, so they leave together. */
+static int pass_tag(struct store *store, struct scan *scan, struct buffer *out)
+{
+	const struct table *table = &store->table;
+	const uint32_t number = (uint32_t)(scan->position >> 32);
+	struct shard *shard = &table->shards[number];
+	bool present;
+	int status = RPKV_OK;
+
+	lock_acquire(&shard->lock);
+
+	const uint64_t tag = next_tag(table, number, (uint32_t)scan->position, &present);
+
+	if (present) {
+		struct probe probe =
+			probe_start(table, (uint64_t)number << (64 - table->shard_bits) | tag);
+		uint64_t slot;
+
+		while (status == RPKV_OK && (slot = probe_next(&probe)) != 0)
+			status = emit(store, scan, slot, out);
+	}
+	scan->position = number * TAGS_END + tag + present;
+	if (scan->snapshot != NULL)
+		store_relaxed(&scan->snapshot->position, scan->position);
+	lock_release(&shard->lock);
+	return status;
+}
+
+int scan_step(struct store *store, struct scan *scan, struct buffer *out)
+{
+	const uint64_t end = TAGS_END << store->table.shard_bits;
+	const size_t limit = buffer_length(out) + STEP_BYTES;
+	bool nothing_aside = true;
+	int status = RPKV_OK;
+
+	if (scan->snapshot != NULL)
+		scan->position = load_relaxed(&scan->snapshot->position);
+
+	/* Once the walk is over nothing more is put aside, so an empty drain is the end. */
+	const bool walked = scan->position >= end;
+
+	if (scan->snapshot != NULL)
+		status =
+			snapshot_drain(scan->snapshot, out, limit + 8 * STEP_BYTES, &nothing_aside);
+	for (int tags = 0; status == RPKV_OK && tags < STEP_TAGS && scan->position < end &&
+	                   (tags == 0 || buffer_length(out) < limit) &&
+	                   buffer_length(out) < limit + 8 * STEP_BYTES;
+	     tags++)
+		status = pass_tag(store, scan, out);
+	if (scan->snapshot != NULL ? walked && nothing_aside : scan->position >= end)
+		scan->position = SCAN_END;
+	return status;
+}
