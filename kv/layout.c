@@ -131,6 +131,14 @@ int cell_even_out(const struct layout *layout, uint32_t cell)
 	                     sizeof(struct cell));
 }
 
+int cells_persist(const struct layout *layout)
+{
+	const struct span cells = {cell_at(layout, POOL_STATE_CELL, 0),
+	                           2 * cells_bytes(layout->super.segment_count), true};
+
+	return layout->platform.persist(layout->platform.context, &cells, 1);
+}
+
 static uint64_t superblock_checksum(const struct superblock *super)
 {
 	return checksum_of(super, offsetof(struct superblock, checksum));

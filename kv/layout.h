@@ -51,4 +51,7 @@ enum cell_health {
 enum cell_health cell_read(const struct layout *layout, uint32_t cell, void *payload);
 int cell_even_out(const struct layout *layout, uint32_t cell);
 
+/* A process that crashed in cell_write left a copy that reads well but is in the caches alone. */
+int cells_persist(const struct layout *layout);
+
 #endif

@@ -226,8 +226,10 @@ static int hand_over(struct store *store, struct segment *segment, bool any_held
 int recover(struct store *store)
 {
 	const struct layout *layout = &store->layout;
-	int status = load_state(store);
+	int status = store_note_result(store, cells_persist(layout));
 
+	if (status == RPKV_OK)
+		status = load_state(store);
 	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
 		status = recover_segment(store, &store->segments[i]);
 	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
