@@ -1,0 +1,184 @@
+#include "tests/sim/history.h"
+
+#include <inttypes.h>
+
+#include "tests/sim/one_sided.h"
+#include "tests/sim/verdict.h"
+#include "tests/support/seeded.h"
+
+/* At one in so many persistence points, the history itself crashes and goes on from there. */
+#define CRASH_ODDS 80
+
+static void at_crash_point(void *observer)
+{
+	struct world *world = observer;
+
+	if (world->crashed)
+		return;
+	audit_crashes(&world->device, &world->model, seeded_next(&world->workload.random),
+	              world->tally);
+	if (roll(world, CRASH_ODDS) != 0)
+		return;
+	/* Often the process alone, so that later crashes meet what it left unflushed. */
+	device_crash(&world->device,
+	             roll(world, 2) == 0 ? CRASH_OF_PROCESS : roll(world, CRASH_KINDS),
+	             world->workload.random, &world->device_at_crash);
+	world->model_at_crash = world->model;
+	world->crashed = true;
+}
+
+static void start(struct world *world)
+{
+	world->device.before_persist = at_crash_point;
+	world->device.observer = world;
+	world->store = audit_open(&world->device);
+	if (world->store == NULL)
+		return;
+	for (size_t i = 0; i < MESSAGE_PEERS; i++)
+		peer_open(&world->peers[i], world->store);
+	for (int i = 0; i < LEASE_CLIENTS; i++) {
+		world->clients[i] = (struct lease_client){.stream = MESSAGE_STREAM + 1 + i};
+		peer_open(&world->clients[i].peer, world->store);
+	}
+	audit_contents(world->store, &world->model, VIEW_RECOVERED);
+}
+
+static void stop(struct world *world)
+{
+	rpkv_store_stats stats = {0};
+
+	if (world->store == NULL)
+		return;
+	store_describe(world->store, &stats);
+	world->tally->cleaned_segments += stats.cleaned_segments;
+	for (size_t i = 0; i < MESSAGE_PEERS; i++)
+		peer_close(&world->peers[i]);
+	for (size_t i = 0; i < LEASE_CLIENTS; i++)
+		peer_close(&world->clients[i].peer);
+	store_close(world->store);
+}
+
+static void restart(struct world *world)
+{
+	stop(world);
+	if (world->crashed) {
+		world->device = world->device_at_crash;
+		world->model = world->model_at_crash;
+		world->crashed = false;
+	}
+	world->tally->restarts++;
+	start(world);
+}
+
+/* Pipelined writes from several sessions, in one round. */
+static void send_messages(struct world *world)
+{
+	struct stream *stream = &world->model.streams[MESSAGE_STREAM];
+	struct peer *senders[MOST_PENDING];
+	size_t sent = 0;
+	struct round round;
+	struct draft draft;
+
+	round_open(&round, world->store);
+	for (uint32_t peers = 1 + roll(world, MESSAGE_PEERS); peers > 0; peers--) {
+		struct peer *peer = &world->peers[peers - 1];
+
+		for (uint32_t left = 1 + roll(world, 3);
+		     left > 0 && workload_draft(&world->workload, &world->model, MESSAGE_STREAM,
+		                                roll(world, 8) == 0, &draft);
+		     left--) {
+			peer_queue(peer, FRAME_WRITE, draft.records, draft.length);
+			stream->units[stream->count++] = draft.unit;
+			senders[sent++] = peer;
+		}
+		expect(peer_execute(peer, &round) == RPKV_OK, "a session was dropped");
+	}
+	round_finish(&round);
+	round_close(&round);
+	for (size_t i = 0; i < sent; i++)
+		workload_take_reply(&world->model, MESSAGE_STREAM, peer_reply(senders[i]));
+}
+
+static void read_one(struct world *world)
+{
+	const uint32_t key = roll(world, KEYS);
+
+	if (model_writer_of(&world->model, key) < 0)
+		model_observe(&world->model, key, workload_read(world->peers, key));
+}
+
+static void sync_appends(struct world *world)
+{
+	expect(frame_at(peer_ask(world->peers, FRAME_SYNC, NULL, 0)).status == RPKV_OK,
+	       "a sync failed");
+	for (int stream = 0; stream < STREAMS; stream++)
+		while (world->model.streams[stream].acknowledged > 0)
+			model_settle_first(&world->model, stream, 0);
+}
+
+static void idle(struct world *world)
+{
+	world->device.clock_ms = world->model.now_ms += roll(world, 100);
+	for (uint32_t ticks = 1 + roll(world, 3); ticks > 0; ticks--)
+		store_tick(world->store);
+}
+
+static void step(struct world *world, bool disk)
+{
+	struct lease_client *client = &world->clients[roll(world, LEASE_CLIENTS)];
+	const uint32_t choice = roll(world, 100);
+
+	if (choice < 25 || (disk && choice < 72))
+		send_messages(world);
+	else if (choice < 65)
+		one_sided_write(world, client);
+	else if (choice < 67)
+		one_sided_reconnect(world, client);
+	else if (choice < 70)
+		one_sided_take_back(world, client);
+	else if (choice < 72)
+		one_sided_let_go(world);
+	else if (choice < 84)
+		idle(world);
+	else if (choice < 92)
+		read_one(world);
+	else if (choice < 95)
+		audit_contents(world->store, &world->model, VIEW_RUNNING);
+	else if (choice < 97)
+		sync_appends(world);
+	else if (choice < 99)
+		device_evict(&world->device);
+	else
+		restart(world);
+}
+
+bool history_run(struct history history, struct tally *tally)
+{
+	struct world *world = must_have(calloc(1, sizeof(*world)));
+	struct layout layout = small_layout(world->device.visible, device_platform(&world->device));
+	uint64_t steps = 0;
+
+	verdict_clear();
+	world->tally = tally;
+	world->workload.random = history.seed;
+	world->device.random = seeded_next(&world->workload.random);
+	world->device.atom_bytes = history.disk ? SECTOR_BYTES : WORD_BYTES;
+	world->device.clock_ms = world->model.now_ms = DAWN_MS;
+	expect(layout_format(&layout, false) == 0, "the pool cannot be made");
+	world->device.sabotage = history.sabotage;
+	start(world);
+	for (; steps < history.steps && !verdict_failed(); steps++) {
+		if (world->crashed)
+			restart(world);
+		else
+			step(world, history.disk);
+		/* The replies are out, so no later persist may be needed. */
+		if (!world->crashed)
+			audit_total_loss(&world->device, &world->model, world->workload.random,
+			                 tally);
+	}
+	stop(world);
+	free(world);
+	verdict_explain("; in step %" PRIu64 " of seed %" PRIu64, steps, history.seed);
+	return !verdict_failed();
+}

@@ -1,0 +1,161 @@
+/*
+ * Power loss at every persistence point of seeded histories.
+ *
+ * RPKV_SIM=SEED[,STEPS[,STATES]] sets the first seed, the steps in a history, and how many distinct
+ * crash states to reach. With STATES 0, one history runs. Every fourth seed is on a disk.
+ */
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+#include <cmocka.h>
+
+#include "kv/store.h"
+#include "tests/sim/audit.h"
+#include "tests/sim/history.h"
+#include "tests/sim/verdict.h"
+
+#define USUAL_STEPS 600
+#define USUAL_STATES 100000
+
+struct settings {
+	uint64_t seed;
+	uint64_t steps;
+	uint64_t states;
+};
+
+static struct settings read_settings(void)
+{
+	struct settings settings = {1, USUAL_STEPS, USUAL_STATES};
+	uint64_t *fields[] = {&settings.seed, &settings.steps, &settings.states};
+	char *text = getenv("RPKV_SIM");
+
+	for (size_t i = 0; text != NULL && *text != '\0' && i < COUNT_OF(fields); i++) {
+		*fields[i] = strtoull(text, &text, 10);
+		text += *text == ',';
+	}
+	return settings;
+}
+
+static void no_crash_breaks_a_promise(void **state)
+{
+	const struct settings settings = read_settings();
+	struct history history = {.seed = settings.seed, .steps = settings.steps};
+	struct tally tally = {0};
+
+	(void)state;
+	do {
+		history.disk = history.seed % 4 == 0;
+		if (!history_run(history, &tally))
+			fail_msg("%s; repeat with RPKV_SIM=%" PRIu64 ",%" PRIu64 ",0",
+			         verdict_text(), history.seed, history.steps);
+		history.seed++;
+	} while (tally.distinct_states < settings.states);
+	printf("# %" PRIu64 " distinct crash states in %" PRIu64 " histories: %" PRIu64
+	       " crashes in recovery, %" PRIu64 " restarts, %" PRIu64 " segments cleaned, %" PRIu64
+	       " one-sided writes, %" PRIu64 " APM appends, %" PRIu64 " leases taken back\n",
+	       tally.distinct_states, history.seed - settings.seed, tally.crashes_in_recovery,
+	       tally.restarts, tally.cleaned_segments, tally.lease_writes, tally.silent_appends,
+	       tally.leases_taken_back);
+	if (settings.steps >= USUAL_STEPS && settings.states >= USUAL_STATES) {
+		assert_true(tally.crashes_in_recovery > 0 && tally.restarts > 0);
+		assert_true(tally.silent_appends > 0 && tally.leases_taken_back > 0);
+		assert_true(tally.cleaned_segments > 0);
+	}
+	tally_free(&tally);
+}
+
+static void each_kind_of_dropped_persist_is_noticed(void **state)
+{
+	struct tally tally = {0};
+
+	(void)state;
+	for (enum sabotage sabotage = SABOTAGE_NONE + 1; sabotage < SABOTAGE_KINDS; sabotage++)
+		if (history_run((struct history){1, USUAL_STEPS, false, sabotage}, &tally))
+			fail_msg("sabotage %d went unnoticed", sabotage);
+	assert_false(history_run((struct history){1, USUAL_STEPS, true, SABOTAGE_WRITTEN_RECORDS},
+	                         &tally));
+	tally_free(&tally);
+}
+
+struct creation {
+	struct device device;
+	struct device after;
+	uint64_t pools;
+	uint64_t non_pools;
+};
+
+/* superblock_check would also refuse the small geometry. */
+static bool is_superblock(const uint8_t *bytes)
+{
+	const size_t checked = offsetof(struct superblock, checksum);
+
+	return load_u64(bytes) == SUPERBLOCK_MAGIC &&
+	       load_u64(bytes + checked) == checksum_of(bytes, checked);
+}
+
+static void crash_creation(void *observer)
+{
+	struct creation *creation = observer;
+	uint8_t *root = creation->after.visible;
+
+	for (uint64_t seed = 0; seed < (uint64_t)50 * CRASH_KINDS; seed++) {
+		struct model empty = {0};
+
+		device_crash(&creation->device, seed % CRASH_KINDS, seed, &creation->after);
+		if (!is_superblock(root))
+			memcpy(root, root + PAGE_BYTES, PAGE_BYTES);
+		if (!is_superblock(root)) {
+			creation->non_pools++;
+			continue;
+		}
+
+		struct store *store = audit_open(&creation->after);
+
+		if (store == NULL)
+			return;
+		audit_contents(store, &empty, VIEW_RECOVERED);
+		store_close(store);
+		creation->pools++;
+	}
+}
+
+static void a_half_made_pool_is_no_pool_or_an_empty_one(void **state)
+{
+	static struct creation creation;
+	struct device *device = &creation.device;
+
+	(void)state;
+	verdict_clear();
+	for (size_t atom = WORD_BYTES; atom <= SECTOR_BYTES; atom *= SECTOR_BYTES / WORD_BYTES) {
+		struct layout layout = small_layout(device->visible, device_platform(device));
+
+		memset(device->visible, 0x5a, SMALL_POOL_BYTES);
+		memset(device->durable, 0x5a, SMALL_POOL_BYTES);
+		device->atom_bytes = atom;
+		device->before_persist = crash_creation;
+		device->observer = &creation;
+		assert_int_equal(layout_format(&layout, false), 0);
+		assert_true(is_superblock(device->durable));
+	}
+	assert_string_equal(verdict_text(), "");
+	assert_true(creation.pools > 0 && creation.non_pools > 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_half_made_pool_is_no_pool_or_an_empty_one),
+		cmocka_unit_test(each_kind_of_dropped_persist_is_noticed),
+		cmocka_unit_test(no_crash_breaks_a_promise),
+	};
+
+	/* Each recovery maps a new table, and clearing a huge page for it would take longest. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,168 @@
+/* A malformed request drops its own session, changes nothing, and leaves the others working. */
+#include "tests/unit/rig.h"
+
+static void assert_dropped_alone(struct rig *rig, struct peer *offender)
+{
+	struct round round;
+
+	/* The offence falls in a round that already holds another session's write. */
+	round_open(&round, rig->store);
+	queue_write(&rig->peer, "bystander", "served");
+	assert_int_equal(peer_execute(&rig->peer, &round), RPKV_OK);
+
+	const int status = peer_execute(offender, &round);
+
+	round_finish(&round);
+	round_close(&round);
+	peer_close(offender);
+	assert_int_equal(status, RPKV_INVALID);
+	assert_int_equal(next_status(&rig->peer), RPKV_OK);
+	assert_int_equal(read_expecting(&rig->peer, "bystander", "served"), RPKV_OK);
+	assert_int_equal(read_expecting(&rig->peer, "key", ""), RPKV_NOT_FOUND);
+}
+
+static void malformed_frames(void **state)
+{
+	static const struct frame frames[] = {
+		{0, FRAME_SYNC, 0, 0},  {12, FRAME_SYNC, 0, 0}, {UINT32_MAX - 7, FRAME_WRITE, 0, 0},
+		{8, FRAME_WRITE, 0, 0}, {8, FRAME_GET, 0, 1},   {8, FRAME_COMMIT, 0, 0},
+		{8, FRAME_LEASE, 0, 0}, {8, FRAME_HELLO, 0, 0},
+	};
+	struct rig *rig = *state;
+	struct peer offender;
+
+	for (size_t i = 0; i < COUNT_OF(frames); i++) {
+		peer_open(&offender, rig->store);
+		buffer_append(&offender.requests, &frames[i], sizeof(frames[i]));
+		assert_dropped_alone(rig, &offender);
+	}
+}
+
+static void malformed_records(void **state)
+{
+	static const struct {
+		size_t offset;
+		uint8_t flipped;
+	} faults[] = {
+		{offsetof(struct record, kind), RECORD_VALUE},
+		{offsetof(struct record, kind), RECORD_VALUE ^ RECORD_LOST},
+		{offsetof(struct record, kind), RECORD_VALUE ^ RECORD_TOMBSTONE},
+		{offsetof(struct record, flags), RECORD_CONTINUES},
+		{offsetof(struct record, flags), RECORD_INTERNAL},
+		{offsetof(struct record, flags), 0x80},
+		{offsetof(struct record, key_length) + 1, 0xff},
+		{offsetof(struct record, value_length) + 3, 0xff},
+		{offsetof(struct record, checksum), 1},
+		{sizeof(struct record), 1},
+	};
+	struct rig *rig = *state;
+	struct peer offender;
+	uint8_t batch[256];
+
+	for (size_t i = 0; i < COUNT_OF(faults); i++) {
+		const uint32_t first = build_record(batch, "key", "sound", RECORD_CONTINUES);
+		const uint32_t second = build_record(batch + first, "other", "faulty", 0);
+
+		batch[first + faults[i].offset] ^= faults[i].flipped;
+		peer_open(&offender, rig->store);
+		peer_queue(&offender, FRAME_WRITE, batch, first + second);
+		assert_dropped_alone(rig, &offender);
+	}
+}
+
+static void a_value_over_the_limit(void **state)
+{
+	struct rig *rig = *state;
+	struct peer offender;
+	char value[SMALL_MAX_VALUE + 2] = "";
+
+	memset(value, 'v', SMALL_MAX_VALUE);
+	assert_int_equal(write_now(&rig->peer, "largest", value), RPKV_OK);
+	value[SMALL_MAX_VALUE] = 'v';
+	peer_open(&offender, rig->store);
+	queue_write(&offender, "key", value);
+	assert_dropped_alone(rig, &offender);
+}
+
+static void a_commit_without_a_lease(void **state)
+{
+	const struct commit_request request = {64, 0};
+	struct rig *rig = *state;
+	struct peer offender;
+
+	peer_open(&offender, rig->store);
+	peer_queue(&offender, FRAME_COMMIT, &request, sizeof(request));
+	assert_dropped_alone(rig, &offender);
+}
+
+struct lease_case {
+	int64_t end_error;
+	uint64_t nonce_error;
+	uint8_t flags;
+};
+
+/* Takes a lease, puts "key" in it and queues the commit, with the case's errors. */
+static void queue_lease_put(struct rig *rig, struct peer *peer, struct lease_case errors)
+{
+	const struct lease_ask ask = {256, 0};
+	struct lease_offer offer = {0};
+	struct record header;
+
+	peer_open(peer, rig->store);
+	assert_true(frame_payload(peer_ask(peer, FRAME_LEASE, &ask, sizeof(ask)), &offer,
+	                          sizeof(offer)));
+
+	uint8_t *record = (uint8_t *)must_have(peer->window) + offer.start;
+	const uint32_t end = offer.start + build_record(record, "key", "value", errors.flags);
+	const struct commit_request request = {(uint32_t)(end + errors.end_error), 0};
+
+	memcpy(&header, record, sizeof(header));
+	record_bind_to_lease(&header, record_key(&header, record, rig->store->seed).hash,
+	                     offer.nonce + errors.nonce_error, offer.start);
+	memcpy(record, &header, sizeof(header));
+	peer_queue(peer, FRAME_COMMIT, &request, sizeof(request));
+}
+
+static void ranges_that_are_not_the_leases_records(void **state)
+{
+	static const struct lease_case cases[] = {
+		{.end_error = -8},
+		{.end_error = 1},
+		{.end_error = 8},
+		{.end_error = SMALL_SEGMENT_BYTES},
+		{.end_error = INT32_MAX},
+		{.nonce_error = 1},
+		{.flags = RECORD_CONTINUES},
+		{.flags = RECORD_INTERNAL},
+	};
+	struct rig *rig = *state;
+	struct peer client;
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		queue_lease_put(rig, &client, cases[i]);
+		assert_dropped_alone(rig, &client);
+	}
+	rig_close(rig);
+	assert_int_equal(rig_open(rig), RPKV_OK);
+	assert_int_equal(read_expecting(&rig->peer, "key", ""), RPKV_NOT_FOUND);
+
+	/* With no error, the same steps succeed. */
+	queue_lease_put(rig, &client, (struct lease_case){0});
+	assert_int_equal(peer_exchange(&client), RPKV_OK);
+	assert_int_equal(next_status(&client), RPKV_OK);
+	peer_close(&client);
+	assert_int_equal(read_expecting(&rig->peer, "key", "value"), RPKV_OK);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(malformed_frames),
+		RIG_TEST(malformed_records),
+		RIG_TEST(a_value_over_the_limit),
+		RIG_TEST(a_commit_without_a_lease),
+		RIG_TEST(ranges_that_are_not_the_leases_records),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
