@@ -358,7 +358,7 @@ void commit(struct writer *writer, struct write *writes, size_t count, enum plac
 		if (load_relaxed(&store->failure) != 0) {
 			done = count;
 			refuse(writes, done, RPKV_READ_ONLY);
-		} else if (group.count == 0) {
+		} else if (writer->segment == NULL || group.count == 0) {
 			const int status = lease_renew(writer, needed);
 
 			done = status == RPKV_OK ? 0 : unit_length(writes);

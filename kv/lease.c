@@ -262,8 +262,9 @@ int lease_grant(struct store *store, struct origin *origin, struct lease_request
 	/* Read under the writer's lock, so that leases_evict_barred cannot miss this lease. */
 	int status = load_relaxed(&origin->barred);
 
-	if (status == RPKV_OK)
-		status = open_for_client(writer, request, access);
+	status = status == RPKV_OK
+	                 ? open_for_client(writer, request, access)
+	                 : fail(status, "a later handle has taken this one's place; close it");
 	if (status == RPKV_OK) {
 		const struct segment *segment = writer->segment;
 

@@ -204,7 +204,7 @@ bool workload_knows_property(const char *name)
 int workload_preset(struct properties *properties, const char *letter)
 {
 	static const char shared[] = "recordcount=1000\noperationcount=1000\nupdateproportion="
-	                             "0\nrequestdistribution=zipfian";
+				     "0\nrequestdistribution=zipfian";
 	static const char *const mixes[] = {
 		"readproportion=0.5\nupdateproportion=0.5",
 		"readproportion=0.95\nupdateproportion=0.05",
