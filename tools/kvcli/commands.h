@@ -3,6 +3,12 @@
 #define TOOLS_KVCLI_COMMANDS_H
 
 #include "rpkv.h"
+#include "tools/kvcli/formats.h"
+
+struct version_condition {
+	bool given;
+	uint64_t version;
+};
 
 /* The command line, after its options and the number of its arguments were checked. */
 struct invocation {
@@ -10,6 +16,11 @@ struct invocation {
 	rpkv_options store;
 	char **arguments; /* after the command's name */
 	size_t argument_count;
+	uint64_t ttl_ms;
+	struct version_condition if_version;
+	enum dump_format format;
+	bool if_absent;
+	bool salvage;
 	bool append;
 	bool json;
 	bool help;
@@ -20,6 +31,11 @@ int command_create(const struct invocation *call);
 int command_put(const struct invocation *call);
 int command_get(const struct invocation *call);
 int command_del(const struct invocation *call);
+int command_keys(const struct invocation *call);
+int command_dump(const struct invocation *call);
+int command_load(const struct invocation *call);
+int command_copy(const struct invocation *call);
+int command_check(const struct invocation *call);
 int command_stats(const struct invocation *call);
 
 /* Opens the store only for as long as it takes to ask. */

@@ -20,11 +20,51 @@ enum option_id {
 	OPTION_SIZE,
 	OPTION_MAX_VALUE,
 	OPTION_APPEND,
+	OPTION_TTL,
+	OPTION_IF_ABSENT,
+	OPTION_IF_VERSION,
 	OPTION_JSON,
+	OPTION_FORMAT,
+	OPTION_SALVAGE,
 };
 
 #define FIRST_COMMAND_OPTION OPTION_SIZE
 #define FIELD(name) offsetof(struct invocation, name)
+
+static int option_ttl(const char *text, void *field)
+{
+	uint64_t *milliseconds = field;
+	const int status = parse_time(text, milliseconds);
+
+	if (status == RPKV_OK && *milliseconds == 0)
+		return fail(RPKV_INVALID,
+		            "give at least 1ms, or leave it out for a key that stays");
+	return status;
+}
+
+static int option_version(const char *text, void *field)
+{
+	struct version_condition *condition = field;
+
+	condition->given = true;
+	if (parse_count(text, &condition->version) != RPKV_OK)
+		return fail(RPKV_INVALID, "'%s' is not a version; 'kvcli get KEY --json' shows it",
+		            shown(text));
+	return RPKV_OK;
+}
+
+static int option_format(const char *text, void *field)
+{
+	enum dump_format *format = field;
+
+	if (strcmp(text, "jsonl") == 0 || strcmp(text, "json") == 0)
+		*format = FORMAT_JSON_LINES;
+	else if (strcmp(text, "mdb") == 0)
+		*format = FORMAT_MDB;
+	else
+		return fail(RPKV_INVALID, "'%s' is not a format; give jsonl or mdb", shown(text));
+	return RPKV_OK;
+}
 
 static const struct option_spec options[] = {
 	[OPTION_STORE] = {"--store", "-s", "ADDRESS", option_text, FIELD(address),
@@ -39,13 +79,23 @@ static const struct option_spec options[] = {
 	[OPTION_VERSION] = {"--version", NULL, NULL, option_flag, FIELD(version),
                             "print the version"},
 	[OPTION_SIZE] = {"--size", NULL, "SIZE", option_size, FIELD(store.pool_size),
-                         "create: the pool's size, from 64M (256M)"},
+                         "create, copy: the pool's size, from 64M (256M)"},
 	[OPTION_MAX_VALUE] = {"--max-value", NULL, "SIZE", option_size, FIELD(store.max_value),
-                              "create: the largest value, up to 64M (1M)"},
+                              "create, copy: the largest value, up to 64M (1M)"},
 	[OPTION_APPEND] = {"--append", NULL, NULL, option_flag, FIELD(append),
                            "put: write by rpkv_append; it still replaces"},
+	[OPTION_TTL] = {"--ttl", NULL, "TIME", option_ttl, FIELD(ttl_ms),
+                        "put: the key expires after this time"},
+	[OPTION_IF_ABSENT] = {"--if-absent", NULL, NULL, option_flag, FIELD(if_absent),
+                              "put: only if the key does not exist"},
+	[OPTION_IF_VERSION] = {"--if-version", NULL, "N", option_version, FIELD(if_version),
+                               "put, del: only if the key has this version"},
 	[OPTION_JSON] = {"--json", NULL, NULL, option_flag, FIELD(json),
-                         "stats: print one JSON object"},
+                         "get, stats: print one JSON object"},
+	[OPTION_FORMAT] = {"--format", NULL, "FORMAT", option_format, FIELD(format),
+                           "dump, load: jsonl, or LMDB's mdb"},
+	[OPTION_SALVAGE] = {"--salvage", NULL, NULL, option_flag, FIELD(salvage),
+                            "copy: rescue what is intact in a damaged pool"},
 };
 
 static const struct command {
@@ -59,10 +109,21 @@ static const struct command {
 } commands[] = {
 	{"create", "create", 0, 0, OPTION_BIT(OPTION_SIZE) | OPTION_BIT(OPTION_MAX_VALUE),
          command_create, "make a pool; never overwrites anything"},
-	{"put", "put KEY [VALUE]", 1, 2, OPTION_BIT(OPTION_APPEND), command_put,
-         "set a key; without VALUE, read standard input"},
-	{"get", "get KEY", 1, 1, 0, command_get, "print a key's exact bytes"},
-	{"del", "del KEY", 1, 1, 0, command_del, "delete a key"},
+	{"put", "put KEY [VALUE]", 1, 2,
+         OPTION_BIT(OPTION_APPEND) | OPTION_BIT(OPTION_TTL) | OPTION_BIT(OPTION_IF_ABSENT) |
+                 OPTION_BIT(OPTION_IF_VERSION),
+         command_put, "set a key; without VALUE, read standard input"},
+	{"get", "get KEY", 1, 1, OPTION_BIT(OPTION_JSON), command_get, "print a key's exact bytes"},
+	{"del", "del KEY", 1, 1, OPTION_BIT(OPTION_IF_VERSION), command_del, "delete a key"},
+	{"keys", "keys [PREFIX]", 0, 1, 0, command_keys, "list keys, one a line, in no order"},
+	{"dump", "dump", 0, 0, OPTION_BIT(OPTION_FORMAT), command_dump,
+         "print the store as of one instant"},
+	{"load", "load [FILE]", 0, 1, OPTION_BIT(OPTION_FORMAT), command_load,
+         "put the records of JSON Lines or of mdb_dump"},
+	{"copy", "copy DEST", 1, 1,
+         OPTION_BIT(OPTION_SIZE) | OPTION_BIT(OPTION_MAX_VALUE) | OPTION_BIT(OPTION_SALVAGE),
+         command_copy, "copy into a new pool, by default of the same size"},
+	{"check", "check", 0, 0, 0, command_check, "verify every record, and name what is damaged"},
 	{"stats", "stats", 0, 0, OPTION_BIT(OPTION_JSON), command_stats, "describe the store"},
 };
 
@@ -75,8 +136,8 @@ static void print_help(void)
 	options_print_help(options, COUNT_OF(options));
 	puts("\nAn address is a pool's path, tcp://HOST[:PORT] or rdma://HOST[:PORT].\n"
 	     "Options may also follow the command; -- ends them.\n\n"
-	     "Exit status: 0 done; 1 key not found; 2 wrong usage; 3 any other failure;\n"
-	     "4 the write may or may not have happened.");
+	     "Exit status: 0 done; 1 key not found or condition not met; 2 wrong usage;\n"
+	     "3 any other failure; 4 the write may or may not have happened.");
 }
 
 static const struct command *find_command(const char *name)

@@ -11,6 +11,7 @@
 #include "tools/common/program.h"
 #include "tools/common/store.h"
 #include "tools/kvcli/commands.h"
+#include "tools/kvcli/json_lines.h"
 
 static int check_key(const char *key)
 {
@@ -65,8 +66,54 @@ static int append_visibly(rpkv *db, const char *key, const struct buffer *value)
 	return status;
 }
 
+/* The change's key is a string. After a conflict, it looks the key up for the message. */
+static int write_change(rpkv *db, const rpkv_change *change)
+{
+	const char *key = change->key;
+	rpkv_item now = {.key = key, .key_len = change->key_len};
+	const int status = rpkv_write(db, change, 1, NULL);
+
+	if (status != RPKV_CONFLICT)
+		return status;
+	if (change->condition == RPKV_IF_ABSENT)
+		return fail(status, "condition not met: the key '%s' already exists", shown(key));
+	if (rpkv_read(db, &now, 1) != RPKV_OK || now.status == RPKV_CORRUPT)
+		return fail(status, "condition not met: '%s' does not have version %" PRIu64,
+		            shown(key), change->version);
+	if (now.status == RPKV_NOT_FOUND)
+		return fail(status, "condition not met: key not found: '%s'", shown(key));
+	return fail(status, "condition not met: '%s' has version %" PRIu64 ", not %" PRIu64,
+	            shown(key), now.version, change->version);
+}
+
+static enum rpkv_condition put_condition(const struct invocation *call)
+{
+	if (call->if_absent)
+		return RPKV_IF_ABSENT;
+	return call->if_version.given ? RPKV_IF_VERSION : RPKV_ALWAYS;
+}
+
+static int check_put_options(const struct invocation *call)
+{
+	if (call->if_absent && call->if_version.given)
+		return fail(RPKV_INVALID, "give --if-absent or --if-version, not both");
+	if (call->append && (call->ttl_ms != 0 || put_condition(call) != RPKV_ALWAYS))
+		return fail(RPKV_INVALID,
+		            "an append takes no expiry or condition; leave out --append");
+	return RPKV_OK;
+}
+
 static int write_value(const struct invocation *call, const char *key, const struct buffer *value)
 {
+	const rpkv_change change = {
+		.condition = put_condition(call),
+		.key = key,
+		.key_len = strlen(key),
+		.value = buffer_data(value),
+		.value_len = buffer_length(value),
+		.version = call->if_version.version,
+		.ttl_ms = call->ttl_ms,
+	};
 	rpkv *db;
 	int status = store_open_or_create(call->address, &call->store, &db);
 
@@ -75,7 +122,7 @@ static int write_value(const struct invocation *call, const char *key, const str
 	if (call->append)
 		status = append_visibly(db, key, value);
 	else
-		status = rpkv_put(db, key, strlen(key), buffer_data(value), buffer_length(value));
+		status = write_change(db, &change);
 	rpkv_close(db);
 	return status;
 }
@@ -87,6 +134,8 @@ int command_put(const struct invocation *call)
 	int status = check_key(key);
 
 	if (status == RPKV_OK)
+		status = check_put_options(call);
+	if (status == RPKV_OK)
 		status = read_value(call, &value);
 	if (status == RPKV_OK)
 		status = write_value(call, key, &value);
@@ -94,40 +143,67 @@ int command_put(const struct invocation *call)
 	return status;
 }
 
-static int copy_value(const struct invocation *call, const char *key, struct buffer *copy)
+/* The item's value then lies in `copy`, and outlives the handle. */
+static int fetch_item(const struct invocation *call, rpkv_item *item, struct buffer *copy)
 {
-	const void *value;
-	size_t length;
 	rpkv *db;
 	int status = rpkv_open(call->address, &call->store, &db);
 
 	if (status != RPKV_OK)
 		return status;
-	status = rpkv_get(db, key, strlen(key), &value, &length);
+	status = rpkv_read(db, item, 1);
+	if (status == RPKV_OK && item->status == RPKV_CORRUPT)
+		status = fail(
+			RPKV_CORRUPT,
+			"the record of '%s' is damaged; put the key again, and run 'kvcli check'",
+			shown(call->arguments[0]));
 	if (status == RPKV_OK)
-		status = buffer_append(copy, value, length);
+		status = item->status;
+	if (status == RPKV_OK)
+		status = buffer_append(copy, item->value, item->value_len);
 	rpkv_close(db);
-	return name_missing_key(status, key);
+	item->value = buffer_data(copy);
+	return status;
+}
+
+static int print_value(const rpkv_item *item)
+{
+	const bool on_terminal = isatty(STDOUT_FILENO);
+
+	fwrite(item->value, 1, item->value_len, stdout);
+	if (on_terminal)
+		putchar('\n');
+	return program_flush_output();
 }
 
 int command_get(const struct invocation *call)
 {
 	const char *key = call->arguments[0];
-	const bool on_terminal = isatty(STDOUT_FILENO);
+	rpkv_item item = {.key = key, .key_len = strlen(key)};
 	struct buffer value = {0};
 	int status = check_key(key);
 
 	if (status == RPKV_OK)
-		status = copy_value(call, key, &value);
-	if (status == RPKV_OK) {
-		if (buffer_length(&value) > 0)
-			fwrite(buffer_data(&value), 1, buffer_length(&value), stdout);
-		if (on_terminal)
-			putchar('\n');
-		status = program_flush_output();
-	}
+		status = name_missing_key(fetch_item(call, &item, &value), key);
+	if (status == RPKV_OK)
+		status = call->json ? json_lines_print(&item, true) : print_value(&item);
 	buffer_free(&value);
 	return status;
+}
+
+static int delete_version(rpkv *db, const char *key, uint64_t version)
+{
+	const rpkv_change change = {
+		.kind = RPKV_DELETE,
+		.condition = RPKV_IF_VERSION,
+		.key = key,
+		.key_len = strlen(key),
+		.version = version,
+	};
+	const int status = write_change(db, &change);
+
+	/* Only an absent key has version 0. */
+	return status == RPKV_OK && version == 0 ? RPKV_NOT_FOUND : status;
 }
 
 int command_del(const struct invocation *call)
@@ -140,7 +216,10 @@ int command_del(const struct invocation *call)
 		status = rpkv_open(call->address, &call->store, &db);
 	if (status != RPKV_OK)
 		return status;
-	status = rpkv_delete(db, key, strlen(key));
+	if (call->if_version.given)
+		status = delete_version(db, key, call->if_version.version);
+	else
+		status = rpkv_delete(db, key, strlen(key));
 	rpkv_close(db);
 	return name_missing_key(status, key);
 }

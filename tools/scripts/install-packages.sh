@@ -9,7 +9,7 @@ packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
 		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev ;;
-	test) echo libcmocka-dev ;;
+	test) echo libcmocka-dev lmdb-utils ;;
 	lint) echo clang-format clang-tidy shellcheck ;;
 	rdma)
 		echo ibverbs-providers
