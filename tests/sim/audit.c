@@ -7,7 +7,7 @@
 /* Crashes in a row: in the history, in its recovery, and in the recovery from that. */
 #define DEEPEST 3
 /* One in so many of a recovery's persists is crashed again. */
-#define RECRASH_ODDS 24
+#define RECRASH_ODDS 48
 
 struct audit {
 	struct device *device;

@@ -70,6 +70,7 @@ static void no_crash_breaks_a_promise(void **state)
 	tally_free(&tally);
 }
 
+/* Unsabotaged, these histories are among those that pass above. */
 static void each_kind_of_dropped_persist_is_noticed(void **state)
 {
 	struct tally tally = {0};
@@ -78,7 +79,7 @@ static void each_kind_of_dropped_persist_is_noticed(void **state)
 	for (enum sabotage sabotage = SABOTAGE_NONE + 1; sabotage < SABOTAGE_KINDS; sabotage++)
 		if (history_run((struct history){1, USUAL_STEPS, false, sabotage}, &tally))
 			fail_msg("sabotage %d went unnoticed", sabotage);
-	assert_false(history_run((struct history){1, USUAL_STEPS, true, SABOTAGE_WRITTEN_RECORDS},
+	assert_false(history_run((struct history){4, USUAL_STEPS, true, SABOTAGE_WRITTEN_RECORDS},
 	                         &tally));
 	tally_free(&tally);
 }

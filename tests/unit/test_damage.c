@@ -1,4 +1,6 @@
 /* A flipped bit gives right values, RPKV_CORRUPT for one key, or a refused open. Nothing else. */
+#include <stdio.h>
+
 #include "tests/unit/rig.h"
 
 static const struct {
@@ -152,6 +154,32 @@ static void a_damaged_key_can_be_written_again(void **state)
 	assert_int_equal(read_all(rig), 0);
 }
 
+/* One key is damaged in its name, and one in its value. */
+static void the_cleaner_carries_damage_forward(void **state)
+{
+	struct rig *rig = *state;
+	const size_t body_bit = 8 * sizeof(struct record);
+	char key[16];
+	char padding[SMALL_MAX_VALUE] = "";
+
+	fill(rig);
+
+	const uint64_t nonce = rig->store->segments[0].nonce;
+
+	flip(rig, record_bit(rig, KEYS) + body_bit);
+	flip(rig, record_bit(rig, KEYS + 2) + body_bit + 8 * strlen(contents[2].key));
+	memset(padding, 'p', sizeof(padding) - 1);
+	for (int i = 0; rig->store->segments[0].nonce == nonce; i++) {
+		assert_in_range(i, 0, 10000);
+		snprintf(key, sizeof(key), "filler %d", i % 10);
+		assert_int_equal(write_now(&rig->peer, key, padding), RPKV_OK);
+	}
+	assert_int_equal(read_all(rig), 1U << 0 | 1U << 2);
+	rig_close(rig);
+	assert_int_equal(rig_open(rig), RPKV_OK);
+	assert_int_equal(read_all(rig), 1U << 0 | 1U << 2);
+}
+
 static void assert_harmless(struct rig *rig, size_t first_bit, size_t bytes)
 {
 	for (size_t bit = first_bit; bit < first_bit + 8 * bytes; bit++) {
@@ -225,6 +253,7 @@ int main(void)
 		RIG_TEST(a_damaged_record_is_an_error_for_its_key_alone),
 		RIG_TEST(so_is_damage_while_the_store_is_open),
 		RIG_TEST(a_damaged_key_can_be_written_again),
+		RIG_TEST(the_cleaner_carries_damage_forward),
 		RIG_TEST(a_damaged_index_is_rebuilt),
 		RIG_TEST(damage_to_a_key_and_its_entry_stops_the_open),
 		RIG_TEST(one_copy_of_a_cell_is_enough_and_none_stops_the_open),

@@ -1,0 +1,62 @@
+/* A run of crashes too particular for the simulator to meet in a short run. */
+#include "tests/unit/rig.h"
+
+/* Returns where the append ends. */
+static uint32_t append_at(struct rig *rig, uint64_t nonce, uint32_t offset, const char *value)
+{
+	uint8_t *record = (uint8_t *)must_have(rig->peer.window) + offset;
+	const uint32_t size = build_record(record, "key", value, RECORD_APPEND);
+	struct record header;
+
+	memcpy(&header, record, sizeof(header));
+	record_bind_to_lease(&header, record_key(&header, record, rig->store->seed).hash, nonce,
+	                     offset);
+	memcpy(record, &header, sizeof(header));
+	return offset + size;
+}
+
+static void a_stamp_from_before_an_interrupted_recovery_does_not_reorder_appends(void **state)
+{
+	static uint8_t at_crash[SMALL_POOL_BYTES];
+	const struct lease_ask ask = {256, LEASE_APPENDS};
+	struct rig *rig = *state;
+	struct lease_offer offer = {0};
+	struct record unstamped;
+
+	assert_true(frame_payload(peer_ask(&rig->peer, FRAME_LEASE, &ask, sizeof(ask)), &offer,
+	                          sizeof(offer)));
+	append_at(rig, offer.nonce, append_at(rig, offer.nonce, offer.start, "earlier"), "later");
+
+	const size_t first = (size_t)(rig->peer.window - rig->memory) + offer.start;
+
+	/* The first crash keeps only the later append's stamp. */
+	memcpy(&unstamped, rig->memory + first, sizeof(unstamped));
+	assert_int_equal(frame_at(peer_ask(&rig->peer, FRAME_SYNC, NULL, 0)).status, RPKV_OK);
+	memcpy(at_crash, rig->memory, sizeof(at_crash));
+	memcpy(at_crash + first, &unstamped, sizeof(unstamped));
+	rig_close(rig);
+	memcpy(rig->memory, at_crash, sizeof(at_crash));
+
+	/* Recovery stamps both anew, and the second crash keeps only the earlier one's. */
+	assert_int_equal(rig_open(rig), RPKV_OK);
+	rig_close(rig);
+	memcpy(at_crash + first, rig->memory + first, sizeof(struct record));
+
+	struct pool_state raised_ceiling;
+
+	assert_int_equal(cell_read(&rig->layout, POOL_STATE_CELL, &raised_ceiling), CELL_WHOLE);
+	memcpy(rig->memory, at_crash, sizeof(at_crash));
+	assert_int_equal(cell_write(&rig->layout, POOL_STATE_CELL, &raised_ceiling), 0);
+
+	assert_int_equal(rig_open(rig), RPKV_OK);
+	assert_int_equal(read_expecting(&rig->peer, "key", "later"), RPKV_OK);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_stamp_from_before_an_interrupted_recovery_does_not_reorder_appends),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
