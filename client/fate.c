@@ -24,8 +24,19 @@ void fate_collect(rpkv *db)
 {
 	struct remote *remote = db->state;
 
-	while (db->finished < db->tail && op_at(db, db->finished)->decided)
-		db->finished++;
+	for (; db->finished < db->tail; db->finished++) {
+		const struct op *op = op_at(db, db->finished);
+
+		/*
+		 * A flushed append is safe only once all before it are answered: a lease ends at
+		 * its first put that was never committed.
+		 */
+		if (!op->decided && op->route == ROUTE_LEASE_SILENT && op->announced &&
+		    remote->state == LINK_READY)
+			fate_decide(db, db->finished, RPKV_OK);
+		if (!op->decided)
+			break;
+	}
 	remote->written = max_u64(remote->written, db->finished);
 	remote->ticketed = max_u64(remote->ticketed, db->finished);
 	remote->announced = max_u64(remote->announced, db->finished);
@@ -61,6 +72,37 @@ static void start_over(rpkv *db)
 	fate_collect(db);
 }
 
+static bool writes_key(const rpkv *db, const struct op *write, const struct op *get)
+{
+	const uint8_t *request = op_request(db, write);
+	const uint8_t *wanted = op_request(db, get);
+	struct record header;
+
+	for (uint64_t offset = sizeof(struct frame); offset < write->request_length;
+	     offset += record_size(&header)) {
+		memcpy(&header, request + offset, sizeof(header));
+		if (header.key_length == frame_at(wanted).detail &&
+		    memcmp(request + offset + record_key_offset(&header),
+		           wanted + sizeof(struct frame), header.key_length) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Sent again, such a get could see a write that was submitted after it. */
+static bool is_overtaken(const rpkv *db, uint64_t get)
+{
+	const struct remote *remote = db->state;
+
+	for (uint64_t number = get + 1; number <= remote->written && number < db->tail; number++) {
+		const struct op *later = op_at(db, number);
+
+		if (may_have_happened(remote, later) && writes_key(db, later, op_at(db, get)))
+			return true;
+	}
+	return false;
+}
+
 void fate_after_loss(rpkv *db)
 {
 	const struct remote *remote = db->state;
@@ -70,7 +112,9 @@ void fate_after_loss(rpkv *db)
 
 		if (op->decided)
 			continue;
-		if (!may_have_happened(remote, op))
+		if (op->kind == OP_GET && is_overtaken(db, number))
+			fate_decide(db, number, RPKV_IO);
+		else if (!may_have_happened(remote, op))
 			take_back(op);
 		else if (op->route == ROUTE_MESSAGE)
 			fate_decide(db, number, RPKV_UNKNOWN);
@@ -104,14 +148,16 @@ void fate_after_lease(rpkv *db, struct lease_notice notice)
 	start_over(db);
 }
 
-void fate_give_up(rpkv *db, int status)
+void fate_give_up(rpkv *db, int status, uint64_t due_ns)
 {
 	for (uint64_t number = db->finished; number < db->tail; number++) {
 		const struct op *op = op_at(db, number);
 
+		if (op->deadline_ns > due_ns)
+			break;
 		if (!op->decided)
 			fate_decide(db, number,
 			            may_have_happened(db->state, op) ? RPKV_UNKNOWN : status);
 	}
-	start_over(db);
+	fate_collect(db);
 }

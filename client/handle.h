@@ -43,6 +43,7 @@ struct op {
 	uint64_t ticket;
 	uint64_t sent_at; /* where its message ends in the link's stream */
 	uint64_t deadline_ns;
+	uint64_t began_ns; /* of a blocking call that first waited for others; else 0 */
 };
 
 struct backend {

@@ -103,8 +103,8 @@ static int acquire(const char *path, uint64_t deadline_ns, const struct store_op
 	bool is_new = false;
 	int status;
 
-	/* If this fails, pool_open says why. */
-	stat(path, &file);
+	if (stat(path, &file) != 0)
+		return pool_fail_to_open(path);
 	/* A rescue is shared with nobody, so it goes by a name that no file has. */
 	if (rescue != NULL)
 		file = (struct stat){.st_dev = (dev_t)-1, .st_ino = (uintptr_t)rescue};

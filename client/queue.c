@@ -105,12 +105,15 @@ int queue_submit(rpkv *db, enum op_kind kind, rpkv_callback *callback, void *con
 int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t **reply)
 {
 	/* Those ahead finish first, so that this reply is the last and can be taken off the end. */
+	const uint64_t began_ns = db->finished < db->tail ? clock_now_ns() : 0;
+
 	if (db->finished < db->tail)
 		db->backend->advance(db, db->tail, NEVER);
 
 	const size_t results_before = buffer_length(db->results);
-	const struct op *op = push(db, kind);
+	struct op *op = push(db, kind);
 
+	op->began_ns = began_ns;
 	db->backend->advance(db, db->tail, NEVER);
 
 	const uint8_t *frame = op->has_reply ? buffer_data(db->results) + results_before : NULL;

@@ -39,7 +39,7 @@ static void lose_link(rpkv *db, int status, uint64_t now_ns)
 		error_set("%s: %s", remote->name, remote->obstacle);
 	fate_after_loss(db);
 	if (status != RPKV_IO && !was_ready)
-		fate_give_up(db, status);
+		fate_give_up(db, status, NEVER);
 	remote->retry_at_ns =
 		now_ns + (remote->attempts == 0
 	                          ? 0
@@ -61,6 +61,7 @@ static int connect_step(rpkv *db, uint64_t now_ns)
 		if (status != RPKV_OK)
 			return status;
 		remote->state = LINK_CONNECTING;
+		remote->connected_at_ns = now_ns;
 		remote->bytes_sent = remote->completed_ticket = 0;
 	}
 	remote->transport->woken(remote->link);
@@ -68,10 +69,11 @@ static int connect_step(rpkv *db, uint64_t now_ns)
 	if (status != RPKV_OK)
 		return status == RPKV_AGAIN ? RPKV_OK : status;
 	remote->state = LINK_GREETING;
-	return handle_greet(
-		db,
-		(struct hello){.handle_id = remote->handle_id, .lease_nonce = remote->lease.nonce},
-		&remote->outgoing);
+	return handle_greet(db,
+	                    (struct hello){.handle_id = remote->handle_id,
+	                                   .connection = ++remote->connections,
+	                                   .lease_nonce = remote->lease.nonce},
+	                    &remote->outgoing);
 }
 
 static int take_welcome(rpkv *db, const uint8_t *frame)
@@ -211,7 +213,7 @@ static int exchange(rpkv *db, uint64_t now_ns)
 	return status;
 }
 
-static void time_out(rpkv *db)
+static void time_out(rpkv *db, uint64_t now_ns)
 {
 	struct remote *remote = db->state;
 	const bool lacks_lease = remote->state == LINK_READY && db->finished == remote->written &&
@@ -228,11 +230,18 @@ static void time_out(rpkv *db)
 	else
 		error_set("%s did not answer within %g s; check the server, or raise the timeout",
 		          remote->name, seconds);
-	fate_give_up(db, RPKV_TIMEOUT);
-	/* Its replies would now be out of step. */
-	close_link(db);
-	remote->retry_at_ns = 0;
-	remote->attempts = 0;
+	/* A ready link's replies would now be out of step. One that is connecting gets its time. */
+	if (remote->state == LINK_READY ||
+	    now_ns - remote->connected_at_ns >= db->options.timeout_ms * NS_PER_MS) {
+		close_link(db);
+		fate_after_loss(db);
+		remote->attempts = 0;
+	}
+	fate_give_up(db, RPKV_TIMEOUT, now_ns);
+	if (db->finished == db->tail) {
+		close_link(db);
+		remote->retry_at_ns = 0;
+	}
 }
 
 static void step(rpkv *db, uint64_t now_ns)
@@ -241,8 +250,12 @@ static void step(rpkv *db, uint64_t now_ns)
 	int status = RPKV_OK;
 
 	remote->progressed = remote->blocked = false;
-	for (; remote->timed < db->tail; remote->timed++)
-		op_at(db, remote->timed)->deadline_ns = now_ns + db->options.timeout_ms * NS_PER_MS;
+	for (; remote->timed < db->tail; remote->timed++) {
+		struct op *op = op_at(db, remote->timed);
+
+		op->deadline_ns = (op->began_ns != 0 ? op->began_ns : now_ns) +
+		                  db->options.timeout_ms * NS_PER_MS;
+	}
 	if (remote->state < LINK_GREETING)
 		status = connect_step(db, now_ns);
 	if (status == RPKV_OK && remote->state >= LINK_GREETING)
@@ -255,7 +268,7 @@ static void step(rpkv *db, uint64_t now_ns)
 	if (status != RPKV_OK)
 		lose_link(db, status, now_ns);
 	if (stuck && db->finished < db->tail && now_ns >= op_at(db, db->finished)->deadline_ns)
-		time_out(db);
+		time_out(db, now_ns);
 }
 
 /* When there is something to do even if the link stays silent. */

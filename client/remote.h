@@ -44,6 +44,8 @@ struct remote {
 	struct link *link;
 	enum link_state state;
 	uint32_t attempts;
+	uint32_t connections; /* made so far */
+	uint64_t connected_at_ns;
 	uint64_t retry_at_ns;
 	uint64_t stepped_at_ns;
 	uint64_t looked_at_ns; /* when the link was last checked for a departed server */
@@ -91,7 +93,8 @@ void fate_after_loss(rpkv *db);
 /* The lease has ended. What lies beyond its end, and all that is unanswered, is sent again. */
 void fate_after_lease(rpkv *db, struct lease_notice notice);
 
-/* Fails every pending operation: with `status`, or as unknown if it may have happened. */
-void fate_give_up(rpkv *db, int status);
+/* Without a link: fails what is due by then with `status`, or as unknown if it may have happened.
+ */
+void fate_give_up(rpkv *db, int status, uint64_t due_ns);
 
 #endif

@@ -306,8 +306,7 @@ static int announce(rpkv *db, struct op *op)
 		lease->ready_end = op->lease_end;
 		lease->ready_flushed &= op->flushed;
 		lease->ready_awaits_reply |= op->route == ROUTE_LEASE;
-		if (op->route == ROUTE_LEASE_SILENT)
-			fate_decide(db, remote->announced, RPKV_OK);
+
 		return RPKV_OK;
 	}
 

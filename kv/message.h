@@ -48,7 +48,7 @@ struct hello {
 	uint64_t lease_nonce; /* of the lease that it held then, or 0 */
 	uint64_t name_stamp;  /* from when it took its name, or 0 */
 	uint32_t name_length;
-	uint32_t reserved;
+	uint32_t connection; /* counts the handle's connections */
 };
 
 enum welcome_flag {

@@ -234,18 +234,23 @@ static int open_in_turn(struct pool *pool, const char *path, uint64_t deadline_n
 	return status;
 }
 
+int pool_fail_to_open(const char *path)
+{
+	if (errno == ENOENT)
+		return fail(RPKV_IO,
+		            "there is no pool at %s; check the path, or make one with kvcli create",
+		            path);
+	return fail_errno("cannot open the pool %s", path);
+}
+
 static int open_pool(const char *path, uint64_t deadline_ns, bool salvaging, struct pool *pool)
 {
 	const int fd =
 		open(path, (salvaging ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 
 	*pool = (struct pool){.medium.fd = fd, .salvaging = salvaging};
-	if (fd < 0 && errno == ENOENT)
-		return fail(RPKV_IO,
-		            "there is no pool at %s; check the path, or make one with kvcli create",
-		            path);
 	if (fd < 0)
-		return fail_errno("cannot open the pool %s", path);
+		return pool_fail_to_open(path);
 
 	int status = medium_probe(fd, path, &pool->medium);
 

@@ -45,6 +45,9 @@ int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool);
 /* The same for a damaged pool: changes stay in this process, and a cut-off end reads as zeros. */
 int pool_open_to_salvage(const char *path, uint64_t deadline_ns, struct pool *pool);
 
+/* The failure for a path that gave errno. */
+int pool_fail_to_open(const char *path);
+
 /* Tells later openers that a server holds the pool, and where it listens. */
 int pool_announce_server(struct pool *pool, const char *address);
 

@@ -50,11 +50,15 @@ static void supersede(struct session *session, const struct hello *hello)
 
 	for (struct session *other = session->store->sessions; other != NULL; other = other->next) {
 		if (other != session && other->handle_id == hello->handle_id) {
-			atomic_store(&other->origin.barred, RPKV_FENCED);
+			struct session *older =
+				other->connection <= hello->connection ? other : session;
+
+			atomic_store(&older->origin.barred, RPKV_FENCED);
 			any = true;
 		}
 	}
 	session->handle_id = hello->handle_id;
+	session->connection = hello->connection;
 	if (any)
 		leases_evict_barred(session->store);
 }

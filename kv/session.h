@@ -33,6 +33,7 @@ struct session {
 	_Atomic int64_t gets;
 	/* Under the store's sessions lock. */
 	uint64_t handle_id;
+	uint32_t connection;
 	uint64_t name_hash;
 	struct session *next;
 	struct session **link;
