@@ -60,6 +60,7 @@ static int read_together(struct session *session, struct wanted wanted)
 	uint32_t shards[RPKV_MAX_BATCH];
 	const size_t limit = buffer_length(&session->out) + LARGEST_REPLY - 2 * KIB;
 	size_t count = 0;
+	uint64_t value_bytes = 0;
 	int status = RPKV_OK;
 
 	for (const uint8_t *next = wanted.first; next < wanted.end; next += frame_at(next).length) {
@@ -75,9 +76,14 @@ static int read_together(struct session *session, struct wanted wanted)
 	for (const uint8_t *next = wanted.first; next < wanted.end && status == RPKV_OK;
 	     next += frame_at(next).length) {
 		const struct key key = key_at(store, next);
+		const size_t start = buffer_length(&session->out);
+		struct item item;
 
 		status = read_item_unguarded(store, &key, &session->out);
-		if (status == RPKV_OK && buffer_length(&session->out) > limit)
+		if (status == RPKV_OK && item_parse(buffer_data(&session->out) + start, &item))
+			value_bytes += item.value_length;
+		if (status == RPKV_OK &&
+		    (value_bytes > RPKV_LARGEST_MAX_VALUE || buffer_length(&session->out) > limit))
 			status = fail(RPKV_INVALID,
 			              "the values total more than 64 MiB; read fewer keys at once");
 	}
