@@ -5,19 +5,19 @@ source "$(dirname "$0")/support/all.sh"
 
 embedded_on_tmpfs() {
 	need_tmpfs
-	kvcli --store "$tmpfs/pool" create
+	kvcli --store "$tmpfs/pool" create --size 64M
 	run_client_suite "$tmpfs/pool" "$1"
 }
 
 embedded_on_disk() {
 	need_disk
-	kvcli --store pool create
+	kvcli --store pool create --size 64M
 	run_client_suite pool auto
 }
 
 tcp_on_tmpfs() {
 	need_tmpfs
-	start_tcp_server --pool "$tmpfs/pool" --size 256M "$@"
+	start_tcp_server --pool "$tmpfs/pool" --size 64M "$@"
 	run_client_suite "$address" auto
 	stop_server
 }
@@ -25,7 +25,7 @@ tcp_on_tmpfs() {
 tcp_on_disk_with_a_secret() {
 	need_disk
 	require_secret
-	start_tcp_server --pool pool --size 256M
+	start_tcp_server --pool pool --size 64M
 	run_client_suite "$address" gpspm
 	stop_server
 }

@@ -115,6 +115,51 @@ int find_seeded(rpkv *db, const char *key, size_t length, uint64_t seed)
 	return found_len == length && seeded_matches(found, length, seed) ? RPKV_OK : RPKV_CONFLICT;
 }
 
+rpkv_change put_change(const char *key, const char *value)
+{
+	return (rpkv_change){
+		.key = key, .key_len = strlen(key), .value = value, .value_len = strlen(value)};
+}
+
+rpkv_change delete_change(const char *key)
+{
+	return (rpkv_change){.kind = RPKV_DELETE, .key = key, .key_len = strlen(key)};
+}
+
+rpkv_change only_if(rpkv_change change, enum rpkv_condition condition, uint64_t version)
+{
+	change.condition = condition;
+	change.version = version;
+	return change;
+}
+
+int write_one(rpkv *db, rpkv_change change)
+{
+	return rpkv_write(db, &change, 1, NULL);
+}
+
+rpkv_item item_of(rpkv *db, const char *key)
+{
+	rpkv_item item = {.key = key, .key_len = strlen(key)};
+	assert_ok(rpkv_read(db, &item, 1));
+	return item;
+}
+
+rpkv_store_stats stats_of(rpkv *db)
+{
+	rpkv_store_stats stats;
+	assert_ok(rpkv_stats(db, &stats, sizeof(stats)));
+	return stats;
+}
+
+size_t number_in_key(const rpkv_item *item)
+{
+	struct key key = {0};
+	assert_in_range(item->key_len, 1, sizeof(key.text) - 1);
+	memcpy(key.text, item->key, item->key_len);
+	return strtoul(key.text + strcspn(key.text, "/") + 1, NULL, 10);
+}
+
 void drain(rpkv *db)
 {
 	while (rpkv_pending(db) > 0)

@@ -22,7 +22,8 @@ struct test_table {
 };
 
 extern const struct test_table basic_tests, limit_tests, append_tests, thread_tests, pipeline_tests,
-	model_tests, volume_tests, path_tests;
+	model_tests, volume_tests, path_tests, condition_tests, batch_tests, multi_get_tests,
+	expiry_tests, cursor_tests, snapshot_tests, backup_tests, bank_tests, full_tests;
 
 /* The test finds a new handle in *state. All tests share the store, so each has its own keys. */
 #define CLIENT_TEST(test) cmocka_unit_test_setup_teardown(test, open_state, close_state)
@@ -57,6 +58,19 @@ int append_seeded(rpkv *db, const char *key, size_t length, uint64_t seed);
 int find_bytes(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len);
 int find_text(rpkv *db, const char *key, const char *value);
 int find_seeded(rpkv *db, const char *key, size_t length, uint64_t seed);
+
+/* The change points to the strings. */
+rpkv_change put_change(const char *key, const char *value);
+rpkv_change delete_change(const char *key);
+rpkv_change only_if(rpkv_change change, enum rpkv_condition condition, uint64_t version);
+int write_one(rpkv *db, rpkv_change change);
+
+/* These assert, so only the main thread may call them. */
+rpkv_item item_of(rpkv *db, const char *key);
+rpkv_store_stats stats_of(rpkv *db);
+
+/* The number in a key that numbered_key made. */
+size_t number_in_key(const rpkv_item *item);
 
 /* Polls until every callback has run. */
 void drain(rpkv *db);

@@ -1,4 +1,4 @@
-/* One suite for every kind of store. Give it an empty one of at least 128M. */
+/* One suite for every kind of store. Give it an empty one of at least 64M. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -6,8 +6,10 @@
 #include "tests/support/method_name.h"
 
 static const struct test_table *const tables[] = {
-	&basic_tests,    &limit_tests, &append_tests, &thread_tests,
-	&pipeline_tests, &model_tests, &volume_tests, &path_tests,
+	&basic_tests,     &limit_tests,  &append_tests, &thread_tests,    &pipeline_tests,
+	&model_tests,     &volume_tests, &path_tests,   &condition_tests, &batch_tests,
+	&multi_get_tests, &expiry_tests, &cursor_tests, &snapshot_tests,  &backup_tests,
+	&bank_tests,      &full_tests,
 };
 
 int main(int argc, char **argv)

@@ -1,49 +1,13 @@
-/* Many threads, with a handle each. Only the main thread may assert, so workers leave a note. */
-#include <pthread.h>
-#include <stdio.h>
+/* Many threads, with a handle each. */
 #include <string.h>
 
-#include "tests/client/suite.h"
+#include "tests/client/workers.h"
 
 enum {
 	THREADS = 8,
 	ROUNDS = 40,
 	VALUE_LENGTH = 700,
 };
-
-struct worker {
-	pthread_t thread;
-	size_t number;
-	int (*round)(rpkv *db, size_t seed);
-	char failure[512];
-};
-
-static void *work(void *argument)
-{
-	struct worker *worker = argument;
-	rpkv *db = NULL;
-	int status = rpkv_open(store_address, &store_options, &db);
-	for (size_t round = 0; round < ROUNDS && status == RPKV_OK; round++)
-		status = worker->round(db, worker->number * ROUNDS + round);
-	if (status != RPKV_OK)
-		snprintf(worker->failure, sizeof(worker->failure), "%s: %s", rpkv_strerror(status),
-		         rpkv_errmsg());
-	rpkv_close(db);
-	return NULL;
-}
-
-static void run_workers(int (*round)(rpkv *db, size_t seed))
-{
-	static struct worker workers[THREADS];
-	for (size_t i = 0; i < THREADS; i++) {
-		workers[i] = (struct worker){.number = i, .round = round};
-		assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
-	}
-	for (size_t i = 0; i < THREADS; i++)
-		assert_int_equal(pthread_join(workers[i].thread, NULL), 0);
-	for (size_t i = 0; i < THREADS; i++)
-		assert_string_equal(workers[i].failure, "");
-}
 
 static int write_own_key(rpkv *db, size_t seed)
 {
@@ -54,7 +18,7 @@ static int write_own_key(rpkv *db, size_t seed)
 
 static void every_threads_writes_are_kept(void **state)
 {
-	run_workers(write_own_key);
+	run_workers(THREADS, ROUNDS, write_own_key);
 	for (size_t seed = 0; seed < (size_t)THREADS * ROUNDS; seed++)
 		assert_ok(find_seeded(*state, numbered_key("own", seed).text, VALUE_LENGTH, seed));
 }
@@ -92,7 +56,7 @@ static int write_contended_key(rpkv *db, size_t seed)
 
 static void contended_key_is_never_torn_or_stale(void **state)
 {
-	run_workers(write_contended_key);
+	run_workers(THREADS, ROUNDS, write_contended_key);
 	size_t seed = 0;
 	assert_ok(read_contended_key(*state, &seed));
 	assert_int_equal(seed % ROUNDS, ROUNDS - 1);
