@@ -234,15 +234,6 @@ static int open_in_turn(struct pool *pool, const char *path, uint64_t deadline_n
 	return status;
 }
 
-int pool_fail_to_open(const char *path)
-{
-	if (errno == ENOENT)
-		return fail(RPKV_IO,
-		            "there is no pool at %s; check the path, or make one with kvcli create",
-		            path);
-	return fail_errno("cannot open the pool %s", path);
-}
-
 static int open_pool(const char *path, uint64_t deadline_ns, bool salvaging, struct pool *pool)
 {
 	const int fd =

@@ -2,8 +2,10 @@
 #ifndef KV_POOL_H
 #define KV_POOL_H
 
+#include <errno.h>
 #include <limits.h>
 
+#include "kv/base/error.h"
 #include "kv/layout.h"
 #include "kv/medium.h"
 
@@ -46,7 +48,14 @@ int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool);
 int pool_open_to_salvage(const char *path, uint64_t deadline_ns, struct pool *pool);
 
 /* The failure for a path that gave errno. */
-int pool_fail_to_open(const char *path);
+static inline int pool_fail_to_open(const char *path)
+{
+	if (errno == ENOENT)
+		return fail(RPKV_IO,
+		            "there is no pool at %s; check the path, or make one with kvcli create",
+		            path);
+	return fail_errno("cannot open the pool %s", path);
+}
 
 /* Tells later openers that a server holds the pool, and where it listens. */
 int pool_announce_server(struct pool *pool, const char *address);
