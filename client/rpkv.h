@@ -31,8 +31,14 @@ typedef struct rpkv_options {
 	uint64_t pool_size;    /* of a pool that is created; 0: RPKV_DEFAULT_POOL_SIZE */
 	uint64_t max_value;    /* likewise; 0: RPKV_DEFAULT_MAX_VALUE */
 	const char *auth_file; /* holds the server's secret */
+	/*
+	 * Up to 255 bytes. Opening fences every earlier handle of this name and publishes its
+	 * appends. That handle's writes then get RPKV_FENCED for good; its reads go on.
+	 */
+	const char *writer_name;
 	enum rpkv_method method;
 	enum rpkv_wait wait;
+	enum rpkv_reads reads;
 	uint32_t timeout_ms;     /* for each call or submission; 0: 10,000 */
 	uint32_t queue_depth;    /* submissions that may be pending, up to 65,536; 0: 256 */
 	bool create;             /* make a missing file pool; ignored for a server's address */
@@ -41,8 +47,8 @@ typedef struct rpkv_options {
 
 #define RPKV_OPTIONS_INIT                                                                          \
 	{                                                                                          \
-		sizeof(rpkv_options), 0, 0, NULL, RPKV_METHOD_AUTO, RPKV_WAIT_ADAPTIVE, 0, 0,      \
-			false, false                                                               \
+		sizeof(rpkv_options), 0, 0, NULL, NULL, RPKV_METHOD_AUTO, RPKV_WAIT_ADAPTIVE,      \
+			RPKV_READS_AUTO, 0, 0, false, false                                        \
 	}
 
 /*

@@ -143,6 +143,13 @@ struct transport {
 	/* Takes what made `watch` ready, a peer's departure included. Harmless at any time. */
 	void (*woken)(struct link *link);
 
+	/*
+	 * Server, every few seconds on an idle link; NULL where the kernel watches the peer. It
+	 * makes the link fail if the peer's machine is gone, and needs nothing from the peer's
+	 * program.
+	 */
+	void (*probe)(struct link *link);
+
 	void (*close)(struct link *link);
 };
 

@@ -26,6 +26,7 @@ static const struct {
 
 static const char *const method_names[] = {"auto", "apm", "gpspm"};
 static const char *const wait_names[] = {"adaptive", "busy", "sleep"};
+static const char *const reads_names[] = {"auto", "one-sided", "served"};
 static const char *const medium_names[] = {"file", "tmpfs", "fsdax", "devdax"};
 
 struct unit {
@@ -139,6 +140,16 @@ int parse_wait(const char *text, enum rpkv_wait *wait)
 	if (found < 0)
 		return fail_text(text, "%s", "a way of waiting; choose busy, sleep or adaptive");
 	*wait = (enum rpkv_wait)found;
+	return RPKV_OK;
+}
+
+int parse_reads(const char *text, enum rpkv_reads *reads)
+{
+	const int found = find_name(text, reads_names, COUNT_OF(reads_names));
+
+	if (found < 0)
+		return fail_text(text, "%s", "a kind of read; choose auto, one-sided or served");
+	*reads = (enum rpkv_reads)found;
 	return RPKV_OK;
 }
 

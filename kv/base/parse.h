@@ -37,6 +37,7 @@ int parse_time(const char *text, uint64_t *milliseconds);
 
 int parse_method(const char *text, enum rpkv_method *method);
 int parse_wait(const char *text, enum rpkv_wait *wait);
+int parse_reads(const char *text, enum rpkv_reads *reads);
 
 const char *method_name(enum rpkv_method method);
 const char *wait_name(enum rpkv_wait wait);

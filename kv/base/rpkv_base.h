@@ -57,6 +57,13 @@ enum rpkv_wait {
 	RPKV_WAIT_SLEEP = 2,
 };
 
+/* Who does the work of a remote get. In any doubt, and for a key that expires, the server does. */
+enum rpkv_reads {
+	RPKV_READS_AUTO = 0,      /* one-sided where that is faster: over shm:// */
+	RPKV_READS_ONE_SIDED = 1, /* rpkv_open fails where they are not on offer */
+	RPKV_READS_SERVED = 2,
+};
+
 enum rpkv_medium {
 	RPKV_MEDIUM_FILE = 0,
 	RPKV_MEDIUM_TMPFS = 1,
@@ -83,11 +90,12 @@ typedef struct rpkv_store_stats {
 	uint64_t segment_bytes;
 	uint64_t free_segments;
 	uint64_t client_leases;
-	uint64_t cleaned_segments; /* since the store was opened, like the next two */
+	uint64_t cleaned_segments; /* since the store was opened, like the next three */
 	uint64_t cleaned_bytes;    /* copied by the cleaner */
 	uint64_t served_gets;
-	uint64_t cpu_ns;           /* of the process that holds the pool */
-	uint64_t version_ceiling;  /* above every version so far */
+	uint64_t one_sided_gets;  /* as clients report them: with their next message, or at close */
+	uint64_t cpu_ns;          /* of the process that holds the pool */
+	uint64_t version_ceiling; /* above every version so far */
 	uint64_t expired_until_ms; /* what expired by then stays so, whatever the clock says */
 } rpkv_store_stats;
 
