@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "client/cursor.h"
+#include "kv/base/clock.h"
 #include "kv/base/text.h"
 #include "kv/import.h"
 
@@ -12,15 +13,17 @@ struct copying {
 	rpkv_observer *observer;
 	void *context;
 	bool salvaging;
+	bool damaged;
 	rpkv_progress progress;
 	struct import import;
 };
 
-static void tell(const struct copying *copying, const char *damage, const rpkv_item *item)
+static void tell(struct copying *copying, const char *damage, const rpkv_item *item)
 {
 	rpkv_progress progress = copying->progress;
 
 	progress.damage = damage;
+	copying->damaged |= damage != NULL;
 	if (item != NULL) {
 		progress.key = item->key;
 		progress.key_len = item->key_len;
@@ -34,7 +37,7 @@ static void tell_loss(void *copying, const char *text)
 	tell(copying, text, NULL);
 }
 
-static int pass_damage(const struct copying *copying, const rpkv_item *item)
+static int pass_damage(struct copying *copying, const rpkv_item *item)
 {
 	char key[200] = "unknown";
 
@@ -86,11 +89,14 @@ static int fill(struct copying *copying, rpkv *db, const char *destination)
 	rpkv_cursor_close(cursor);
 	if (status != RPKV_OK)
 		return fail(status, "%s", cause);
+	if (copying->damaged && copying->progress.done == 0)
+		return fail(RPKV_CORRUPT, "no key could be rescued; restore a copy");
 	/* Asked last, so that the ceiling is above every version that was copied or deleted. */
 	status = rpkv_stats(db, &stats, sizeof(stats));
+	/* A time mark in the future stays behind: what it has expired is not in the copy. */
 	if (status == RPKV_OK)
 		status = import_finish(&copying->import, destination, stats.version_ceiling,
-		                       stats.expired_until_ms);
+		                       min_u64(stats.expired_until_ms, clock_wall_ms()));
 	copying->progress.fraction = 1;
 	if (status == RPKV_OK)
 		tell(copying, NULL, NULL);

@@ -6,6 +6,18 @@
 
 #include "kv/base/text.h"
 
+static int ask(const rpkv_cursor *cursor, enum frame_type type, const uint8_t **reply)
+{
+	const struct scan_request request = {cursor->listing.position, cursor->snapshot,
+	                                     (uint32_t)cursor->prefix_length, cursor->keys_only};
+	uint8_t payload[sizeof(request) + RPKV_MAX_KEY];
+
+	memcpy(payload, &request, sizeof(request));
+	memcpy(payload + sizeof(request), cursor->prefix, cursor->prefix_length);
+	return queue_request(cursor->db, type, payload, sizeof(request) + cursor->prefix_length,
+	                     reply);
+}
+
 static int begin_walk(rpkv_cursor *cursor, bool as_snapshot)
 {
 	const uint8_t *reply = NULL;
@@ -13,8 +25,7 @@ static int begin_walk(rpkv_cursor *cursor, bool as_snapshot)
 	if (!as_snapshot)
 		return RPKV_OK;
 
-	const int status = queue_request(cursor->db, FRAME_SNAPSHOT, &cursor->snapshot,
-	                                 sizeof(cursor->snapshot), &reply);
+	const int status = ask(cursor, FRAME_SNAPSHOT, &reply);
 
 	if (status == RPKV_OK && !frame_payload(reply, &cursor->snapshot, sizeof(cursor->snapshot)))
 		return fail_malformed_reply();
@@ -54,18 +65,10 @@ int rpkv_cursor_open(rpkv *db, const void *prefix, size_t prefix_len, unsigned f
 
 static int fetch(rpkv_cursor *cursor)
 {
-	const struct scan_request request = {cursor->listing.position, cursor->snapshot,
-	                                     (uint32_t)cursor->prefix_length, cursor->keys_only};
-	uint8_t payload[sizeof(request) + RPKV_MAX_KEY];
 	const uint8_t *reply = NULL;
 	struct listing listing;
 	struct items items;
-
-	memcpy(payload, &request, sizeof(request));
-	memcpy(payload + sizeof(request), cursor->prefix, cursor->prefix_length);
-
-	int status = queue_request(cursor->db, FRAME_SCAN, payload,
-	                           sizeof(request) + cursor->prefix_length, &reply);
+	int status = ask(cursor, FRAME_SCAN, &reply);
 
 	if (status == RPKV_OK)
 		status = decode_listing(reply, &listing, &items);
@@ -77,13 +80,6 @@ static int fetch(rpkv_cursor *cursor)
 	else if (cursor->snapshot != 0 && reply != NULL && frame_at(reply).status == RPKV_OK)
 		cursor->lost = true;
 	return status;
-}
-
-/* What a snapshot put aside comes unfiltered. */
-static bool is_wanted(const rpkv_cursor *cursor, const rpkv_item *item)
-{
-	return item->key == NULL || (item->key_len >= cursor->prefix_length &&
-	                             memcmp(item->key, cursor->prefix, cursor->prefix_length) == 0);
 }
 
 int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item)
@@ -105,7 +101,7 @@ int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item)
 				item->value = NULL;
 				item->value_len = 0;
 			}
-			if (status == RPKV_OK && is_wanted(cursor, item))
+			if (status == RPKV_OK)
 				return item->status;
 		} else if (cursor->listing.position == SCAN_END) {
 			error_set_static("the cursor has passed the last key");
@@ -125,8 +121,7 @@ void rpkv_cursor_close(rpkv_cursor *cursor)
 		return;
 	/* If this fails, the connection is gone and the snapshot with it. */
 	if (cursor->snapshot != 0 && cursor->listing.position != SCAN_END)
-		queue_request(cursor->db, FRAME_SNAPSHOT, &cursor->snapshot,
-		              sizeof(cursor->snapshot), NULL);
+		ask(cursor, FRAME_SNAPSHOT, NULL);
 	buffer_free(&cursor->items);
 	free(cursor);
 }
@@ -136,6 +131,7 @@ int rpkv_check(rpkv *db, rpkv_observer *observer, void *context)
 	struct listing listing = {0};
 	uint64_t records = 0;
 	uint64_t findings = 0;
+	bool all_named = true;
 
 	while (listing.position != SCAN_END) {
 		const uint8_t *reply = NULL;
@@ -151,6 +147,7 @@ int rpkv_check(rpkv *db, rpkv_observer *observer, void *context)
 			rpkv_item item;
 
 			status = decode_next_item(&items, &item);
+			all_named &= item.key != NULL;
 			if (status == RPKV_OK && observer != NULL)
 				observer(context,
 				         &(rpkv_progress){records, listing_fraction(&listing),
@@ -167,8 +164,8 @@ int rpkv_check(rpkv *db, rpkv_observer *observer, void *context)
 	if (findings > 0)
 		return fail(RPKV_CORRUPT,
 		            "found damage in %" PRIu64
-		            " %s; put or delete those keys, or rescue the rest "
-		            "with kvcli copy --salvage",
-		            findings, findings == 1 ? "place" : "places");
+		            " %s; %srescue the rest with kvcli copy --salvage",
+		            findings, findings == 1 ? "place" : "places",
+		            all_named ? "put or delete those keys, or " : "");
 	return RPKV_OK;
 }

@@ -163,7 +163,7 @@ enum rpkv_cursor_flag {
  * Walks the keys that begin with `prefix`, in no order. It returns once each key that exists
  * throughout, and other keys at most once. The handle may be used meanwhile; close its cursors
  * before it. With RPKV_CURSOR_SNAPSHOT it gives the store as of this call, with every append
- * acknowledged before. Errors: RPKV_BUSY if the store has eight snapshots open.
+ * acknowledged before. Errors: RPKV_BUSY if eight snapshots were read in the last 30 s.
  */
 RPKV_API int rpkv_cursor_open(rpkv *db, const void *prefix, size_t prefix_len, unsigned flags,
                               rpkv_cursor **cursor);
@@ -202,7 +202,8 @@ RPKV_API int rpkv_copy(rpkv *db, const char *destination, const rpkv_options *op
 /*
  * The same from a pool's path, even one that does not open, and without changing it. It copies what
  * is intact and tells the observer what is not; that is still RPKV_OK. Where damage cannot be
- * traced to a key, some keys may come back with older values. RPKV_CORRUPT if no pool is found.
+ * traced to a key, some keys may come back with older values. RPKV_CORRUPT if no pool is found, or
+ * damage and no key.
  */
 RPKV_API int rpkv_salvage(const char *path, const char *destination, const rpkv_options *options,
                           rpkv_observer *observer, void *context);

@@ -123,7 +123,7 @@ static int start_file(const char *path, struct pool_wishes wishes, struct pool *
 	return status != RPKV_OK ? status : check_medium(&pool->medium, wishes);
 }
 
-/* Takes the whole heap as a few large objects, aligned by hand. */
+/* Takes the whole heap as a few large objects, aligned by hand. The first ends in the mirror. */
 static int allocate_log(struct pool *pool)
 {
 	struct superblock *super = &pool->layout.super;
@@ -136,14 +136,18 @@ static int allocate_log(struct pool *pool)
 		return fail(RPKV_IO, "cannot allocate the pool's root: %s", pmemobj_errormsg());
 	super->root_offset = align_up(root.off, PAGE_BYTES);
 	while (segments > 0 && super->extent_count < MAX_EXTENTS) {
+		const uint64_t bytes = segments * super->segment_bytes;
+		const uint64_t mirror_bytes =
+			super->extent_count == 0 ? layout_mirror_bytes(most) : 0;
 		PMEMoid object;
 
-		if (pmemobj_alloc(pool->objects, &object,
-		                  segments * super->segment_bytes + PAGE_BYTES, EXTENT_TYPE, NULL,
-		                  NULL) != 0) {
+		if (pmemobj_alloc(pool->objects, &object, bytes + mirror_bytes + PAGE_BYTES,
+		                  EXTENT_TYPE, NULL, NULL) != 0) {
 			segments--;
 			continue;
 		}
+		if (mirror_bytes > 0)
+			super->mirror_offset = align_up(object.off, PAGE_BYTES) + bytes;
 		super->extents[super->extent_count++] =
 			(struct extent){align_up(object.off, PAGE_BYTES), (uint32_t)segments, 0};
 		super->segment_count += (uint32_t)segments;

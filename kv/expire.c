@@ -1,6 +1,7 @@
 #include "kv/expire.h"
 
 #include "kv/base/clock.h"
+#include "kv/scan.h"
 #include "kv/space.h"
 
 #define PASS_EVERY_MS 1000
@@ -42,6 +43,12 @@ uint64_t expire_entry(struct store *store, struct segment *segment, const struct
 		return 0;
 	if (!store_has_expired(store, stamped.expiry_ms))
 		return stamped.expiry_ms;
+	if (store->snapshots != NULL) {
+		struct found found;
+
+		read_match(store, slot, &(struct key){0}, &found);
+		snapshots_preserve(store, entry->hash, &found);
+	}
 	shard_begin(shard);
 	probe_replace(&probe, slot | SLOT_GONE);
 	shard_end(shard);

@@ -17,7 +17,7 @@ struct extent {
 	uint32_t heap_check; /* of libpmemobj's metadata in front of it */
 };
 
-/* Written once, in two copies. Magic, format and checksum keep their places in every format. */
+/* Written once, in three copies. Magic, format and checksum keep their places in every format. */
 struct superblock {
 	uint64_t magic;
 	uint32_t format;
@@ -25,12 +25,13 @@ struct superblock {
 	uint8_t pool_id[16];
 	uint64_t hash_seed;
 	uint64_t pool_bytes;
-	uint64_t root_offset; /* of the first copy, in the file */
-	uint64_t heap_check;  /* of libpmemobj's metadata in front of the root */
+	uint64_t root_offset;   /* of the first copy, in the file */
+	uint64_t heap_check;    /* of libpmemobj's metadata in front of the root */
+	uint64_t mirror_offset; /* of the third copy and the cells' second, far from the root */
 	uint32_t max_value;
 	uint32_t segment_bytes;
 	uint32_t segment_count;
-	uint8_t reserved[172];
+	uint8_t reserved[164];
 	struct extent extents[MAX_EXTENTS];
 	uint64_t checksum;
 };

@@ -50,7 +50,12 @@ static uint64_t cells_bytes(uint32_t segment_count)
 
 uint64_t layout_root_bytes(uint32_t segment_count)
 {
-	return 3 * PAGE_BYTES + guards_bytes(segment_count) + 2 * cells_bytes(segment_count);
+	return 3 * PAGE_BYTES + guards_bytes(segment_count) + cells_bytes(segment_count);
+}
+
+uint64_t layout_mirror_bytes(uint32_t segment_count)
+{
+	return PAGE_BYTES + cells_bytes(segment_count);
 }
 
 struct notice_board *layout_notice_board(const struct layout *layout)
@@ -64,13 +69,18 @@ _Atomic uint64_t *layout_guard(const struct layout *layout, uint32_t segment)
 	       segment;
 }
 
+uint64_t superblock_cell_offset(const struct superblock *super, uint32_t cell, unsigned copy)
+{
+	const uint64_t first =
+		copy == 0 ? super->root_offset + 3 * PAGE_BYTES + guards_bytes(super->segment_count)
+			  : super->mirror_offset + PAGE_BYTES;
+
+	return first + cell * sizeof(struct cell);
+}
+
 static struct cell *cell_at(const struct layout *layout, uint32_t cell, unsigned copy)
 {
-	const uint32_t segments = layout->super.segment_count;
-
-	return (struct cell *)(layout->base + layout->super.root_offset + 3 * PAGE_BYTES +
-	                       guards_bytes(segments) + copy * cells_bytes(segments)) +
-	       cell;
+	return (struct cell *)(layout->base + superblock_cell_offset(&layout->super, cell, copy));
 }
 
 static struct cell cell_of(const struct layout *layout, uint32_t cell, const void *payload)
@@ -133,10 +143,11 @@ int cell_even_out(const struct layout *layout, uint32_t cell)
 
 int cells_persist(const struct layout *layout)
 {
-	const struct span cells = {cell_at(layout, POOL_STATE_CELL, 0),
-	                           2 * cells_bytes(layout->super.segment_count), true};
+	const uint64_t bytes = cells_bytes(layout->super.segment_count);
+	const struct span cells[] = {{cell_at(layout, POOL_STATE_CELL, 0), bytes, true},
+	                             {cell_at(layout, POOL_STATE_CELL, 1), bytes, true}};
 
-	return layout->platform.persist(layout->platform.context, &cells, 1);
+	return layout->platform.persist(layout->platform.context, cells, COUNT_OF(cells));
 }
 
 static uint64_t superblock_checksum(const struct superblock *super)
@@ -153,7 +164,9 @@ int layout_format(struct layout *layout, bool incomplete)
 	const struct pool_state state = {.stamp_ceiling = 1, .incomplete = incomplete};
 	const struct descriptor free_segment = {.state = SEGMENT_FREE};
 	uint8_t *root = layout->base + super->root_offset;
-	const struct span whole = {root, layout_root_bytes(super->segment_count), true};
+	uint8_t *mirror = layout->base + super->mirror_offset;
+	const struct span both[] = {{root, layout_root_bytes(super->segment_count), true},
+	                            {mirror, layout_mirror_bytes(super->segment_count), true}};
 
 	super->magic = SUPERBLOCK_MAGIC;
 	super->format = FORMAT_VERSION;
@@ -161,7 +174,8 @@ int layout_format(struct layout *layout, bool incomplete)
 	super->hash_seed = platform->random(platform->context);
 	super->checksum = superblock_checksum(super);
 
-	memset(root, 0, whole.length);
+	memset(root, 0, both[0].length);
+	memset(mirror, 0, both[1].length);
 	for (uint32_t cell = 0; cell < FIRST_DESCRIPTOR_CELL + super->segment_count; cell++)
 		*cell_at(layout, cell, 0) = *cell_at(layout, cell, 1) =
 			cell_of(layout, cell,
@@ -169,8 +183,10 @@ int layout_format(struct layout *layout, bool incomplete)
 
 	/* The superblock comes last, so that a half-made pool is no pool. */
 	const struct superblock copies[] = {*super, *super};
-	const int error = platform->persist(platform->context, &whole, 1);
+	int error = platform->persist(platform->context, both, COUNT_OF(both));
 
+	if (error == 0)
+		error = store_durably(layout, mirror, super, sizeof(*super));
 	return error != 0 ? error : store_durably(layout, root, copies, sizeof(copies));
 }
 
@@ -183,7 +199,8 @@ static bool geometry_is_sound(const struct superblock *super)
 	            RPKV_OK ||
 	    super->segment_bytes != expected_bytes || super->extent_count > MAX_EXTENTS ||
 	    super->segment_count < FEWEST_SEGMENTS || super->segment_count > MAX_SEGMENTS ||
-	    super->root_offset % PAGE_BYTES != 0 ||
+	    super->root_offset % PAGE_BYTES != 0 || super->mirror_offset % PAGE_BYTES != 0 ||
+	    super->mirror_offset > super->pool_bytes - layout_mirror_bytes(super->segment_count) ||
 	    super->root_offset > super->pool_bytes - layout_root_bytes(super->segment_count))
 		return false;
 	for (uint32_t i = 0; i < super->extent_count; i++) {

@@ -20,6 +20,7 @@ struct layout {
 int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *segment_bytes);
 
 uint64_t layout_root_bytes(uint32_t segment_count);
+uint64_t layout_mirror_bytes(uint32_t segment_count);
 
 /* Gives the pool its identity and empty cells. Returns 0 or an errno value. */
 int layout_format(struct layout *layout, bool incomplete);
@@ -28,6 +29,7 @@ int layout_format(struct layout *layout, bool incomplete);
 int superblock_check(const struct superblock *super);
 
 uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segment);
+uint64_t superblock_cell_offset(const struct superblock *super, uint32_t cell, unsigned copy);
 
 static inline uint64_t superblock_notice_offset(const struct superblock *super)
 {

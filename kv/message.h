@@ -24,7 +24,7 @@ enum frame_type {
 	FRAME_STATS,
 	FRAME_READ,     /* get frames; the reply is a listing */
 	FRAME_SCAN,     /* a struct scan_request; the reply is a listing */
-	FRAME_SNAPSHOT, /* an id to close, or 0 to open one; the reply is the id */
+	FRAME_SNAPSHOT, /* the same: closes its snapshot, or opens one; the reply is the id */
 	FRAME_CHECK,    /* a position; the reply is a listing */
 };
 

@@ -41,6 +41,9 @@ uint32_t pool_extent_check(const uint8_t *base, const struct superblock *super, 
 	if (super->root_offset < end)
 		start = max_u64(start,
 		                super->root_offset + layout_root_bytes(super->segment_count));
+	if (super->mirror_offset < end)
+		start = max_u64(start,
+		                super->mirror_offset + layout_mirror_bytes(super->segment_count));
 	for (uint32_t i = 0; i < super->extent_count; i++) {
 		const struct extent *other = &super->extents[i];
 
@@ -51,27 +54,41 @@ uint32_t pool_extent_check(const uint8_t *base, const struct superblock *super, 
 	return (uint32_t)checksum_of(base + start, end - min_u64(start, end));
 }
 
-static int find_superblock(const uint8_t *base, uint64_t bytes, const char *path,
-                           struct superblock *super)
+/* RPKV_NOT_FOUND unless the page is a superblock in one of its own places. */
+static int read_superblock(const uint8_t *base, uint64_t offset, struct superblock *super)
 {
-	const uint64_t end = min_u64(bytes, SUPERBLOCK_SEARCH_BYTES);
+	if (load_u64(base + offset) != SUPERBLOCK_MAGIC)
+		return RPKV_NOT_FOUND;
+	memcpy(super, base + offset, sizeof(*super));
 
-	for (uint64_t offset = 0; offset + PAGE_BYTES <= end; offset += PAGE_BYTES) {
-		if (load_u64(base + offset) != SUPERBLOCK_MAGIC)
-			continue;
-		memcpy(super, base + offset, sizeof(*super));
+	const int status = superblock_check(super);
 
-		const int status = superblock_check(super);
+	return status == RPKV_OK && offset - super->root_offset > PAGE_BYTES &&
+	                       offset != super->mirror_offset
+	               ? RPKV_NOT_FOUND
+	               : status;
+}
 
-		if (status == RPKV_UNSUPPORTED)
-			return fail(status, "%s: %s", path, rpkv_errmsg());
-		if (status == RPKV_OK && offset - super->root_offset <= PAGE_BYTES)
-			return RPKV_OK;
-	}
-	return fail(RPKV_CORRUPT,
-	            "%s is not an rpkv pool, or its start is destroyed; check the path, or make a "
-	            "pool with kvcli create",
-	            path);
+static int find_superblock(const uint8_t *base, struct pool *pool, const char *path)
+{
+	const uint64_t pages = pool->medium.bytes / PAGE_BYTES;
+	const uint64_t first_pages = min_u64(pages, SUPERBLOCK_SEARCH_BYTES / PAGE_BYTES);
+	int status = RPKV_NOT_FOUND;
+
+	for (uint64_t page = 0; page < first_pages && status == RPKV_NOT_FOUND; page++)
+		status = read_superblock(base, page * PAGE_BYTES, &pool->layout.super);
+	/* The mirror can be anywhere, so only a rescue takes the time to look for it. */
+	for (uint64_t page = pages;
+	     pool->salvaging && page > first_pages && status == RPKV_NOT_FOUND; page--)
+		status = read_superblock(base, (page - 1) * PAGE_BYTES, &pool->layout.super);
+	if (status == RPKV_NOT_FOUND)
+		return fail(RPKV_CORRUPT, "%s is not an rpkv pool, or %s; check the path, %s", path,
+		            pool->salvaging ? "too little of one is left"
+		                            : "its start is destroyed",
+		            pool->salvaging
+		                    ? "or restore a copy"
+		                    : "make a pool with kvcli create, or try kvcli copy --salvage");
+	return status == RPKV_OK ? RPKV_OK : fail(status, "%s: %s", path, rpkv_errmsg());
 }
 
 static int check_heap(const uint8_t *base, struct pool *pool, const char *path)
@@ -139,7 +156,7 @@ static int inspect(struct pool *pool, const char *path,
 	if (base == MAP_FAILED)
 		return fail_errno("cannot map %s", path);
 
-	int status = find_superblock(base, bytes, path, &pool->layout.super);
+	int status = find_superblock(base, pool, path);
 
 	if (status == RPKV_OK)
 		status = then(base, pool, path);

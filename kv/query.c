@@ -107,29 +107,38 @@ int query_read(struct session *session, const uint8_t *frame)
 	return close_listing(&session->out, start, FRAME_READ, status, (struct listing){0});
 }
 
+static bool load_scan_request(const uint8_t *frame, struct scan_request *request,
+                              struct filter *filter)
+{
+	const size_t head = sizeof(struct frame) + sizeof(*request);
+
+	if (!frame_payload(frame, request, sizeof(*request)) ||
+	    request->prefix_length > RPKV_MAX_KEY ||
+	    head + request->prefix_length > frame_at(frame).length)
+		return false;
+	*filter = (struct filter){frame + head, request->prefix_length, request->keys_only != 0};
+	return true;
+}
+
 int query_scan(struct session *session, const uint8_t *frame)
 {
 	struct store *store = session->store;
 	struct scan_request request;
-	const size_t head = sizeof(struct frame) + sizeof(request);
+	struct scan scan = {0};
 	const size_t start = buffer_length(&session->out);
 
-	if (!frame_payload(frame, &request, sizeof(request)) ||
-	    head + request.prefix_length > frame_at(frame).length)
+	if (!load_scan_request(frame, &request, &scan.filter))
 		return fail_malformed();
+	scan.position = request.position;
+	if (request.snapshot != 0)
+		scan.snapshot = snapshot_find(store, session, request.snapshot);
 
-	struct scan scan = {
-		.position = request.position,
-		.snapshot = request.snapshot == 0 ? NULL
-	                                          : snapshot_find(store, session, request.snapshot),
-		.prefix = frame + head,
-		.prefix_length = request.prefix_length,
-		.keys_only = request.keys_only,
-	};
 	int status = open_listing(&session->out, FRAME_SCAN);
 
 	if (status == RPKV_OK && request.snapshot != 0 && scan.snapshot == NULL)
-		status = fail(RPKV_BUSY, "the snapshot ended with its connection; start again");
+		status = fail(
+			RPKV_BUSY,
+			"the snapshot was given up, or ended with its connection; start again");
 	if (status == RPKV_OK)
 		status = scan_step(store, &scan, &session->out);
 	/* What a failed step had taken is lost, so a snapshot cannot go on. */
@@ -142,15 +151,19 @@ int query_scan(struct session *session, const uint8_t *frame)
 
 int query_snapshot(struct session *session, const uint8_t *frame)
 {
-	uint64_t id;
+	struct scan_request request;
+	struct filter filter;
 	int status = RPKV_OK;
 
-	if (!frame_payload(frame, &id, sizeof(id)))
+	if (!load_scan_request(frame, &request, &filter))
 		return fail_malformed();
+
+	uint64_t id = request.snapshot;
+
 	if (id != 0)
 		snapshot_close(session->store, session, id);
 	else if ((status = leases_drain(session->store)) == RPKV_OK)
-		status = snapshot_open(session->store, session, &id);
+		status = snapshot_open(session->store, session, filter, &id);
 	return status == RPKV_OK ? frame_append(&session->out, FRAME_SNAPSHOT, &id, sizeof(id))
 	                         : frame_append_failure(&session->out, FRAME_SNAPSHOT, status);
 }

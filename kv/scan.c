@@ -32,10 +32,22 @@ static uint64_t next_tag(const struct table *table, uint32_t shard, uint32_t fro
 	return lowest;
 }
 
-static bool has_prefix(const struct scan *scan, const uint8_t *key, size_t key_length)
+int scan_append(const struct store *store, const struct filter *filter, const struct found *found,
+                struct buffer *out)
 {
-	return key_length >= scan->prefix_length &&
-	       memcmp(key, scan->prefix, scan->prefix_length) == 0;
+	if (found->damaged)
+		return read_append_found(store, found, out);
+
+	const uint8_t *key = slot_record(store, found->slot) + record_key_offset(&found->header);
+	const struct item item = {found->stamp & STAMP_SEQUENCE, found->expiry_ms, 0,
+	                          found->header.key_length};
+
+	if (item.key_length < filter->prefix_length ||
+	    memcmp(key, filter->prefix, filter->prefix_length) != 0)
+		return RPKV_OK;
+	if (!filter->keys_only)
+		return read_append_found(store, found, out);
+	return item_append(out, RPKV_OK, item, key) == NULL ? RPKV_IO : RPKV_OK;
 }
 
 static int emit(struct store *store, const struct scan *scan, uint64_t slot, struct buffer *out)
@@ -43,24 +55,11 @@ static int emit(struct store *store, const struct scan *scan, uint64_t slot, str
 	struct found found;
 
 	read_match(store, slot, &(struct key){0}, &found);
-	if (found.stamp & ENTRY_INTERNAL || !read_is_visible(store, &found) ||
-	    (scan->snapshot != NULL && (found.stamp & STAMP_SEQUENCE) > scan->snapshot->stamp))
+	if (found.stamp & ENTRY_INTERNAL ||
+	    !(scan->snapshot != NULL ? snapshot_holds(store, scan->snapshot, &found)
+	                             : read_is_visible(store, &found)))
 		return RPKV_OK;
-	if (found.damaged)
-		return read_append_found(store, &found, out);
-
-	const uint8_t *key = slot_record(store, slot) + record_key_offset(&found.header);
-
-	if (!has_prefix(scan, key, found.header.key_length))
-		return RPKV_OK;
-	if (!scan->keys_only)
-		return read_append_found(store, &found, out);
-	return item_append(out, RPKV_OK,
-	                   (struct item){found.stamp & STAMP_SEQUENCE, found.expiry_ms, 0,
-	                                 found.header.key_length},
-	                   key) == NULL
-	               ? RPKV_IO
-	               : RPKV_OK;
+	return scan_append(store, &scan->filter, &found, out);
 }
 
 /* Keys that share a tag share a position, so they leave together. */
@@ -105,8 +104,8 @@ int scan_step(struct store *store, struct scan *scan, struct buffer *out)
 	const bool walked = scan->position >= end;
 
 	if (scan->snapshot != NULL)
-		status =
-			snapshot_drain(scan->snapshot, out, limit + 8 * STEP_BYTES, &nothing_aside);
+		status = snapshot_drain(store, scan->snapshot, out, limit + 8 * STEP_BYTES,
+		                        &nothing_aside);
 	for (int tags = 0; status == RPKV_OK && tags < STEP_TAGS && scan->position < end &&
 	                   (tags == 0 || buffer_length(out) < limit) &&
 	                   buffer_length(out) < limit + 8 * STEP_BYTES;

@@ -11,29 +11,46 @@
 #include "kv/message.h"
 #include "kv/read.h"
 
-struct snapshot {
-	struct snapshot *next; /* changed with every writer locked */
-	const void *owner;
-	uint64_t id;
-	uint64_t stamp;
-	_Atomic uint64_t position; /* moves within a shard only under that shard's lock */
-	struct lock lock;
-	struct buffer aside; /* item frames */
-	bool overrun;
-};
-
-struct scan {
-	uint64_t position; /* SCAN_END once all are passed */
-	struct snapshot *snapshot;
+/* Which keys a walk gives, and how much of them. */
+struct filter {
 	const uint8_t *prefix;
 	size_t prefix_length;
 	bool keys_only;
 };
 
+struct snapshot {
+	struct snapshot *next; /* changed with every writer and the cleaner locked */
+	const void *owner;
+	uint64_t id;
+	uint64_t stamp;
+	uint64_t time_ms;
+	struct filter filter;
+	_Atomic uint64_t position; /* moves within a shard only under that shard's lock */
+	/* Under the store's aside lock. */
+	struct buffer aside; /* item frames */
+	uint64_t read_at_ms;
+	const char *loss; /* why it was given up, or NULL */
+	uint8_t prefix[];
+};
+
+struct scan {
+	uint64_t position; /* SCAN_END once all are passed */
+	struct snapshot *snapshot;
+	struct filter filter;
+};
+
 /* Appends a bounded number of item frames, perhaps none, and moves the position. */
 int scan_step(struct store *store, struct scan *scan, struct buffer *out);
 
-int snapshot_open(struct store *store, const void *owner, uint64_t *id);
+/* Appends the record's item frame, if it passes the filter. */
+int scan_append(const struct store *store, const struct filter *filter, const struct found *found,
+                struct buffer *out);
+
+int snapshot_open(struct store *store, const void *owner, struct filter filter, uint64_t *id);
+
+/* Whether the record was a key's value at the snapshot's instant, given that it is so far. */
+bool snapshot_holds(struct store *store, const struct snapshot *snapshot,
+                    const struct found *found);
 
 /* NULL if this owner has none such. */
 struct snapshot *snapshot_find(struct store *store, const void *owner, uint64_t id);
@@ -41,11 +58,12 @@ struct snapshot *snapshot_find(struct store *store, const void *owner, uint64_t 
 /* An id of 0 closes all of the owner's. */
 void snapshot_close(struct store *store, const void *owner, uint64_t id);
 
-/* For commit, under the key's shard lock, before `before` is superseded. */
+/* Under the key's shard lock, and a writer's or the cleaner's, before `before` stops counting. */
 void snapshots_preserve(struct store *store, uint64_t hash, const struct found *before);
 
-/* Moves a bounded number of items from aside to `out`. RPKV_BUSY if the snapshot was overrun. */
-int snapshot_drain(struct snapshot *snapshot, struct buffer *out, size_t limit, bool *empty);
+/* Moves a bounded number of items from aside to `out`. RPKV_BUSY if the snapshot was given up. */
+int snapshot_drain(struct store *store, struct snapshot *snapshot, struct buffer *out, size_t limit,
+                   bool *empty);
 
 static inline uint64_t scan_position_of(const struct table *table, uint64_t hash)
 {

@@ -133,6 +133,7 @@ struct store {
 	struct lock space_lock;
 	struct ended_lease ended[REMEMBERED_LEASES]; /* under the space lock */
 	uint32_t ended_count;
+	struct lock aside_lock;
 	struct lock sessions_lock;
 	struct session *sessions;
 	uint64_t gets_of_closed_sessions;

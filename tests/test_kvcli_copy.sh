@@ -87,6 +87,24 @@ overwritten_start() {
 	sorted_dump rescued | cmp - records
 }
 
+# Superblocks and descriptors lie in front of the first record.
+overwritten_metadata() {
+	filled_store embedded
+	head -c $(($(offset_of key-000000) / 4096 * 4096)) /dev/zero | overwrite 0
+	expect_failure 3 'salvage' bounded get key-000001
+	salvage 0
+	sorted_dump rescued | cmp - records
+}
+
+only_key_is_damaged() {
+	empty_store embedded
+	client put the-only-key x
+	printf w | overwrite "$(offset_of the-only-key)"
+	expect_failure 3 'damage in 1 place; rescue' bounded check
+	salvage 3
+	expect_said 'no key could be rescued'
+}
+
 overwritten_records() {
 	local first last
 	filled_store embedded
@@ -124,4 +142,6 @@ check nothing_is_left empty
 check nothing_is_left overwritten
 check cut_pool
 check overwritten_start
+check overwritten_metadata
+check only_key_is_damaged
 check overwritten_records

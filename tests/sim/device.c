@@ -30,7 +30,7 @@ static void make_durable(struct device *device, size_t start, size_t length, boo
 
 static enum sabotage sabotage_that_drops(size_t start, bool cached)
 {
-	if (start >= SMALL_ROOT_BYTES)
+	if (start >= SMALL_LOG_START)
 		return cached ? SABOTAGE_STORED_RECORDS : SABOTAGE_WRITTEN_RECORDS;
 	return start % PAGE_BYTES == 0 ? SABOTAGE_POOL_STATE : SABOTAGE_DESCRIPTORS;
 }

@@ -7,8 +7,9 @@
 #define SMALL_SEGMENTS 20
 #define SMALL_SEGMENT_BYTES (4 * KIB)
 #define SMALL_MAX_VALUE 700
-#define SMALL_ROOT_BYTES (6 * PAGE_BYTES)
-#define SMALL_POOL_BYTES (SMALL_ROOT_BYTES + SMALL_SEGMENTS * SMALL_SEGMENT_BYTES)
+#define SMALL_ROOT_BYTES (5 * PAGE_BYTES)
+#define SMALL_LOG_START (SMALL_ROOT_BYTES + 2 * PAGE_BYTES) /* behind the mirror */
+#define SMALL_POOL_BYTES (SMALL_LOG_START + SMALL_SEGMENTS * SMALL_SEGMENT_BYTES)
 
 /* Ready for layout_format. */
 static inline struct layout small_layout(uint8_t *base, struct platform platform)
@@ -20,7 +21,8 @@ static inline struct layout small_layout(uint8_t *base, struct platform platform
 	                  .max_value = SMALL_MAX_VALUE,
 	                  .segment_bytes = SMALL_SEGMENT_BYTES,
 	                  .segment_count = SMALL_SEGMENTS,
-	                  .extents = {{SMALL_ROOT_BYTES, SMALL_SEGMENTS, 0}}},
+	                  .mirror_offset = SMALL_ROOT_BYTES,
+	                  .extents = {{SMALL_LOG_START, SMALL_SEGMENTS, 0}}},
 		.platform = platform,
 	};
 }

@@ -37,10 +37,9 @@ static bool never_held(void *context, const void *address, size_t length)
 	return false;
 }
 
-static uint64_t stopped_clock(void *context)
+static uint64_t read_clock(void *context)
 {
-	(void)context;
-	return 1000;
+	return ((struct rig *)context)->now_ms;
 }
 
 static uint64_t random_word(void *context)
@@ -72,10 +71,11 @@ int rig_setup(void **state)
 	                                  .persist = persist,
 	                                  .prepare = prepare,
 	                                  .is_held = never_held,
-	                                  .wall_ms = stopped_clock,
+	                                  .wall_ms = read_clock,
 	                                  .random = random_word};
 
 	*state = rig;
+	rig->now_ms = 1000;
 	rig->layout = small_layout(rig->memory, platform);
 	return layout_format(&rig->layout, false) != 0 || rig_open(rig) != RPKV_OK;
 }

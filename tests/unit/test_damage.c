@@ -78,7 +78,7 @@ static struct outcome open_damaged(struct rig *rig, size_t bit, size_t other_bit
 /* All records are in the first segment: the older ones, then the newest in the keys' order. */
 static const struct entry *entry_of(const struct rig *rig, size_t number)
 {
-	return (const struct entry *)(rig->memory + SMALL_ROOT_BYTES + SMALL_SEGMENT_BYTES) - 1 -
+	return (const struct entry *)(rig->memory + SMALL_LOG_START + SMALL_SEGMENT_BYTES) - 1 -
 	       number;
 }
 
@@ -89,7 +89,7 @@ static size_t first_bit_of(const struct rig *rig, const void *address)
 
 static size_t record_bit(const struct rig *rig, size_t number)
 {
-	return 8 * (SMALL_ROOT_BYTES + entry_of(rig, number)->offset);
+	return 8 * (SMALL_LOG_START + entry_of(rig, number)->offset);
 }
 
 static void assert_only_own_key_suffers(size_t record, size_t byte, unsigned corrupt)
@@ -211,10 +211,11 @@ static void damage_to_a_key_and_its_entry_stops_the_open(void **state)
 	                    .refused);
 }
 
-/* The two copies of the cells are the root's last two pages. */
+/* The cells are the root's last page, and the mirror's. */
 static size_t cell_bit(size_t cell, size_t copy)
 {
-	return 8 * (SMALL_ROOT_BYTES - (2 - copy) * PAGE_BYTES + cell * sizeof(struct cell));
+	return 8 * ((copy == 0 ? SMALL_ROOT_BYTES : SMALL_LOG_START) - PAGE_BYTES +
+	            cell * sizeof(struct cell));
 }
 
 static void one_copy_of_a_cell_is_enough_and_none_stops_the_open(void **state)

@@ -3,10 +3,14 @@
 #include <stdio.h>
 
 #include "kv/base/bytes.h"
+#include "kv/base/clock.h"
 #include "kv/base/error.h"
 #include "kv/base/parse.h"
+#include "tools/common/program.h"
 #include "tools/common/store.h"
 #include "tools/kvcli/commands.h"
+
+#define TOLERATED_SKEW_MS 120000
 
 int fetch_stats(const struct invocation *call, rpkv_store_stats *stats)
 {
@@ -42,6 +46,7 @@ static bool add_counts(json_t *object, const rpkv_store_stats *stats)
 		{"cleaned_bytes", stats->cleaned_bytes},
 		{"served_gets", stats->served_gets},
 		{"cpu_ns", stats->cpu_ns},
+		{"expired_until_ms", stats->expired_until_ms},
 	};
 
 	for (size_t i = 0; i < COUNT_OF(counts); i++)
@@ -99,6 +104,10 @@ int command_stats(const struct invocation *call)
 
 	if (object == NULL)
 		return fail_memory();
+	if (stats.expired_until_ms > clock_wall_ms() + TOLERATED_SKEW_MS)
+		program_say("the store's time is ahead of this clock, and nothing expires until "
+		            "its own clock gets there; if that was once set wrong, move to a new "
+		            "pool with kvcli copy");
 	if (!call->json)
 		for (void *at = json_object_iter(object); at != NULL;
 		     at = json_object_iter_next(object, at))
