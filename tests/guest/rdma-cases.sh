@@ -37,6 +37,12 @@ client_suite() {
 	stop_server
 }
 
+outage_suite() {
+	make_pool
+	require_secret
+	CMOCKA_MESSAGE_OUTPUT=TAP test_outage "$listener" "$pool" "${auth[@]:1}" | sed '/^ok /d'
+}
+
 # workload_a_survives_sigkill METHOD PATH: PATH is the report's name for one-sided writes.
 workload_a_survives_sigkill() {
 	start_rdma_server --direct-write-to-pmem
@@ -115,6 +121,7 @@ check sigkill_under_load_loses_nothing apm put
 check sigkill_under_load_loses_nothing apm append
 check sigkill_under_load_loses_nothing gpspm put
 check append_needs_no_server_cpu
+check outage_suite
 check apm_needs_the_operators_word
 check only_the_right_secret_is_admitted
 check open_listener_must_be_asked_for
