@@ -151,6 +151,7 @@ int rpkv_salvage(const char *path, const char *destination, const rpkv_options *
 	int status = handle_read_options(options, &reading);
 
 	reading.method = RPKV_METHOD_AUTO;
+	reading.writer_name = NULL;
 	reading.create = reading.require_power_loss = false;
 	if (status == RPKV_OK)
 		status = handle_check_pool_path(path);

@@ -13,6 +13,7 @@ void fate_decide(rpkv *db, uint64_t number, int status)
 	remote->progressed = true;
 	if (status == RPKV_OK) {
 		db->paths.apm_appends += op->kind == OP_APPEND;
+		remote->appends_unpublished |= op->kind == OP_APPEND;
 		return;
 	}
 	snprintf(db->failure_text, sizeof(db->failure_text), "%s", rpkv_errmsg());
@@ -145,6 +146,7 @@ void fate_after_lease(rpkv *db, struct lease_notice notice)
 	}
 	route_drop_window(remote);
 	remote->lease = (struct lease){0};
+	remote->appends_unpublished = false;
 	start_over(db);
 }
 

@@ -25,12 +25,18 @@ int handle_read_options(const rpkv_options *given, rpkv_options *options)
 		if (status != RPKV_OK)
 			return status;
 	}
-	if (options->method > RPKV_METHOD_GPSPM || options->wait > RPKV_WAIT_SLEEP)
-		return fail(RPKV_INVALID, "the options name no known method or way of waiting; use "
-		                          "rpkv.h's constants");
+	if (options->method > RPKV_METHOD_GPSPM || options->wait > RPKV_WAIT_SLEEP ||
+	    options->reads > RPKV_READS_SERVED)
+		return fail(RPKV_INVALID, "the options name no known method, way of waiting or "
+		                          "kind of read; use rpkv.h's constants");
 	if (options->queue_depth > LARGEST_QUEUE_DEPTH)
 		return fail(RPKV_INVALID, "the queue depth is above the limit of %d; lower it",
 		            LARGEST_QUEUE_DEPTH);
+	if (options->writer_name != NULL &&
+	    (options->writer_name[0] == '\0' || strlen(options->writer_name) > MAX_WRITER_NAME))
+		return fail(RPKV_INVALID,
+		            "a writer's name has 1 to %d bytes; choose another, or none",
+		            MAX_WRITER_NAME);
 	if (options->timeout_ms == 0)
 		options->timeout_ms = DEFAULT_TIMEOUT_MS;
 	if (options->queue_depth == 0)
@@ -82,6 +88,9 @@ static int start(rpkv *db, const char *text, const rpkv_options *options,
 	if (status != RPKV_OK)
 		return status;
 
+	if (db->options.writer_name != NULL)
+		snprintf(db->writer_name, sizeof(db->writer_name), "%s", db->options.writer_name);
+
 	/* One place more than the depth, for a blocking call. */
 	db->ring_mask = ((uint64_t)2 << (63 - __builtin_clzll(db->options.queue_depth))) - 1;
 	db->ops = calloc(db->ring_mask + 1, sizeof(*db->ops));
@@ -120,7 +129,7 @@ int handle_open(const char *address, const rpkv_options *options,
 		rpkv_close(opened);
 		return fail(status, "%s", cause);
 	}
-	opened->options.auth_file = NULL; /* the caller's memory */
+	opened->options.auth_file = opened->options.writer_name = NULL; /* the caller's memory */
 	*db = opened;
 	return RPKV_OK;
 }
@@ -169,10 +178,16 @@ int handle_refuse_append(const rpkv *db)
 
 int handle_greet(const rpkv *db, struct hello hello, struct buffer *out)
 {
+	uint8_t payload[sizeof(hello) + MAX_WRITER_NAME];
+
 	hello.protocol = PROTOCOL_VERSION;
 	hello.format = FORMAT_VERSION;
 	memcpy(hello.pool_id, db->store.pool_id, sizeof(hello.pool_id));
-	return frame_append(out, FRAME_HELLO, &hello, sizeof(hello));
+	hello.name_stamp = db->store.name_stamp;
+	hello.name_length = (uint32_t)strlen(db->writer_name);
+	memcpy(payload, &hello, sizeof(hello));
+	memcpy(payload + sizeof(hello), db->writer_name, hello.name_length);
+	return frame_append(out, FRAME_HELLO, payload, sizeof(hello) + hello.name_length);
 }
 
 /* The text at `offset` of a frame, which came from a peer and is kept to one line. */

@@ -60,6 +60,7 @@ struct rpkv {
 	void *state; /* the backend's */
 	rpkv_options options;
 	struct welcome store;
+	char writer_name[MAX_WRITER_NAME + 1];
 
 	/* A ring. Operations from `head` await their callbacks, and from `finished` their ends. */
 	struct op *ops;

@@ -17,6 +17,8 @@ static void close_link(rpkv *db)
 	struct remote *remote = db->state;
 
 	route_drop_window(remote);
+	direct_detach(&remote->direct);
+	remote->view_refused = false;
 	link_close(remote->link);
 	remote->link = NULL;
 	remote->state = LINK_DOWN;
@@ -117,6 +119,7 @@ static int take_reply(rpkv *db, const uint8_t *frame)
 	if (status != RPKV_OK)
 		return status;
 	count_path(db, op);
+	remote->appends_unpublished = false;
 	handle_answer(db, reply);
 	fate_collect(db);
 	remote->attempts = 0;
@@ -131,6 +134,8 @@ static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 
 	if (remote->state == LINK_GREETING)
 		return take_welcome(db, frame);
+	if (type == FRAME_VIEW)
+		return reads_take_view(db, frame);
 	if (type == FRAME_LEASE)
 		return route_take_lease(db, frame, now_ns);
 	if (type != FRAME_LEASE_ENDED || !frame_payload(frame, &notice, sizeof(notice)))
@@ -338,7 +343,11 @@ static void close_remote(rpkv *db)
 {
 	struct remote *remote = db->state;
 
+	if (remote->state == LINK_READY && remote->unreported_gets > 0 &&
+	    reads_report(remote) == RPKV_OK)
+		send_outgoing(remote);
 	close_link(db);
+	direct_free(&remote->direct);
 	secret_wipe(&remote->secret);
 	buffer_free(&remote->outgoing);
 	buffer_free(&remote->incoming);

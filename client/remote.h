@@ -6,6 +6,7 @@
 #ifndef CLIENT_REMOTE_H
 #define CLIENT_REMOTE_H
 
+#include "client/direct.h"
 #include "client/handle.h"
 #include "kv/base/wait.h"
 #include "transport/transport.h"
@@ -67,8 +68,13 @@ struct remote {
 	uint64_t messages_end; /* 1 + the last operation that went by message */
 	uint64_t completed_ticket;
 
+	struct direct direct;
+	bool view_refused; /* on this link */
+	bool appends_unpublished;
+	uint64_t unreported_gets;
+
 	struct lease lease;
-	bool asking;
+	bool asking; /* for a lease or a view */
 	uint64_t ask_again_at_ns;
 	int lease_refusal; /* of the last ask, for an operation that cannot do without */
 };
@@ -80,6 +86,15 @@ int route_operations(rpkv *db, uint64_t now_ns);
 int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns);
 
 void route_drop_window(struct remote *remote);
+
+/* For the get or OP_CONNECT at `written`. `*taken`: it has finished, or must wait; else it goes on.
+ */
+int reads_route(rpkv *db, struct op *op, bool *taken);
+
+int reads_take_view(rpkv *db, const uint8_t *frame);
+
+/* Queues the count of one-sided gets that the server has not heard of. */
+int reads_report(struct remote *remote);
 
 /* Gives an operation its outcome without a reply. For a failure, the error is set. */
 void fate_decide(rpkv *db, uint64_t number, int status);

@@ -83,7 +83,7 @@ int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 
 	if (!remote->asking || (status == RPKV_OK && !frame_payload(frame, &offer, sizeof(offer))))
 		return fail(RPKV_IO, "the server sent a malformed lease");
-	remote->asking = false;
+	remote->asking = remote->appends_unpublished = false;
 	if (status == RPKV_OK) {
 		memcpy(key.bytes, offer.key, sizeof(key.bytes));
 		status = remote->transport->one_sided->attach(remote->link, &key, &window);
@@ -185,6 +185,13 @@ static int choose_route(rpkv *db, struct op *op, uint64_t now_ns)
 		fate_decide(db, remote->written, handle_refuse_append(db));
 		return RPKV_OK;
 	}
+	if (op->kind == OP_GET || op->kind == OP_CONNECT) {
+		bool taken;
+		const int status = reads_route(db, op, &taken);
+
+		if (status != RPKV_OK || taken)
+			return status;
+	}
 	if (!prefers_lease(db, op)) {
 		place_in_message(db, op);
 		return RPKV_OK;
@@ -245,6 +252,8 @@ static int write_operations(rpkv *db, uint64_t now_ns)
 
 		if (!op->decided && op->route == ROUTE_NONE)
 			status = choose_route(db, op, now_ns);
+		if (status == RPKV_OK && op->has_reply)
+			continue; /* read one-sided, which moved the marks */
 		if (status != RPKV_OK || (!op->decided && op->route == ROUTE_NONE))
 			return status;
 		if (!op->decided && op->route != ROUTE_MESSAGE)
@@ -314,6 +323,9 @@ static int announce(rpkv *db, struct op *op)
 	int status = announce_records(remote);
 
 	if (status == RPKV_OK)
+		status = reads_report(remote);
+
+	if (status == RPKV_OK)
 		status = buffer_append(&remote->outgoing, op_request(db, op), op->request_length);
 	op->sent_at = remote->bytes_sent + buffer_length(&remote->outgoing);
 	return status;
@@ -359,8 +371,12 @@ int route_operations(rpkv *db, uint64_t now_ns)
 
 	if (status == RPKV_OK)
 		status = note_blocked(remote, flush_written(db));
-	if (status == RPKV_OK && remote->transport->one_sided != NULL)
+	if (status == RPKV_OK && remote->transport->one_sided != NULL) {
+		const uint64_t before = remote->completed_ticket;
+
 		status = remote->transport->one_sided->completed(remote->link,
 		                                                 &remote->completed_ticket);
+		remote->progressed |= remote->completed_ticket != before;
+	}
 	return status != RPKV_OK ? status : announce_operations(db);
 }

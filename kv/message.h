@@ -26,6 +26,8 @@ enum frame_type {
 	FRAME_SCAN,     /* a struct scan_request; the reply is a listing */
 	FRAME_SNAPSHOT, /* the same: closes its snapshot, or opens one; the reply is the id */
 	FRAME_CHECK,    /* a position; the reply is a listing */
+	FRAME_VIEW,     /* the reply is a struct view */
+	FRAME_TALLY,    /* a count of one-sided gets; no reply */
 };
 
 /*
@@ -56,7 +58,6 @@ enum welcome_flag {
 	WELCOME_APM = 1 << 1,
 	WELCOME_SURVIVES_POWER_LOSS = 1 << 2,
 	WELCOME_LEASE_END_KNOWN = 1 << 3,
-	WELCOME_FENCED = 1 << 4,
 };
 
 /* Followed by a text with a final NUL: why APM is not on offer. */
@@ -100,6 +101,16 @@ struct lease_offer {
 struct lease_notice {
 	uint32_t end;
 	uint32_t known;
+};
+
+/* What a client needs for one-sided gets. */
+struct view {
+	uint8_t table_key[REGION_KEY_BYTES];
+	uint8_t pool_key[REGION_KEY_BYTES]; /* from the root on */
+	uint64_t epoch;
+	uint32_t shard_bits;
+	uint32_t reserved;
+	struct superblock super;
 };
 
 #define SCAN_END UINT64_MAX

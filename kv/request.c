@@ -122,6 +122,32 @@ static int serve_sync(struct session *session)
 	return frame_append(&session->out, FRAME_SYNC, NULL, 0);
 }
 
+static int serve_view(struct session *session)
+{
+	const struct store *store = session->store;
+	struct view view = {.epoch = store->epoch,
+	                    .shard_bits = store->table.shard_bits,
+	                    .super = store->layout.super};
+
+	if (session->host.show == NULL)
+		return fail_malformed();
+
+	const int status = session->host.show(session->host.access.context, &view);
+
+	return status == RPKV_OK ? frame_append(&session->out, FRAME_VIEW, &view, sizeof(view))
+	                         : frame_append_failure(&session->out, FRAME_VIEW, status);
+}
+
+static int take_tally(struct session *session, const uint8_t *frame)
+{
+	uint64_t count;
+
+	if (!frame_payload(frame, &count, sizeof(count)))
+		return fail_malformed();
+	counter_add(&session->one_sided_gets, (uint32_t)count);
+	return RPKV_OK;
+}
+
 static int serve_in_order(struct session *session, enum frame_type type, const uint8_t *frame)
 {
 	switch (type) {
@@ -141,6 +167,8 @@ static int serve_in_order(struct session *session, enum frame_type type, const u
 		return query_snapshot(session, frame);
 	case FRAME_CHECK:
 		return query_check(session, frame);
+	case FRAME_VIEW:
+		return serve_view(session);
 	default:
 		(void)fail(RPKV_UNSUPPORTED, "the server does not know request %u; upgrade it",
 		           type);
@@ -154,6 +182,8 @@ static int serve(struct session *session, struct round *round, const uint8_t *fr
 
 	if (session->greeted == (type == FRAME_HELLO))
 		return fail(RPKV_INVALID, "it did not greet the server exactly once");
+	if (type == FRAME_TALLY)
+		return take_tally(session, frame);
 	if (session->ignoring) {
 		session->ignoring = type != FRAME_RESUME;
 		return RPKV_OK;

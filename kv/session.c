@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "kv/base/error.h"
+#include "kv/name.h"
 #include "kv/scan.h"
 
 static void lease_taken(struct origin *origin)
@@ -39,6 +40,8 @@ void session_close(struct session *session)
 	if (session->next != NULL)
 		session->next->link = session->link;
 	store->gets_of_closed_sessions += (uint64_t)load_relaxed(&session->gets);
+	store->one_sided_gets_of_closed_sessions +=
+		(uint64_t)load_relaxed(&session->one_sided_gets);
 	lock_release(&store->sessions_lock);
 	buffer_free(&session->out);
 }
@@ -121,14 +124,20 @@ int session_greet(struct session *session, struct round *round, const uint8_t *f
 	struct store *store = session->store;
 	struct hello hello;
 	struct welcome reply = {0};
-	const int status = check_hello(store, frame, &hello);
+	int status = check_hello(store, frame, &hello);
 
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
 	round_finish(round);
 	lock_acquire(&store->sessions_lock);
 	supersede(session, &hello);
+	reply.name_stamp = hello.name_stamp;
+	if (hello.name_length > 0)
+		status = name_claim(session, frame + sizeof(struct frame) + sizeof(hello),
+		                    hello.name_length, &reply.name_stamp);
 	lock_release(&store->sessions_lock);
+	if (status != RPKV_OK)
+		return frame_append_failure(&session->out, FRAME_HELLO, status);
 	if (hello.lease_nonce != 0 && lease_find_end(store, hello.lease_nonce, &reply.lease_end))
 		reply.flags |= WELCOME_LEASE_END_KNOWN;
 	return welcome(session, reply);
@@ -147,8 +156,10 @@ int session_report(struct session *session)
 	store_describe(store, &stats);
 	lock_acquire(&store->sessions_lock);
 	stats.served_gets = store->gets_of_closed_sessions;
+	stats.one_sided_gets = store->one_sided_gets_of_closed_sessions;
 	for (const struct session *other = store->sessions; other != NULL; other = other->next) {
 		stats.served_gets += (uint64_t)load_relaxed(&other->gets);
+		stats.one_sided_gets += (uint64_t)load_relaxed(&other->one_sided_gets);
 		stats.connections += !other->host.in_process;
 	}
 	lock_release(&store->sessions_lock);

@@ -18,6 +18,8 @@ struct session_host {
 	struct lease_access access;
 	/* From any thread: session_execute has something to say, even without input. */
 	void (*wake)(void *context);
+	/* Fills in a view's keys. NULL where nobody could use them. */
+	int (*show)(void *context, struct view *view);
 };
 
 struct session {
@@ -31,9 +33,11 @@ struct session {
 	bool append_in_round;
 	uint64_t last_round; /* that holds writes of this session */
 	_Atomic int64_t gets;
+	_Atomic int64_t one_sided_gets;
 	/* Under the store's sessions lock. */
 	uint64_t handle_id;
 	uint32_t connection;
+	bool named;
 	uint64_t name_hash;
 	struct session *next;
 	struct session **link;

@@ -68,6 +68,14 @@ static int build(struct store *store, struct store_options options)
 	                  options.shareable);
 }
 
+/* Clients that still map the pool and an earlier table see this before any other change. */
+static void set_epoch(struct store *store, uint64_t epoch)
+{
+	store->epoch = epoch;
+	layout_notice_board(&store->layout)->epoch = epoch;
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
 int store_open(const struct layout *layout, struct store_options options, struct store **store)
 {
 	struct store *opened = allocate_lines(sizeof(*opened));
@@ -76,6 +84,7 @@ int store_open(const struct layout *layout, struct store_options options, struct
 		return fail_memory();
 	opened->layout = *layout;
 	opened->table.fd = -1;
+	set_epoch(opened, store_random(opened));
 
 	int status = build(opened, options);
 
@@ -98,6 +107,7 @@ static void close_leases(struct store *store)
 
 void store_close(struct store *store)
 {
+	set_epoch(store, 0);
 	close_leases(store);
 	free_store(store);
 }

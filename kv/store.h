@@ -108,6 +108,7 @@ struct store {
 	uint32_t segment_count;
 	uint32_t segment_bytes;
 	uint64_t seed;
+	uint64_t epoch;
 	/* The engine's writers, then the clients'. */
 	struct writer *writers;
 	uint32_t engine_writers;
@@ -137,6 +138,7 @@ struct store {
 	struct lock sessions_lock;
 	struct session *sessions;
 	uint64_t gets_of_closed_sessions;
+	uint64_t one_sided_gets_of_closed_sessions;
 };
 
 /* Recovers the pool. The layout's mapping must outlive the store. */

@@ -7,6 +7,7 @@
 #define BUSY_RECEIVE_BYTES (64 * KIB)
 #define GREETING_NS (10 * NS_PER_S)
 #define STALL_NS (30 * NS_PER_S)
+#define PROBE_NS (10 * NS_PER_S)
 #define TRIM_NS NS_PER_S
 #define IDLE_BUFFER_BYTES (12 * KIB)
 
@@ -155,6 +156,20 @@ static bool trim(struct buffer *buffer, bool now)
 	return !now;
 }
 
+/* A machine that dies sends no goodbye, and its lease would stay pinned. */
+static bool probe_if_idle(struct connection *connection, uint64_t idle_ns, uint64_t now_ns)
+{
+	const struct transport *transport = connection->link->transport;
+
+	if (transport->probe == NULL)
+		return false;
+	if (idle_ns > PROBE_NS && now_ns - connection->probed_at_ns > PROBE_NS) {
+		connection->probed_at_ns = now_ns;
+		transport->probe(connection->link);
+	}
+	return true;
+}
+
 bool connection_review(struct connection *connection, uint64_t now_ns)
 {
 	const uint64_t idle_ns = now_ns - min_u64(connection->active_at_ns, now_ns);
@@ -173,7 +188,8 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 		return true;
 	}
 
+	const bool probes = probe_if_idle(connection, idle_ns, now_ns);
 	const bool large_input = trim(&connection->in, idle_ns > TRIM_NS);
 
-	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input;
+	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input || probes;
 }

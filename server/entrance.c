@@ -6,7 +6,7 @@
 
 _Static_assert(sizeof(struct region_key) == REGION_KEY_BYTES, "keys travel in the engine's frames");
 
-static struct region pool_region(const rpkv_server *server, uint8_t *base, uint64_t length)
+struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint64_t length)
 {
 	return (struct region){
 		.base = base,
@@ -20,7 +20,8 @@ static struct region pool_region(const rpkv_server *server, uint8_t *base, uint6
 static int probe(const rpkv_server *server, const struct entrance *entrance)
 {
 	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
-	struct region region = pool_region(server, server->store->segments[0].base, PAGE_BYTES);
+	struct region region =
+		server_pool_region(server, server->store->segments[0].base, PAGE_BYTES);
 	struct exposure *exposure = NULL;
 
 	region.writable = true;
@@ -38,7 +39,7 @@ void entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
 
 	if (one_sided == NULL) {
 		entrance->apm_refusal = "this transport carries only messages, which the server "
-					"flushes; use method gpspm, or rdma://";
+					"flushes; use method gpspm, or shm:// or rdma://";
 	} else if (server->pool.medium.kind == RPKV_MEDIUM_FILE) {
 		/* Never exposed: a NIC does not dirty pages, so a sync would skip what it wrote. */
 		entrance->apm_refusal = APM_NEEDS_MEMORY;
@@ -71,8 +72,8 @@ static int expose_lease(void *context, const struct store *store, const struct s
 	struct entrance *entrance = connection->entrance;
 	rpkv_server *server = connection->loop->server;
 	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
-	struct region region =
-		pool_region(server, segment->base + segment->tail, segment_room(store, segment));
+	struct region region = server_pool_region(server, segment->base + segment->tail,
+	                                          segment_room(store, segment));
 	struct exposure *exposure = NULL;
 	struct region_key key;
 
@@ -112,5 +113,6 @@ struct session_host entrance_host(struct connection *connection)
 		.apm_refusal = entrance->apm_refusal,
 		.access = {connection, entrance->offers_leases ? expose_lease : NULL, revoke_lease},
 		.wake = summon,
+		.show = view_show,
 	};
 }

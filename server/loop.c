@@ -239,7 +239,8 @@ static void review(struct loop *loop, uint64_t now_ns)
 	     connection = connection->next) {
 		if (connection_review(connection, now_ns))
 			loop->review_due_ns = now_ns + REVIEW_NS;
-		if (connection->failed || connection->link->epoll_fd < 0) {
+		if (connection->failed || connection->link->epoll_fd < 0 ||
+		    connection->probed_at_ns == now_ns) {
 			connection->link->transport->woken(connection->link);
 			heat(loop, connection);
 		}

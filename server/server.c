@@ -106,7 +106,12 @@ static int open_store(rpkv_server *server)
 		status = pool_announce_server(&server->pool, server->entrances[0].address);
 	if (status != RPKV_OK)
 		return status;
-	status = store_open(&server->pool.layout, (struct store_options){0}, &server->store);
+
+	struct store_options options = {0};
+
+	for (size_t i = 0; i < server->entrance_count; i++)
+		options.shareable |= server->entrances[i].listener->transport->one_sided != NULL;
+	status = store_open(&server->pool.layout, options, &server->store);
 	if (status != RPKV_OK)
 		return fail(status, "%s: %s", path, rpkv_errmsg());
 	for (size_t i = 0; i < server->entrance_count; i++)
@@ -210,6 +215,8 @@ void rpkv_server_close(rpkv_server *server)
 		return;
 	for (size_t i = 0; i < server->loop_count; i++)
 		loop_close(&server->loops[i]);
+	for (size_t i = 0; i < server->entrance_count; i++)
+		view_withdraw(&server->entrances[i]);
 	if (server->store != NULL)
 		store_close(server->store);
 	for (size_t i = 0; i < server->entrance_count; i++)

@@ -17,6 +17,15 @@ enum watched {
 	WATCHED_CONNECTION,
 };
 
+/* What a listener has exposed for one-sided gets. */
+struct shown {
+	struct lock lock;
+	struct exposure *pool;
+	struct exposure *tables[32]; /* each longer than the last */
+	size_t table_count;
+	uint64_t table_bytes;
+};
+
 /* A listener, and what its clients are offered. */
 struct entrance {
 	enum watched watched;
@@ -26,6 +35,7 @@ struct entrance {
 	const char *apm_refusal;
 	char refusal_text[ERROR_TEXT_BYTES];
 	atomic_flag told_of_locked_memory;
+	struct shown shown;
 };
 
 struct connection {
@@ -44,6 +54,7 @@ struct connection {
 	bool progressed;
 	_Atomic bool summoned; /* by another thread */
 	uint64_t active_at_ns;
+	uint64_t probed_at_ns;
 	struct connection *next_hot;
 	struct connection *next;
 	struct connection **link_to_it;
@@ -95,6 +106,12 @@ void entrance_choose_offer(rpkv_server *server, struct entrance *entrance);
 
 /* What a connection's session may use. */
 struct session_host entrance_host(struct connection *connection);
+
+struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint64_t length);
+
+/* A session host's `show`. */
+int view_show(void *context, struct view *view);
+void view_withdraw(struct entrance *entrance);
 
 int loop_open(struct loop *loop, rpkv_server *server);
 void loop_run(struct loop *loop);
