@@ -24,6 +24,7 @@ struct lease {
 	                   ended. */
 	struct window *window;
 	bool appends;
+	bool scarce;
 	bool revoked; /* the server will say where it ended */
 	uint32_t start;
 	uint32_t tail;

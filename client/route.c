@@ -94,6 +94,8 @@ int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 				.nonce = offer.nonce,
 				.window = window,
 				.appends = offer.flags & LEASE_APPENDS,
+				.scarce = offer.flags & LEASE_SCARCE &&
+			                  remote->transport->one_sided->shares_mappings,
 				.revoked = status == RPKV_FENCED,
 				.start = offer.start,
 				.tail = offer.start,
@@ -368,6 +370,9 @@ int route_operations(rpkv *db, uint64_t now_ns)
 {
 	struct remote *remote = db->state;
 	int status = note_blocked(remote, write_operations(db, now_ns));
+
+	if (remote->lease.scarce && remote->lease.window != NULL)
+		remote->transport->one_sided->rest(remote->lease.window);
 
 	if (status == RPKV_OK)
 		status = note_blocked(remote, flush_written(db));

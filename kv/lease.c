@@ -200,9 +200,10 @@ static void take_back_idlest(struct store *store)
  */
 static struct writer *lock_free_writer(struct store *store)
 {
-	const uint32_t pinned = space_recheck_held(store) + load_relaxed(&store->client_leases);
+	const struct held_count held = space_recheck_held(store);
+	const uint32_t leases = load_relaxed(&store->client_leases);
 
-	if (pinned >= store->writer_count - store->engine_writers)
+	if (held.all + leases >= store->writer_count - store->engine_writers)
 		return NULL;
 	for (uint32_t i = store->engine_writers; i < store->writer_count; i++) {
 		struct writer *writer = &store->writers[i];
@@ -211,7 +212,7 @@ static struct writer *lock_free_writer(struct store *store)
 			continue;
 		if (writer->segment == NULL) {
 			writer->prepaid = space_borrow(writer, 3 * (int64_t)store->segment_bytes);
-			if (writer->prepaid || pinned == 0)
+			if (writer->prepaid || held.unpaid + leases == 0)
 				return writer;
 			lock_release(&writer->lock);
 			return NULL;
@@ -268,9 +269,9 @@ int lease_grant(struct store *store, struct origin *origin, struct lease_request
 	if (status == RPKV_OK) {
 		const struct segment *segment = writer->segment;
 
-		*terms = (struct lease_terms){segment->stored.lease_nonce, segment->tail,
-		                              segment_room(store, segment),
-		                              segment->stored.state == SEGMENT_APPEND_LEASE};
+		*terms = (struct lease_terms){
+			segment->stored.lease_nonce, segment->tail, segment_room(store, segment),
+			segment->stored.state == SEGMENT_APPEND_LEASE, !writer->prepaid};
 		writer->owner = origin;
 		origin->lease = writer;
 		atomic_store(&origin->lease_end, 0);

@@ -30,6 +30,7 @@ struct lease_terms {
 	uint32_t start;
 	uint32_t room; /* for records and their index entries */
 	bool appends;
+	bool scarce; /* the only one that a nearly full pool can give */
 };
 
 /* RPKV_BUSY if none is to be had now. The origin's earlier lease must have ended. */

@@ -81,6 +81,7 @@ struct commit_request {
 enum lease_flag {
 	LEASE_APPENDS = 1 << 0,
 	LEASE_INSISTENT = 1 << 1,
+	LEASE_SCARCE = 1 << 2, /* others wait for it, so hold its range only while writing */
 };
 
 /* Also closes the lease that the session holds. */

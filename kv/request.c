@@ -106,7 +106,12 @@ static int serve_lease(struct session *session, const uint8_t *frame)
 		return frame_append_failure(&session->out, FRAME_LEASE, status);
 
 	struct lease_offer offer = {
-		terms.nonce, terms.start, terms.room, terms.appends ? LEASE_APPENDS : 0, 0, {0}};
+		terms.nonce,
+		terms.start,
+		terms.room,
+		(terms.appends ? LEASE_APPENDS : 0U) | (terms.scarce ? LEASE_SCARCE : 0U),
+		0,
+		{0}};
 
 	memcpy(offer.key, session->lease_key, sizeof(offer.key));
 	return frame_append(&session->out, FRAME_LEASE, &offer, sizeof(offer));

@@ -128,9 +128,9 @@ void space_return_from_client(struct store *store, struct segment *segment, int6
 	lock_release(&store->space_lock);
 }
 
-uint32_t space_recheck_held(struct store *store)
+struct held_count space_recheck_held(struct store *store)
 {
-	uint32_t held = 0;
+	struct held_count held = {0};
 
 	lock_acquire(&store->space_lock);
 	for (uint32_t i = 0; i < store->segment_count; i++) {
@@ -140,7 +140,8 @@ uint32_t space_recheck_held(struct store *store)
 			segment->held = false;
 			atomic_fetch_add(&store->budget, segment->deposit);
 		}
-		held += segment->held;
+		held.all += segment->held;
+		held.unpaid += segment->held && segment->deposit < store->segment_bytes;
 	}
 	lock_release(&store->space_lock);
 	return held;

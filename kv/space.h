@@ -45,7 +45,12 @@ void space_return(struct store *store, struct segment *segment);
 /* Hands back one that a client wrote. If it is still held, up to `*credit` stays with it. */
 void space_return_from_client(struct store *store, struct segment *segment, int64_t *credit);
 
+struct held_count {
+	uint32_t all;
+	uint32_t unpaid; /* without a full deposit */
+};
+
 /* Looks again at held segments, and returns how many still are. */
-uint32_t space_recheck_held(struct store *store);
+struct held_count space_recheck_held(struct store *store);
 
 #endif

@@ -12,6 +12,7 @@ struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint6
 		.base = base,
 		.length = length,
 		.fd = server->pool.medium.fd,
+		.file_bytes = server->pool.layout.super.pool_bytes,
 		.file_offset = (uint64_t)(base - server->pool.layout.base),
 	};
 }

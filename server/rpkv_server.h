@@ -26,6 +26,7 @@ typedef struct rpkv_server_options {
 	enum rpkv_wait wait;
 	uint32_t threads;         /* 0: one */
 	uint32_t max_connections; /* 0: 4,096 */
+	uint32_t socket_mode;     /* of shm:// sockets, which decides who may connect; 0: 0600 */
 	bool no_auth;             /* admit everyone, even beyond loopback */
 	/* Your word that a NIC's writes reach the medium (on Intel: DDIO is off). APM needs it. */
 	bool direct_write_to_pmem;
@@ -34,7 +35,7 @@ typedef struct rpkv_server_options {
 #define RPKV_SERVER_OPTIONS_INIT                                                                   \
 	{                                                                                          \
 		sizeof(rpkv_server_options), NULL, 0, NULL, 0, NULL, NULL, NULL,                   \
-			RPKV_WAIT_ADAPTIVE, 0, 0, false, false                                     \
+			RPKV_WAIT_ADAPTIVE, 0, 0, 0, false, false                                  \
 	}
 
 /*

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "kv/base/options.h"
 
@@ -62,6 +63,9 @@ static int open_entrance(rpkv_server *server, const char *text)
 	server->entrance_count++;
 	entrance->watched = WATCHED_ENTRANCE;
 	format_address(&entrance->listener->address, entrance->address);
+	if (address.scheme == SCHEME_SHM && server->options.socket_mode != 0 &&
+	    chmod(address.host, server->options.socket_mode & ACCESSPERMS) != 0)
+		return fail_errno("cannot set the mode of %s", entrance->address);
 	if (!entrance->listener->loopback && server->options.auth_file == NULL &&
 	    !server->options.no_auth)
 		return fail(RPKV_INVALID,

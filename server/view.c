@@ -27,7 +27,8 @@ static int expose_table(const struct table *table, struct entrance *entrance)
 	const struct region region = {.base = table->shards,
 	                              .length =
 	                                      whole ? table->mapped_bytes : table_used_bytes(table),
-	                              .fd = table->fd};
+	                              .fd = table->fd,
+	                              .file_bytes = table->mapped_bytes};
 
 	if (shown->table_bytes >= region.length)
 		return RPKV_OK;

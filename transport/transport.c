@@ -3,6 +3,7 @@
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
 #include "transport/rdma.h"
+#include "transport/shm.h"
 #include "transport/tcp.h"
 
 _Static_assert(POLLIN == EPOLLIN && POLLOUT == EPOLLOUT, "a watch serves both poll and epoll");
@@ -15,6 +16,9 @@ int transport_find(enum scheme scheme, const struct transport **transport)
 		return RPKV_OK;
 	case SCHEME_RDMA:
 		*transport = &rdma_transport;
+		return RPKV_OK;
+	case SCHEME_SHM:
+		*transport = &shm_transport;
 		return RPKV_OK;
 	case SCHEME_PATH:
 		return fail(RPKV_UNSUPPORTED, "a pool's path is no network address; use "

@@ -42,6 +42,7 @@ struct region {
 	bool writable; /* for one link to write and flush; otherwise for any to read */
 	/* For transports that hand over mappings: the file behind `base`, or -1. */
 	int fd;
+	uint64_t file_bytes;
 	uint64_t file_offset;
 	/*
 	 * For transports that cannot revoke: a flush counts only if, after it, the 64-bit word at
@@ -86,6 +87,8 @@ struct one_sided {
 	/* RPKV_FENCED: the region's guard has already changed; the link is still good. */
 	int (*attach)(struct link *link, const struct region_key *key, struct window **window);
 	void (*detach)(struct link *link, struct window *window);
+	/* Where mappings are shared: lets go of the range until the next write. */
+	void (*rest)(struct window *window);
 
 	/*
 	 * Copies up to `length` bytes, and says how many. Consecutive ranges leave as one write, no

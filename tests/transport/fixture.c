@@ -123,8 +123,9 @@ int set_up(void **state)
 	if (f == NULL)
 		return -1;
 	f->random = SEED;
-	f->region =
-		mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	f->region_fd = memfd_create("region", MFD_CLOEXEC);
+	assert_int_equal(ftruncate(f->region_fd, REGION_BYTES), 0);
+	f->region = mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, f->region_fd, 0);
 	assert_ptr_not_equal(f->region, MAP_FAILED);
 	assert_ok(load_secret("open sesame\n", &f->secret));
 	assert_ok(gate_open(&f->secret, &f->gate));
@@ -147,6 +148,7 @@ int tear_down(void **state)
 		transport->stop(f->listener);
 	gate_close(f->gate);
 	munmap(f->region, REGION_BYTES);
+	close(f->region_fd);
 	free(f);
 	return 0;
 }
@@ -205,8 +207,11 @@ void await_caller(const struct fixture *f)
 
 int expose(struct fixture *f, bool writable, struct exposure **exposure)
 {
-	const struct region region = {
-		.base = f->region, .length = REGION_BYTES, .writable = writable, .fd = -1};
+	const struct region region = {.base = f->region,
+	                              .length = REGION_BYTES,
+	                              .writable = writable,
+	                              .fd = f->region_fd,
+	                              .file_bytes = REGION_BYTES};
 
 	return one_sided->expose(f->listener, &region, exposure);
 }

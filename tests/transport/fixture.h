@@ -37,6 +37,7 @@ struct fixture {
 	struct link *client;
 	struct link *server;
 	uint8_t *region;
+	int region_fd;
 	struct exposure *exposure;
 	struct window *window;
 	uint64_t random;
@@ -81,6 +82,7 @@ int flush(const struct fixture *f);
 int run_admission_cases(void);
 int run_stream_cases(void);
 int run_tcp_cases(void);
+int run_shm_cases(void);
 int run_one_sided_cases(void);
 int run_rdma_cases(void);
 

@@ -150,8 +150,11 @@ int run_one_sided_cases(void)
 		LINKED(full_queue_refuses_and_then_wakes),
 		LINKED(bad_access_is_refused_and_the_link_stays_good),
 		LINKED(detach_lets_operations_in_flight_finish),
-		LINKED(revoked_region_takes_no_more_writes),
 	};
+	/* Where mappings are shared, a guard does this job; see shm_cases.c. */
+	const struct CMUnitTest revoking_cases[] = {LINKED(revoked_region_takes_no_more_writes)};
 
-	return cmocka_run_group_tests(one_sided_cases, NULL, NULL);
+	return cmocka_run_group_tests(one_sided_cases, NULL, NULL) +
+	       (one_sided->shares_mappings ? 0
+	                                   : cmocka_run_group_tests(revoking_cases, NULL, NULL));
 }

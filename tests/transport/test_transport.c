@@ -14,6 +14,8 @@ static int run_suites(void)
 	failed += run_stream_cases();
 	if (listen_address.scheme == SCHEME_TCP)
 		failed += run_tcp_cases();
+	if (listen_address.scheme == SCHEME_SHM)
+		failed += run_shm_cases();
 	if (one_sided != NULL)
 		failed += run_one_sided_cases();
 	if (listen_address.scheme == SCHEME_RDMA)

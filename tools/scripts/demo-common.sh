@@ -3,9 +3,10 @@
 
 PATH=${BUILD:?}/bin:$PATH
 unset RPKV_STORE
+memory=
 server=
 scratch=$(mktemp -d "${scratch_parent:-${TMPDIR:-/tmp}}/rpkv-demo.XXXXXX")
-trap 'stop_server || true; rm -rf "$scratch"' EXIT
+trap 'stop_server || true; rm -rf "$scratch" ${memory:+"$memory"}' EXIT
 cd "$scratch" || exit
 
 heading() {

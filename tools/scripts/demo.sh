@@ -1,5 +1,5 @@
 #!/bin/bash
-# `make run`: an embedded put and get, then a server under YCSB's workload A.
+# `make run`: an embedded put and get, then a server under YCSB's workload A, by tcp and shm.
 set -euo pipefail
 # shellcheck source=tools/scripts/demo-common.sh
 source "$(dirname "$0")/demo-common.sh"
@@ -18,5 +18,18 @@ show kvbench load "${workload[@]}" | sed -n '1p; /^\[OVERALL\]/p'
 show kvbench run "${workload[@]}" -p operationcount=10000
 show kvcli --store "$address" stats
 stop_server
+
+heading "Shared memory: clients write into the pool and flush it themselves (APM)"
+memory=$(mktemp -d /dev/shm/rpkv-demo.XXXXXX)
+# A container's /dev/shm is often just too small for the smallest pool.
+if (($(stat -f -c '%a * %S' "$memory") > 64 << 20)); then
+	start_server --pool "$memory/pool" --size 64M --listen shm://rpkv.sock
+	workload=(--store "$address" --workload a --append -p recordcount=2000)
+	show kvbench load "${workload[@]}" | sed -n '1p; /^\[OVERALL\]/p'
+	show kvbench run "${workload[@]}" -p operationcount=100000
+	stop_server
+else
+	echo "Skipped: /dev/shm has no room for a pool of 64M."
+fi
 
 heading "Done. \`make run-rdma\` shows the workload over librpma, by APM and by GPSPM."
