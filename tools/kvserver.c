@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
@@ -44,8 +45,8 @@ static rpkv_server *_Atomic running_server;
 static void print_help(void)
 {
 	puts("Usage: kvserver --pool PATH [--size SIZE] [--listen ADDRESS]... [OPTIONS]\n\n"
-	     "Serves a pool at tcp://HOST[:PORT] or rdma://HOST[:PORT], and prints\n"
-	     "'ready ADDRESS' for each listener. SIGTERM or SIGINT stops it cleanly.\n"
+	     "Serves a pool at shm://PATH, or at HOST[:PORT] after tcp://, rdma:// or ofi://.\n"
+	     "Prints 'ready ADDRESS' for each listener. SIGTERM or SIGINT stops it cleanly.\n"
 	     "A listener beyond loopback needs --auth-file or --no-auth.\n");
 	options_print_help(options, COUNT_OF(options));
 	puts("\nExit status: 0 stopped cleanly; 2 wrong usage; 3 any other failure.");
@@ -71,6 +72,19 @@ static void mask_stop_signals(int how)
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
 	pthread_sigmask(how, &signals, NULL);
+}
+
+/* The usual soft limit of 1,024 exists for select(), which the server does not use. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
+		program_say("cannot raise the limit on descriptors, which bounds the connections; "
+		            "see ulimit -n");
 }
 
 static int announce(const rpkv_server *server)
@@ -124,6 +138,7 @@ static int run(struct settings *settings, const struct command_line *line)
 	settings->server.listen = settings->listen.items;
 	settings->server.listen_count = settings->listen.count;
 	settings->server.log = log_line;
+	raise_descriptor_limit();
 	return serve(&settings->server);
 }
 

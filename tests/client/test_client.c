@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kv/base/parse.h"
 #include "tests/client/suite.h"
-#include "tests/support/method_name.h"
 
 static const struct test_table *const tables[] = {
 	&basic_tests,     &limit_tests,  &append_tests, &thread_tests,    &pipeline_tests,
@@ -14,12 +14,14 @@ static const struct test_table *const tables[] = {
 
 int main(int argc, char **argv)
 {
-	if (argc < 3 || argc > 4 || !method_from_name(argv[2], &store_options.method)) {
-		fprintf(stderr, "usage: test_client ADDRESS auto|apm|gpspm [AUTH_FILE]\n");
+	if (argc < 4 || argc > 5 || parse_method(argv[2], &store_options.method) != RPKV_OK ||
+	    parse_reads(argv[3], &store_options.reads) != RPKV_OK) {
+		fprintf(stderr, "usage: test_client ADDRESS auto|apm|gpspm auto|one-sided|served "
+		                "[AUTH_FILE]\n");
 		return 2;
 	}
 	store_address = argv[1];
-	store_options.auth_file = argv[3];
+	store_options.auth_file = argv[4];
 	/* Long enough for an emulated guest on a busy host. */
 	store_options.timeout_ms = 30000;
 

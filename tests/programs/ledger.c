@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kv/base/parse.h"
 #include "rpkv.h"
-#include "tests/support/method_name.h"
 #include "tests/support/seeded.h"
 
 enum {
@@ -125,7 +125,7 @@ static bool parse_options(int argc, char **argv, rpkv_options *options, struct l
 			options->auth_file = optarg;
 		else if (option == 's' && ledger->stop_count < MAX_STOPS)
 			ledger->stops[ledger->stop_count++] = strtoull(optarg, NULL, 10);
-		else if (option != 'm' || !method_from_name(optarg, &options->method))
+		else if (option != 'm' || parse_method(optarg, &options->method) != RPKV_OK)
 			return false;
 	}
 	return argc - optind == 4;

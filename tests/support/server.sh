@@ -51,6 +51,7 @@ stat_of() {
 		sed -E 's/^[^:]*: *"?//'
 }
 
+# run_client_suite ADDRESS METHOD [auto|one-sided|served]
 run_client_suite() {
-	CMOCKA_MESSAGE_OUTPUT=TAP test_client "$1" "$2" "${auth[@]:1}" | sed '/^ok /d'
+	CMOCKA_MESSAGE_OUTPUT=TAP test_client "$1" "$2" "${3:-auto}" "${auth[@]:1}" | sed '/^ok /d'
 }

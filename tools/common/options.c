@@ -151,6 +151,11 @@ int option_method(const char *text, void *field)
 	return parse_method(text, field);
 }
 
+int option_reads(const char *text, void *field)
+{
+	return parse_reads(text, field);
+}
+
 int option_wait(const char *text, void *field)
 {
 	return parse_wait(text, field);

@@ -43,6 +43,7 @@ option_reader option_size;    /* uint64_t */
 option_reader option_timeout; /* uint32_t, in milliseconds */
 option_reader option_method;  /* enum rpkv_method */
 option_reader option_wait;    /* enum rpkv_wait */
+option_reader option_reads;   /* enum rpkv_reads */
 option_reader option_list;    /* struct text_list; the option may repeat */
 
 struct text_list {

@@ -45,6 +45,8 @@ static const struct option_spec options[] = {
          "operations in flight on each thread (1)"},
 	{"--method", NULL, "METHOD", option_method, FIELD(store.options.method),
          "auto, apm or gpspm (auto)"},
+	{"--reads", NULL, "KIND", option_reads, FIELD(store.options.reads),
+         "auto, one-sided or served (auto)"},
 	{"--append", NULL, NULL, option_flag, FIELD(store.append),
          "write by rpkv_append, and sync at the end"},
 	{"--wait", NULL, "WAY", option_wait, FIELD(store.options.wait),
@@ -66,7 +68,9 @@ static void print_help(void)
 	     "  kvbench load --store bench.pool --workload a -p recordcount=10000\n"
 	     "  kvbench run --store bench.pool --workload a -p recordcount=10000 -threads 2\n");
 	options_print_help(options, COUNT_OF(options));
-	puts("\nExit status: 0 every operation succeeded; 2 wrong usage; 3 any other failure.");
+	puts("\nAn address is a pool's path, shm://PATH, or HOST[:PORT] after tcp://, rdma://\n"
+	     "or ofi://.\n\n"
+	     "Exit status: 0 every operation succeeded; 2 wrong usage; 3 any other failure.");
 }
 
 static int read_phase(const struct command_line *line, enum phase *phase)

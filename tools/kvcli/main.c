@@ -12,6 +12,8 @@
 enum option_id {
 	OPTION_STORE,
 	OPTION_METHOD,
+	OPTION_READS,
+	OPTION_WRITER,
 	OPTION_TIMEOUT,
 	OPTION_AUTH_FILE,
 	OPTION_HELP,
@@ -71,6 +73,10 @@ static const struct option_spec options[] = {
                           "the store ($RPKV_STORE, else rpkv.pool)"},
 	[OPTION_METHOD] = {"--method", NULL, "METHOD", option_method, FIELD(store.method),
                            "auto, apm or gpspm (auto)"},
+	[OPTION_READS] = {"--reads", NULL, "KIND", option_reads, FIELD(store.reads),
+                          "auto, one-sided or served (auto)"},
+	[OPTION_WRITER] = {"--writer", NULL, "NAME", option_text, FIELD(store.writer_name),
+                           "take this name, and fence its earlier holder"},
 	[OPTION_TIMEOUT] = {"--timeout", NULL, "TIME", option_timeout, FIELD(store.timeout_ms),
                             "how long to wait for the store (10s)"},
 	[OPTION_AUTH_FILE] = {"--auth-file", NULL, "FILE", option_text, FIELD(store.auth_file),
@@ -134,7 +140,8 @@ static void print_help(void)
 		printf("  %-25s %s\n", commands[i].usage, commands[i].help);
 	putchar('\n');
 	options_print_help(options, COUNT_OF(options));
-	puts("\nAn address is a pool's path, tcp://HOST[:PORT] or rdma://HOST[:PORT].\n"
+	puts("\nAn address is a pool's path, shm://PATH, or HOST[:PORT] after tcp://, rdma://\n"
+	     "or ofi://. "
 	     "Options may also follow the command; -- ends them.\n\n"
 	     "Exit status: 0 done; 1 key not found or condition not met; 2 wrong usage;\n"
 	     "3 any other failure; 4 the write may or may not have happened.");

@@ -45,6 +45,7 @@ static bool add_counts(json_t *object, const rpkv_store_stats *stats)
 		{"cleaned_segments", stats->cleaned_segments},
 		{"cleaned_bytes", stats->cleaned_bytes},
 		{"served_gets", stats->served_gets},
+		{"one_sided_gets", stats->one_sided_gets},
 		{"cpu_ns", stats->cpu_ns},
 		{"expired_until_ms", stats->expired_until_ms},
 	};
