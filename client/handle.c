@@ -183,6 +183,9 @@ int handle_greet(const rpkv *db, struct hello hello, struct buffer *out)
 	hello.protocol = PROTOCOL_VERSION;
 	hello.format = FORMAT_VERSION;
 	memcpy(hello.pool_id, db->store.pool_id, sizeof(hello.pool_id));
+	hello.needs = (db->options.method == RPKV_METHOD_APM ? WELCOME_APM : 0U) |
+	              (db->options.require_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U) |
+	              (db->options.reads == RPKV_READS_ONE_SIDED ? WELCOME_VIEW : 0U);
 	hello.name_stamp = db->store.name_stamp;
 	hello.name_length = (uint32_t)strlen(db->writer_name);
 	memcpy(payload, &hello, sizeof(hello));

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "client/queue.h"
 #include "kv/base/clock.h"
@@ -221,7 +222,8 @@ static int exchange(rpkv *db, uint64_t now_ns)
 static void time_out(rpkv *db, uint64_t now_ns)
 {
 	struct remote *remote = db->state;
-	const bool lacks_lease = remote->state == LINK_READY && db->finished == remote->written &&
+	const bool lacks_lease = db->options.method == RPKV_METHOD_APM &&
+	                         remote->state == LINK_READY && db->finished == remote->written &&
 	                         op_at(db, db->finished)->route == ROUTE_NONE &&
 	                         remote->obstacle[0] != '\0';
 	const double seconds = db->options.timeout_ms / 1000.0;
@@ -355,6 +357,18 @@ static void close_remote(rpkv *db)
 	free(remote);
 }
 
+/* So that reconnecting still works after the program changes its folder. */
+static void anchor_socket_path(struct address *address)
+{
+	char folder[SOCKET_PATH_BYTES];
+	char path[SOCKET_PATH_BYTES];
+
+	if (address->scheme == SCHEME_SHM && address->host[0] != '/' &&
+	    getcwd(folder, sizeof(folder)) != NULL &&
+	    snprintf(path, sizeof(path), "%s/%s", folder, address->host) < SOCKET_PATH_BYTES)
+		memcpy(address->host, path, strlen(path) + 1);
+}
+
 int remote_open(rpkv *db, const struct address *address)
 {
 	static const struct backend backend = {advance, watch, close_remote};
@@ -366,6 +380,7 @@ int remote_open(rpkv *db, const struct address *address)
 	db->state = remote;
 	db->results = &remote->results;
 	remote->address = *address;
+	anchor_socket_path(&remote->address);
 	remote->spinner.mode = db->options.wait;
 	format_address(address, remote->name);
 	random_fill(&remote->handle_id, sizeof(remote->handle_id));

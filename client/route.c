@@ -62,9 +62,10 @@ void route_drop_window(struct remote *remote)
 static int ask_for_lease(rpkv *db, const struct op *op, uint32_t bytes)
 {
 	struct remote *remote = db->state;
-	const struct lease_ask ask = {
-		bytes, (can_flush(db) ? LEASE_APPENDS : 0U) |
-			       (insists(db) && op->kind != OP_CONNECT ? LEASE_INSISTENT : 0U)};
+	const struct lease_ask ask = {bytes, (can_flush(db) ? LEASE_APPENDS : 0U) |
+	                                             (op->kind == OP_CONNECT ? LEASE_AHEAD
+	                                              : insists(db)          ? LEASE_INSISTENT
+	                                                                     : 0U)};
 
 	route_drop_window(remote);
 	remote->lease = (struct lease){0};
@@ -90,6 +91,7 @@ int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 		if (status == RPKV_IO)
 			return status;
 		if (status == RPKV_OK || status == RPKV_FENCED) {
+			remote->obstacle[0] = '\0';
 			remote->lease = (struct lease){
 				.nonce = offer.nonce,
 				.window = window,

@@ -33,7 +33,8 @@ typedef struct rpkv_options {
 	const char *auth_file; /* holds the server's secret */
 	/*
 	 * Up to 255 bytes. Opening fences every earlier handle of this name and publishes its
-	 * appends. That handle's writes then get RPKV_FENCED for good; its reads go on.
+	 * appends. That handle's writes then get RPKV_FENCED for good; its reads go on. An open
+	 * that times out or loses its connection may have fenced too.
 	 */
 	const char *writer_name;
 	enum rpkv_method method;

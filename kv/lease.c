@@ -167,7 +167,7 @@ int lease_renew(struct writer *writer, uint32_t bytes)
 }
 
 /* Closes the lease that has gone unused for longest, unless all are in use. */
-static void take_back_idlest(struct store *store)
+static void take_back_idlest(struct store *store, bool unused_alone)
 {
 	struct writer *idlest = NULL;
 	const uint64_t now = store_now_ms(store);
@@ -177,7 +177,8 @@ static void take_back_idlest(struct store *store)
 
 		if (!lock_try(&writer->lock))
 			continue;
-		if (writer->segment != NULL && now - writer->active_at_ms >= FAIR_TENURE_MS &&
+		if (writer->segment != NULL && (writer->unused || !unused_alone) &&
+		    now - writer->active_at_ms >= FAIR_TENURE_MS &&
 		    (idlest == NULL || writer->active_at_ms < idlest->active_at_ms)) {
 			struct writer *passed_over = idlest;
 
@@ -242,6 +243,7 @@ static int open_for_client(struct writer *writer, struct lease_request request,
 	atomic_fetch_add(&store->client_leases, 1);
 	atomic_store(layout_guard(&store->layout, segment->number), segment->stored.lease_nonce);
 	writer->revoke = access->revoke;
+	writer->unused = true;
 	writer->active_at_ms = store_now_ms(store);
 	return access->expose(access->context, store, segment, &writer->exposure);
 }
@@ -251,8 +253,8 @@ int lease_grant(struct store *store, struct origin *origin, struct lease_request
 {
 	struct writer *writer = lock_free_writer(store);
 
-	if (writer == NULL && request.insistent) {
-		take_back_idlest(store);
+	if (writer == NULL && !request.ahead) {
+		take_back_idlest(store, !request.insistent);
 		writer = lock_free_writer(store);
 	}
 	if (writer == NULL)

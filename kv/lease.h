@@ -23,6 +23,7 @@ struct lease_request {
 	uint32_t bytes;
 	bool appends;   /* the client can flush */
 	bool insistent; /* it has no other way to write, so others' leases may be taken back */
+	bool ahead;     /* no write waits for it, so not even an unused lease is taken back */
 };
 
 struct lease_terms {

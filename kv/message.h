@@ -51,6 +51,8 @@ struct hello {
 	uint64_t name_stamp;  /* from when it took its name, or 0 */
 	uint32_t name_length;
 	uint32_t connection; /* counts the handle's connections */
+	uint32_t needs;      /* welcome flags without which the handle will not stay */
+	uint32_t reserved;
 };
 
 enum welcome_flag {
@@ -58,6 +60,7 @@ enum welcome_flag {
 	WELCOME_APM = 1 << 1,
 	WELCOME_SURVIVES_POWER_LOSS = 1 << 2,
 	WELCOME_LEASE_END_KNOWN = 1 << 3,
+	WELCOME_VIEW = 1 << 4, /* only among needs */
 };
 
 /* Followed by a text with a final NUL: why APM is not on offer. */
@@ -81,7 +84,8 @@ struct commit_request {
 enum lease_flag {
 	LEASE_APPENDS = 1 << 0,
 	LEASE_INSISTENT = 1 << 1,
-	LEASE_SCARCE = 1 << 2, /* others wait for it, so hold its range only while writing */
+	LEASE_AHEAD = 1 << 2,  /* no write waits for it */
+	LEASE_SCARCE = 1 << 3, /* others wait for it, so hold its range only while writing */
 };
 
 /* Also closes the lease that the session holds. */

@@ -54,6 +54,9 @@ static inline int pool_fail_to_open(const char *path)
 		return fail(RPKV_IO,
 		            "there is no pool at %s; check the path, or make one with kvcli create",
 		            path);
+	if (errno == ENXIO)
+		return fail(RPKV_IO, "%s is no pool; if it is a server's socket, use shm://%s",
+		            path, path);
 	return fail_errno("cannot open the pool %s", path);
 }
 

@@ -98,6 +98,7 @@ static int serve_lease(struct session *session, const uint8_t *frame)
 		.bytes = ask.bytes,
 		.appends = ask.flags & LEASE_APPENDS && session->host.apm_refusal == NULL,
 		.insistent = ask.flags & LEASE_INSISTENT,
+		.ahead = ask.flags & LEASE_AHEAD,
 	};
 	const int status = lease_grant(session->store, &session->origin, request,
 	                               &session->host.access, &terms);

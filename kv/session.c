@@ -93,6 +93,23 @@ static int check_hello(const struct store *store, const uint8_t *frame, struct h
 	return RPKV_OK;
 }
 
+static uint32_t offer_of(const struct session_host *host)
+{
+	return (host->access.expose != NULL ? WELCOME_LEASES : 0U) |
+	       (host->apm_refusal == NULL ? WELCOME_APM : 0U) |
+	       (host->medium->survives_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U);
+}
+
+static int check_view(const struct session_host *host, const struct hello *hello)
+{
+	struct view view;
+
+	if (!(hello->needs & WELCOME_VIEW) || hello->name_length == 0 || hello->name_stamp != 0 ||
+	    host->show == NULL || host->show(host->access.context, &view) == RPKV_OK)
+		return RPKV_OK;
+	return fail(RPKV_UNSUPPORTED, "one-sided reads are not on offer: %s", rpkv_errmsg());
+}
+
 static int welcome(struct session *session, struct welcome reply)
 {
 	const struct session_host *host = &session->host;
@@ -106,9 +123,7 @@ static int welcome(struct session *session, struct welcome reply)
 	if (payload == NULL)
 		return RPKV_IO;
 	reply.protocol = PROTOCOL_VERSION;
-	reply.flags |= (host->access.expose != NULL ? WELCOME_LEASES : 0U) |
-	               (host->apm_refusal == NULL ? WELCOME_APM : 0U) |
-	               (host->medium->survives_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U);
+	reply.flags |= offer_of(host);
 	memcpy(reply.pool_id, super->pool_id, sizeof(reply.pool_id));
 	reply.hash_seed = super->hash_seed;
 	reply.max_value = super->max_value;
@@ -126,8 +141,13 @@ int session_greet(struct session *session, struct round *round, const uint8_t *f
 	struct welcome reply = {0};
 	int status = check_hello(store, frame, &hello);
 
+	if (status == RPKV_OK)
+		status = check_view(&session->host, &hello);
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
+	/* A handle that is about to turn the welcome down must fence nobody. */
+	if (hello.needs & ~(offer_of(&session->host) | WELCOME_VIEW))
+		return welcome(session, reply);
 	round_finish(round);
 	lock_acquire(&store->sessions_lock);
 	supersede(session, &hello);

@@ -183,7 +183,7 @@ void store_describe(struct store *store, rpkv_store_stats *stats)
 	stats->segments = store->segment_count;
 	stats->segment_bytes = store->segment_bytes;
 	stats->free_segments = load_relaxed(&store->free_segments);
-	stats->client_leases = load_relaxed(&store->client_leases);
+	stats->client_leases = load_relaxed(&store->client_leases) + space_recheck_held(store).all;
 	stats->cleaned_segments = (uint64_t)load_relaxed(&store->cleaner.freed_segments);
 	stats->cleaned_bytes = (uint64_t)load_relaxed(&store->cleaner.copied_bytes);
 	stats->version_ceiling = atomic_load(&store->stamp_ceiling);

@@ -66,6 +66,7 @@ struct writer {
 	void (*revoke)(void *exposure);
 	void *exposure;
 	bool prepaid; /* its credit covers any records that fit */
+	bool unused;
 	uint64_t active_at_ms;
 	struct buffer writes;
 };

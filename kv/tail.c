@@ -60,6 +60,7 @@ static int commit_gathered(const struct gathering *gathering, enum placement pla
 		return RPKV_OK;
 	commit(writer, (struct write *)buffer_data(&writer->writes), gathering->count, placement);
 	writer->active_at_ms = store_now_ms(writer->store);
+	writer->unused = false;
 	if (writer->segment->tail == gathering->offset)
 		return RPKV_OK;
 

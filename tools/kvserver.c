@@ -19,6 +19,18 @@ struct settings {
 
 #define FIELD(name) offsetof(struct settings, name)
 
+static int option_mode(const char *text, void *field)
+{
+	const size_t digits = strspn(text, "01234567");
+	const unsigned long mode = strtoul(text, NULL, 8);
+
+	if (text[digits] != '\0' || mode == 0 || mode > 0777)
+		return fail(RPKV_INVALID, "'%s' is not a file mode; give one in octal, such as 660",
+		            shown(text));
+	*(uint32_t *)field = (uint32_t)mode;
+	return RPKV_OK;
+}
+
 static const struct option_spec options[] = {
 	{"--pool", NULL, "PATH", option_text, FIELD(server.pool), "a pool file or a DAX device"},
 	{"--size", NULL, "SIZE", option_size, FIELD(server.create_size),
@@ -32,6 +44,8 @@ static const struct option_spec options[] = {
          "busy, sleep or adaptive (adaptive)"},
 	{"--max-connections", NULL, "N", option_count, FIELD(server.max_connections),
          "refuse clients beyond this many (4096)"},
+	{"--socket-mode", NULL, "MODE", option_mode, FIELD(server.socket_mode),
+         "of shm:// sockets; who may write one may connect (600)"},
 	{"--auth-file", NULL, "FILE", option_text, FIELD(server.auth_file),
          "admit only clients that know this file's secret"},
 	{"--no-auth", NULL, NULL, option_flag, FIELD(server.no_auth),

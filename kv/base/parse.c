@@ -9,7 +9,6 @@
 #include "kv/base/text.h"
 
 #define SHOWN_BYTES 200
-#define SOCKET_PATH_BYTES 108
 #define FRACTION_SCALE 1000000000
 
 #define fail_text(text, what, ...)                                                                 \

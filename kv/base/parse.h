@@ -5,6 +5,7 @@
 #include "kv/base/rpkv_base.h"
 
 #define ADDRESS_TEXT_BYTES 320
+#define SOCKET_PATH_BYTES 108
 
 enum scheme {
 	SCHEME_PATH, /* the pool itself */
