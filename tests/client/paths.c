@@ -1,6 +1,4 @@
 /* Operations take the path that the address and the method call for. */
-#include <string.h>
-
 #include "tests/client/suite.h"
 
 enum {
@@ -9,11 +7,6 @@ enum {
 	WRITES = PUTS + APPENDS,
 	GETS = 4,
 };
-
-static bool has_scheme(const char *scheme)
-{
-	return strncmp(store_address, scheme, strlen(scheme)) == 0;
-}
 
 static void assert_remote_writes(rpkv *db, const rpkv_path_counts *counts)
 {
@@ -44,7 +37,7 @@ static void counts_fit_the_method(void **state)
 
 	rpkv_path_counts counts;
 	rpkv_paths(db, &counts, sizeof(counts));
-	bool remote = strstr(store_address, "://") != NULL;
+	bool remote = is_remote();
 	assert_int_equal(counts.embedded_writes, remote ? 0 : WRITES);
 	assert_int_equal(counts.embedded_gets, remote ? 0 : GETS);
 	assert_int_equal(counts.served_gets + counts.one_sided_gets, remote ? GETS : 0);

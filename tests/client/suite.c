@@ -10,6 +10,25 @@ typedef int write_call(rpkv *db, const void *key, size_t key_len, const void *va
 const char *store_address;
 rpkv_options store_options = RPKV_OPTIONS_INIT;
 
+bool is_remote(void)
+{
+	return strstr(store_address, "://") != NULL;
+}
+
+bool has_scheme(const char *scheme)
+{
+	return strncmp(store_address, scheme, strlen(scheme)) == 0;
+}
+
+rpkv *open_named(const char *writer_name)
+{
+	rpkv_options options = store_options;
+	options.writer_name = writer_name;
+	rpkv *db = NULL;
+	assert_ok(rpkv_open(store_address, &options, &db));
+	return db;
+}
+
 rpkv *open_with_depth(uint32_t queue_depth)
 {
 	rpkv_options options = store_options;
@@ -136,6 +155,13 @@ rpkv_change only_if(rpkv_change change, enum rpkv_condition condition, uint64_t 
 int write_one(rpkv *db, rpkv_change change)
 {
 	return rpkv_write(db, &change, 1, NULL);
+}
+
+rpkv_path_counts paths_of(const rpkv *db)
+{
+	rpkv_path_counts paths;
+	rpkv_paths(db, &paths, sizeof(paths));
+	return paths;
 }
 
 rpkv_item item_of(rpkv *db, const char *key)

@@ -23,7 +23,8 @@ struct test_table {
 
 extern const struct test_table basic_tests, limit_tests, append_tests, thread_tests, pipeline_tests,
 	model_tests, volume_tests, path_tests, condition_tests, batch_tests, multi_get_tests,
-	expiry_tests, cursor_tests, snapshot_tests, backup_tests, bank_tests, full_tests;
+	expiry_tests, cursor_tests, snapshot_tests, backup_tests, bank_tests, full_tests,
+	name_tests, read_tests;
 
 /* The test finds a new handle in *state. All tests share the store, so each has its own keys. */
 #define CLIENT_TEST(test) cmocka_unit_test_setup_teardown(test, open_state, close_state)
@@ -34,7 +35,11 @@ int close_state(void **state);
 extern const char *store_address;
 extern rpkv_options store_options;
 
+bool is_remote(void);
+bool has_scheme(const char *scheme);
+
 rpkv *open_handle(void);
+rpkv *open_named(const char *writer_name);
 rpkv *open_with_depth(uint32_t queue_depth);
 
 #define assert_ok(call) assert_status(call, RPKV_OK)
@@ -64,6 +69,8 @@ rpkv_change put_change(const char *key, const char *value);
 rpkv_change delete_change(const char *key);
 rpkv_change only_if(rpkv_change change, enum rpkv_condition condition, uint64_t version);
 int write_one(rpkv *db, rpkv_change change);
+
+rpkv_path_counts paths_of(const rpkv *db);
 
 /* These assert, so only the main thread may call them. */
 rpkv_item item_of(rpkv *db, const char *key);

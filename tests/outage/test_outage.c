@@ -1,258 +1,61 @@
 /*
- * What becomes of submissions when their server hangs, dies and returns.
+ * Clients whose server hangs, dies and returns, and writers that are taken over.
  *
  *   test_outage [LISTEN_ADDRESS POOL [AUTH_FILE]]
  *
- * Without arguments it serves a scratch pool over tcp://. Any other transport must offer APM.
+ * Without arguments it serves scratch pools over tcp:// and shm://. Any transport but tcp:// must
+ * offer APM and one-sided gets.
  */
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#include "kv/base/clock.h"
-#include "tests/client/suite.h"
-#include "tests/support/child_server.h"
+#include "tests/outage/stage.h"
 
-enum {
-	PATIENT_MS = 60000,
-	IMPATIENT_MS = 2000,
-	SENDING_MS = 300,
-};
-
-struct outcome {
-	bool known;
-	int status;
-	uint64_t at_ns;
-	char value[16];
-};
-
-static struct child_server server = {.listen = "tcp://127.0.0.1:0"};
-static bool one_sided;
-
-static void record(void *context, const rpkv_result *result)
+static int run_table(const struct test_table *table)
 {
-	struct outcome *outcome = context;
-	*outcome =
-		(struct outcome){.known = true, .status = result->status, .at_ns = clock_now_ns()};
-	if (result->value != NULL && result->value_len < sizeof(outcome->value))
-		memcpy(outcome->value, result->value, result->value_len);
+	char name[64];
+	snprintf(name, sizeof(name), "%s over %.4s", table->name, server.listen);
+	return _cmocka_run_group_tests(name, table->tests, table->count, NULL, NULL);
 }
 
-static void submit_get(rpkv *db, const char *key, struct outcome *outcome)
+static int run_scenes(const char *listen, const char *pool, const char *auth_file)
 {
-	assert_ok(rpkv_submit_get(db, key, strlen(key), record, outcome));
-}
-
-static void submit_put(rpkv *db, const char *key, const char *value, struct outcome *outcome)
-{
-	assert_ok(rpkv_submit_put(db, key, strlen(key), value, strlen(value), record, outcome));
-}
-
-static void await(rpkv *db, const struct outcome *outcome)
-{
-	while (!outcome->known)
-		assert_ok(rpkv_poll(db, -1));
-}
-
-static int start(void **state, enum rpkv_method method, uint32_t timeout_ms)
-{
-	rpkv_options options = store_options;
-	rpkv *db = NULL;
-	options.method = method;
-	options.timeout_ms = timeout_ms;
-	if (!child_server_restart(&server))
-		return -1;
-	/* Opening has the same timeout, which a busy machine may exceed. */
-	int status = RPKV_TIMEOUT;
-	for (uint32_t ms = 0; status == RPKV_TIMEOUT && ms < PATIENT_MS; ms += timeout_ms)
-		status = rpkv_open(server.address, &options, &db);
-	assert_ok(status);
-	*state = db;
-	return 0;
-}
-
-static int start_patient(void **state)
-{
-	return start(state, RPKV_METHOD_AUTO, PATIENT_MS);
-}
-
-static int start_impatient(void **state)
-{
-	return start(state, RPKV_METHOD_AUTO, IMPATIENT_MS);
-}
-
-static int start_with_apm_if_offered(void **state)
-{
-	return start(state, one_sided ? RPKV_METHOD_APM : RPKV_METHOD_AUTO, PATIENT_MS);
-}
-
-static int finish(void **state)
-{
-	rpkv_close(*state);
-	return child_server_stop(&server) ? 0 : -1;
-}
-
-static void get_never_sees_a_put_submitted_after_it(void **state)
-{
-	rpkv *db = *state;
-	struct outcome get = {0}, bystander = {0}, put = {0};
-	assert_ok(put_text(db, "overtaken", "earlier"));
-	assert_ok(put_text(db, "bystander", "untouched"));
-
-	assert_true(child_server_pause(&server));
-	submit_get(db, "overtaken", &get);
-	submit_get(db, "bystander", &bystander);
-	submit_put(db, "overtaken", "later", &put);
-	assert_ok(rpkv_poll(db, SENDING_MS));
-	assert_int_equal(rpkv_pending(db), 3);
-	assert_true(child_server_restart(&server));
-
-	/* The handle cannot tell this from a server that applied its put and died unheard. */
-	rpkv *stand_in = open_handle();
-	assert_ok(put_text(stand_in, "overtaken", "later"));
-	rpkv_close(stand_in);
-
-	drain(db);
-	assert_string_not_equal(get.value, "later");
-	assert_status(get.status, RPKV_IO);
-	assert_status(put.status, RPKV_UNKNOWN);
-	assert_ok(bystander.status);
-	assert_string_equal(bystander.value, "untouched");
-}
-
-/* On a slow machine it may run out of time too, but only out of its own. */
-static void assert_had_its_time(const struct outcome *outcome, uint64_t submitted_ns)
-{
-	if (outcome->at_ns - submitted_ns < IMPATIENT_MS * NS_PER_MS)
-		assert_status(outcome->status, RPKV_NOT_FOUND);
-	else
-		assert_true(outcome->status == RPKV_NOT_FOUND || outcome->status == RPKV_TIMEOUT);
-}
-
-static void outlive_an_older_timeout(rpkv *db, bool (*go_away)(struct child_server *),
-                                     bool (*come_back)(struct child_server *))
-{
-	struct outcome older = {0}, later = {0};
-	assert_true(go_away(&server));
-	submit_get(db, "absent", &older);
-	assert_ok(rpkv_poll(db, IMPATIENT_MS * 3 / 4));
-	const uint64_t submitted_ns = clock_now_ns();
-	submit_get(db, "absent too", &later);
-	await(db, &older);
-	assert_true(come_back(&server));
-	drain(db);
-	assert_status(older.status, RPKV_TIMEOUT);
-	assert_had_its_time(&later, submitted_ns);
-}
-
-static void timeout_at_a_hung_server_spares_later_operations(void **state)
-{
-	outlive_an_older_timeout(*state, child_server_pause, child_server_resume);
-}
-
-static void timeout_at_a_dead_server_spares_later_operations(void **state)
-{
-	outlive_an_older_timeout(*state, child_server_kill, child_server_start);
-}
-
-static void assert_outcome_is_true(rpkv *db, const struct outcome *write, const char *key,
-                                   const char *value)
-{
-	const int found = find_text(db, key, value);
-	if (write->status == RPKV_UNKNOWN)
-		assert_true(found == RPKV_OK || found == RPKV_NOT_FOUND);
-	else
-		assert_status(found, write->status == RPKV_OK ? RPKV_OK : RPKV_NOT_FOUND);
-}
-
-/* By APM both land in the lease and are flushed, but recovery ends the lease at the put. */
-static void append_behind_an_unanswered_put_is_durable_if_it_says_so(void **state)
-{
-	rpkv *db = *state;
-	struct outcome put = {0}, append = {0};
-	rpkv_path_counts paths;
-	assert_ok(append_text(db, "takes a lease", "v"));
-	rpkv_paths(db, &paths, sizeof(paths));
-	assert_int_equal(paths.apm_appends, one_sided);
-
-	assert_true(child_server_pause(&server));
-	submit_put(db, "ahead", "put", &put);
-	assert_ok(rpkv_submit_append(db, "behind", 6, "appended", 8, record, &append));
-	assert_ok(rpkv_poll(db, 3 * SENDING_MS));
-	assert_false(put.known);
-	assert_true(child_server_restart(&server));
-	drain(db);
-
-	rpkv *reader = open_handle();
-	assert_ok(rpkv_sync(reader));
-	assert_ok(find_text(reader, "takes a lease", "v"));
-	assert_outcome_is_true(reader, &put, "ahead", "put");
-	assert_outcome_is_true(reader, &append, "behind", "appended");
-	rpkv_close(reader);
-}
-
-static int run_suite(void)
-{
-	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(get_never_sees_a_put_submitted_after_it,
-	                                        start_patient, finish),
-		cmocka_unit_test_setup_teardown(timeout_at_a_hung_server_spares_later_operations,
-	                                        start_impatient, finish),
-		cmocka_unit_test_setup_teardown(timeout_at_a_dead_server_spares_later_operations,
-	                                        start_impatient, finish),
-		cmocka_unit_test_setup_teardown(
-			append_behind_an_unanswered_put_is_durable_if_it_says_so,
-			start_with_apm_if_offered, finish),
-	};
-
-	one_sided = strncmp(server.listen, "tcp://", 6) != 0;
-	server.direct_write_to_pmem = one_sided;
-	store_address = server.address;
-	store_options.auth_file = server.auth_file;
-	store_options.timeout_ms = PATIENT_MS;
-
-	const int failures = cmocka_run_group_tests_name("outage", tests, NULL, NULL);
+	set_stage(listen, pool, auth_file);
+	int failures = run_table(&submission_tests);
+	failures += run_table(&restart_tests);
+	failures += run_table(&takeover_tests);
+	/* Some of libfabric's providers need the server's CPU even for one-sided operations. */
+	if (has_scheme("shm://") || has_scheme("rdma://"))
+		failures += run_table(&stopped_server_tests);
+	if (has_scheme("shm://"))
+		failures += run_table(&stopped_client_tests);
 	child_server_kill(&server);
-	return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	return failures;
 }
 
-static int run_on_a_scratch_pool(void)
+static int run_on_scratch_pools(void)
 {
-	const char *parent = getenv("TMPDIR");
-	static char folder[PATH_MAX], pool[PATH_MAX + 8];
-	rpkv_options options = RPKV_OPTIONS_INIT;
-	int result = EXIT_FAILURE;
-
-	snprintf(folder, sizeof(folder), "%s/rpkv-test.XXXXXX",
-	         parent != NULL ? parent : "/var/tmp");
-	if (mkdtemp(folder) == NULL) {
-		perror(folder);
-		return result;
+	static struct scratch scratch;
+	int failures =
+		scratch_on_disk(&scratch) ? run_scenes("tcp://127.0.0.1:0", scratch.pool, NULL) : 1;
+	scratch_remove(&scratch);
+	if (!scratch_has_tmpfs()) {
+		puts("ok - outages over shm:// # SKIP /dev/shm is not tmpfs, or lacks room");
+		return failures;
 	}
-	snprintf(pool, sizeof(pool), "%s/pool", folder);
-	server.pool = pool;
-	options.pool_size = RPKV_MIN_POOL_SIZE;
-	if (rpkv_create(pool, &options) == RPKV_OK)
-		result = run_suite();
-	else
-		fprintf(stderr, "%s\n", rpkv_errmsg());
-	unlink(pool);
-	rmdir(folder);
-	return result;
+	failures += scratch_on_tmpfs(&scratch) ? run_scenes(scratch.shm_address, scratch.pool, NULL)
+	                                       : 1;
+	scratch_remove(&scratch);
+	return failures;
 }
 
 int main(int argc, char **argv)
 {
-	if (argc == 1)
-		return run_on_a_scratch_pool();
-	if (argc < 3 || argc > 4) {
+	if (argc == 2 || argc > 4) {
 		fprintf(stderr, "usage: test_outage [LISTEN_ADDRESS POOL [AUTH_FILE]]\n");
 		return 2;
 	}
-	server.listen = argv[1];
-	server.pool = argv[2];
-	server.auth_file = argv[3];
-	return run_suite();
+	const int failures =
+		argc == 1 ? run_on_scratch_pools() : run_scenes(argv[1], argv[2], argv[3]);
+	return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
