@@ -143,15 +143,36 @@ int command_put(const struct invocation *call)
 	return status;
 }
 
+struct fetch {
+	rpkv_item *item;
+	struct buffer *copy;
+};
+
+static void keep_result(void *context, const rpkv_result *result)
+{
+	const struct fetch *fetch = context;
+
+	fetch->item->status = result->status == RPKV_OK
+	                              ? buffer_append(fetch->copy, result->value, result->value_len)
+	                              : result->status;
+	fetch->item->value_len = result->value_len;
+	fetch->item->version = result->version;
+	fetch->item->expires_at_ms = result->expires_at_ms;
+}
+
 /* The item's value then lies in `copy`, and outlives the handle. */
 static int fetch_item(const struct invocation *call, rpkv_item *item, struct buffer *copy)
 {
+	struct fetch fetch = {item, copy};
 	rpkv *db;
 	int status = rpkv_open(call->address, &call->store, &db);
 
 	if (status != RPKV_OK)
 		return status;
-	status = rpkv_read(db, item, 1);
+	/* rpkv_get tells no version, and rpkv_read is never one-sided. */
+	status = rpkv_submit_get(db, item->key, item->key_len, keep_result, &fetch);
+	while (status == RPKV_OK && rpkv_pending(db) > 0)
+		status = rpkv_poll(db, -1);
 	if (status == RPKV_OK && item->status == RPKV_CORRUPT)
 		status = fail(
 			RPKV_CORRUPT,
@@ -159,8 +180,6 @@ static int fetch_item(const struct invocation *call, rpkv_item *item, struct buf
 			shown(call->arguments[0]));
 	if (status == RPKV_OK)
 		status = item->status;
-	if (status == RPKV_OK)
-		status = buffer_append(copy, item->value, item->value_len);
 	rpkv_close(db);
 	item->value = buffer_data(copy);
 	return status;
