@@ -25,7 +25,8 @@ static void close_link(struct link *link)
 		rpma_conn_delete(&rdma->connection);
 		library_unlock();
 	}
-	access_close(rdma);
+	access_close(&rdma->channel);
+	pinned_close(&rdma->staging);
 	pinned_close(&rdma->messages);
 	if (rdma->is_client)
 		peer_close(&rdma->peer);
@@ -44,12 +45,13 @@ static int fail_to_connect(int result)
 static int start_connection(struct rdma_link *rdma, struct rpma_conn_req **request,
                             const struct rpma_conn_private_data *hello)
 {
-	struct pollfd *watch = rdma->base.watch;
+	struct pollfd *watch = rdma->channel.base.watch;
 	int result = 0;
 
-	if (pinned_open(rdma->peer, RECEIVE_BYTES + OUTBOX_BYTES,
-	                RPMA_MR_USAGE_RECV | RPMA_MR_USAGE_SEND, &rdma->messages) != RPKV_OK)
+	if (pinned_open(rdma->peer, MESSAGE_BYTES, RPMA_MR_USAGE_RECV | RPMA_MR_USAGE_SEND,
+	                &rdma->messages) != RPKV_OK)
 		return RPKV_IO;
+	rdma->channel.messages = rdma->messages.bytes;
 	library_lock();
 	for (size_t offset = 0; offset < RECEIVE_BYTES && result == 0; offset += SLOT_BYTES)
 		result = rpma_conn_req_recv(*request, rdma->messages.registration, offset,
@@ -88,20 +90,18 @@ int rdma_link_open(struct rpma_peer *peer, bool is_client, struct rpma_conn_req 
 		drop_request(request);
 		return fail_memory();
 	}
-	rdma->base = (struct link){.transport = &rdma_transport, .epoll_fd = -1};
+	channel_init(&rdma->channel, &rdma_transport, &rdma_driver, rdma->operations, depth);
 	rdma->peer = peer;
-	rdma->send_depth = depth;
-	rdma->credits = DATA_CREDITS;
 
 	const int status = start_connection(rdma, request, hello);
 
 	if (status != RPKV_OK) {
 		drop_request(request);
-		close_link(&rdma->base);
+		close_link(&rdma->channel.base);
 		return status;
 	}
 	rdma->is_client = is_client;
-	*link = &rdma->base;
+	*link = &rdma->channel.base;
 	return RPKV_OK;
 }
 
@@ -183,7 +183,7 @@ static int explain_event(const struct rdma_link *rdma, enum rpma_conn_event even
 
 static void take_events(struct rdma_link *rdma)
 {
-	struct pollfd events = rdma->base.watch[WATCH_EVENTS];
+	struct pollfd events = rdma->channel.base.watch[WATCH_EVENTS];
 
 	while (wait_for_descriptors(&events, 1, 0)) {
 		enum rpma_conn_event event = RPMA_CONN_UNDEFINED;
@@ -193,18 +193,18 @@ static void take_events(struct rdma_link *rdma)
 			return;
 
 		/* What arrived before a departure is delivered before it. */
-		if (rdma->connected)
-			queue_progress(rdma);
+		if (rdma->channel.connected)
+			queue_progress(&rdma->channel);
 
 		const int status = result == 0 ? explain_event(rdma, event)
 		                               : fail(RPKV_IO, "the RDMA connection broke: %s",
 		                                      library_reason(result));
 
 		if (status != RPKV_OK) {
-			failure_keep(&rdma->failure, status);
+			failure_keep(&rdma->channel.failure, status);
 			return;
 		}
-		rdma->connected = true;
+		rdma->channel.connected = true;
 	}
 }
 
@@ -212,55 +212,22 @@ static int establish_link(struct link *link)
 {
 	struct rdma_link *rdma = (struct rdma_link *)link;
 
-	if (!rdma->connected)
+	if (!rdma->channel.connected)
 		take_events(rdma);
-
-	/* A peer that came, spoke and left is still heard: receive reports its departure. */
-	if (rdma->connected && !rdma->established) {
-		rdma->established = true;
-		return RPKV_OK;
-	}
-	if (rdma->established || has_failed(rdma))
-		return failure_report(&rdma->failure);
-	error_set_static("the peer has not answered over RDMA; it is stalled, or out of reach");
-	return RPKV_AGAIN;
-}
-
-/* Forgets the stalls that are over, so one that the caller gave up on wakes it only once. */
-static bool can_go_on(struct rdma_link *rdma)
-{
-	const unsigned before = rdma->stalls;
-
-	if (stream_can_send(rdma))
-		rdma->stalls &= ~(unsigned)STALL_SEND;
-	if (access_can_stage(rdma))
-		rdma->stalls &= ~(unsigned)STALL_STAGING;
-	if (queue_has_room(rdma, 1))
-		rdma->stalls &= ~(unsigned)STALL_QUEUE;
-	return before == 0 || rdma->stalls != before;
+	return channel_establish(&rdma->channel);
 }
 
 /*
  * The completion queue is always either armed or has a notice waiting in its descriptor, because
- * rpma_cq_wait arms it as it takes one. So whatever this poll misses makes the descriptor ready.
+ * rpma_cq_wait arms it as it takes one. So whatever channel_has_news misses makes the descriptor
+ * ready.
  */
-static bool arm_link(struct link *link, bool blocked)
-{
-	struct rdma_link *rdma = (struct rdma_link *)link;
-
-	if (!rdma->established)
-		return rdma->connected || has_failed(rdma);
-	queue_progress(rdma);
-	return has_failed(rdma) || rdma->incoming_head < rdma->incoming_tail ||
-	       rdma->completed_ticket > rdma->reported_ticket || (blocked && can_go_on(rdma));
-}
-
 static void take_wake_up(struct link *link)
 {
 	struct rdma_link *rdma = (struct rdma_link *)link;
 	const int result = rpma_cq_wait(rdma->completions);
 
-	queue_check(rdma, result == RPMA_E_NO_COMPLETION ? 0 : result);
+	rdma_check(rdma, result == RPMA_E_NO_COMPLETION ? 0 : result);
 	take_events(rdma);
 }
 
@@ -274,7 +241,8 @@ const struct transport rdma_transport = {
 	.establish = establish_link,
 	.send = stream_send,
 	.receive = stream_receive,
-	.arm = arm_link,
+	.arm = channel_has_news,
 	.woken = take_wake_up,
+	.probe = channel_probe,
 	.close = close_link,
 };

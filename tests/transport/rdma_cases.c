@@ -48,7 +48,7 @@ static void sending_without_credit_fails_the_link(void **state)
 	uint64_t ticket = 0;
 	size_t count = 0;
 
-	((struct rdma_link *)f->client)->credits++;
+	((struct channel *)f->client)->credits++;
 	for (size_t i = 0; i <= DATA_CREDITS; i++)
 		send_all(f->client, pattern, 1);
 	assert_ok(one_sided->post(f->client, &ticket));
@@ -62,7 +62,7 @@ static void returning_unspent_credit_fails_the_link(void **state)
 	struct fixture *f = *state;
 	size_t count = 0;
 
-	((struct rdma_link *)f->client)->credits_owed = 1;
+	((struct channel *)f->client)->credits_owed = 1;
 	send_all(f->client, pattern, 1);
 	assert_error(receive_until_failure(f->server, &count), RPKV_IO, "credit rules");
 	assert_int_equal(count, 0);

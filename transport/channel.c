@@ -1,0 +1,62 @@
+/* What a channel tells a caller that connects, sleeps or probes. */
+#include "transport/channel.h"
+
+void channel_init(struct channel *channel, const struct transport *transport,
+                  const struct channel_driver *driver, struct operation *operations,
+                  uint32_t send_depth)
+{
+	channel->base = (struct link){.transport = transport, .epoll_fd = -1};
+	channel->driver = driver;
+	channel->operations = operations;
+	channel->send_depth = send_depth;
+	channel->credits = DATA_CREDITS;
+}
+
+int channel_establish(struct channel *channel)
+{
+	/* A peer that came, spoke and left is still heard: receive reports its departure. */
+	if (channel->connected && !channel->established) {
+		channel->established = true;
+		return RPKV_OK;
+	}
+	if (channel->established || has_failed(channel))
+		return failure_report(&channel->failure);
+	error_set_static("the peer has not answered; it is stalled, or out of reach");
+	return RPKV_AGAIN;
+}
+
+/* Forgets the stalls that are over, so one that the caller gave up on wakes it only once. */
+static bool can_go_on(struct channel *channel)
+{
+	const unsigned before = channel->stalls;
+
+	if (stream_can_send(channel))
+		channel->stalls &= ~(unsigned)STALL_SEND;
+	if (access_can_stage(channel))
+		channel->stalls &= ~(unsigned)STALL_STAGING;
+	if (queue_has_room(channel, 1))
+		channel->stalls &= ~(unsigned)STALL_QUEUE;
+	return before == 0 || channel->stalls != before;
+}
+
+bool channel_has_news(struct link *link, bool blocked)
+{
+	struct channel *channel = (struct channel *)link;
+
+	if (!channel->established)
+		return channel->connected || has_failed(channel);
+	queue_progress(channel);
+	return has_failed(channel) || channel->incoming_head < channel->incoming_tail ||
+	       channel->completed_ticket > channel->reported_ticket ||
+	       (blocked && can_go_on(channel));
+}
+
+void channel_probe(struct link *link)
+{
+	struct channel *channel = (struct channel *)link;
+
+	queue_progress(channel);
+	if (channel->established && !has_failed(channel) && queue_has_room(channel, 1))
+		channel->driver->write(channel, &(struct transfer){0},
+		                       queue_enter(channel, &(struct operation){0}));
+}
