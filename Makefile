@@ -12,7 +12,13 @@ LIBS = -lrpma -lpmemobj -lpmem -lxxhash -lsodium
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
-LIBRARY_OBJECTS = $(call objects,kv/base/*.c kv/*.c transport/*.c server/*.c client/*.c)
+# ofi:// needs only libfabric's headers here, since the library is loaded on demand.
+OFI ?= $(shell $(CC) $(CPPFLAGS) -E -include rdma/fabric.h -x c /dev/null >/dev/null 2>&1 && echo yes)
+OFI_ABSENT = transport/ofi_absent.c
+LEFT_OUT := $(if $(filter yes,$(OFI)),$(OFI_ABSENT),$(filter-out $(OFI_ABSENT),$(wildcard transport/ofi*.c)))
+
+LIBRARY_OBJECTS = $(filter-out $(call objects,$(LEFT_OUT)), \
+	$(call objects,kv/base/*.c kv/*.c transport/*.c server/*.c client/*.c))
 # Every internal name, for the tools and tests. The installed libraries export only rpkv_*.
 INTERNAL = $(BUILD)/obj/internal.a
 PUBLIC_HEADERS = client/rpkv.h server/rpkv_server.h kv/base/rpkv_base.h

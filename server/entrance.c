@@ -50,7 +50,9 @@ void entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
 		entrance->apm_refusal = entrance->refusal_text;
 	} else {
 		entrance->offers_leases = true;
-		if (one_sided->flush_needs_operator && !server->options.direct_write_to_pmem)
+		if (entrance->listener->flush_refusal != NULL)
+			entrance->apm_refusal = entrance->listener->flush_refusal;
+		else if (one_sided->flush_needs_operator && !server->options.direct_write_to_pmem)
 			entrance->apm_refusal =
 				"a NIC's writes may stop in the server's caches; turn DDIO off and "
 				"start "

@@ -2,6 +2,7 @@
 
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
+#include "transport/ofi.h"
 #include "transport/rdma.h"
 #include "transport/shm.h"
 #include "transport/tcp.h"
@@ -20,6 +21,8 @@ int transport_find(enum scheme scheme, const struct transport **transport)
 	case SCHEME_SHM:
 		*transport = &shm_transport;
 		return RPKV_OK;
+	case SCHEME_OFI:
+		return ofi_find(transport);
 	case SCHEME_PATH:
 		return fail(RPKV_UNSUPPORTED, "a pool's path is no network address; use "
 		                              "tcp://HOST:PORT or rdma://HOST:PORT");

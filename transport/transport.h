@@ -33,6 +33,8 @@ struct listener {
 	struct address address; /* with the real port */
 	int fd;                 /* readable when accept has work */
 	bool loopback;          /* only this host can connect */
+	/* Why a one-sided flush is never durable here, with the remedy; NULL: it can be. */
+	const char *flush_refusal;
 };
 
 /* Memory that a server lets clients reach. */

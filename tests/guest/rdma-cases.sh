@@ -111,7 +111,29 @@ dax_device_is_never_formatted_twice() {
 	expect_output power-loss stat_of "$pool" survives
 }
 
+ofi_transport_suite() {
+	need_ofi
+	FI_PROVIDER=verbs CMOCKA_MESSAGE_OUTPUT=TAP test_transport "ofi://$RPKV_RDMA_HOST:7302" |
+		sed '/^ok /d'
+}
+
+# ofi_client_suite METHOD READS
+ofi_client_suite() {
+	need_ofi
+	need_tmpfs
+	require_secret
+	start_server --pool "$tmpfs/pool" --size 64M --listen "ofi://$RPKV_RDMA_HOST:7303" \
+		--direct-write-to-pmem
+	# Only verbs offers APM, so this also shows which provider was chosen.
+	[[ $(client stats --json) == *'"apm"'* ]]
+	run_client_suite "$address" "$1" "$2"
+	stop_server
+}
+
 check transport_suite
+check ofi_transport_suite
+check ofi_client_suite apm one-sided
+check ofi_client_suite gpspm served
 check client_suite auto
 check client_suite apm
 check client_suite gpspm

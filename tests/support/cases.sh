@@ -63,6 +63,10 @@ need_tmpfs() {
 	tmpfs=$(mktemp -d /dev/shm/rpkv-test.XXXXXX)
 }
 
+need_ofi() {
+	grep -q libfabric.so "$BUILD/bin/kvserver" || skip "this build has no ofi://"
+}
+
 need_disk() {
 	[[ $(stat -f -c %T .) != tmpfs ]] || skip "the scratch folder is on tmpfs; set TMPDIR to a disk"
 }

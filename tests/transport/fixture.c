@@ -77,6 +77,21 @@ void sleep_on_both(struct link *links[2], const bool blocked[2], struct listener
 			transport->woken(links[i]);
 }
 
+bool server_must_poll(const struct fixture *f)
+{
+	return f->listener != NULL && f->listener->flush_refusal != NULL;
+}
+
+void client_sleep(const struct fixture *f, bool blocked)
+{
+	if (!server_must_poll(f) || f->server == NULL) {
+		sleep_on(f->client, blocked);
+		return;
+	}
+	/* The server goes first, so that it has its turn even when the client has news. */
+	sleep_on_both((struct link *[2]){f->server, f->client}, (bool[2]){false, blocked}, NULL);
+}
+
 void hang_up(struct link **link)
 {
 	link_close(*link);
@@ -228,7 +243,7 @@ void open_window(struct fixture *f, bool writable)
 
 int await_ticket(const struct fixture *f, uint64_t ticket)
 {
-	for (uint64_t completed = 0;; sleep_on(f->client, false)) {
+	for (uint64_t completed = 0;; client_sleep(f, false)) {
 		const int status = one_sided->completed(f->client, &completed);
 
 		if (completed >= ticket)
@@ -244,7 +259,7 @@ void write_all(const struct fixture *f, uint64_t offset, const uint8_t *bytes, s
 		assert_ok(one_sided->write(f->client, f->window, offset + done, bytes + done,
 		                           length - done, &taken));
 		if (taken == 0)
-			sleep_on(f->client, true);
+			client_sleep(f, true);
 	}
 }
 
@@ -254,6 +269,6 @@ int flush(const struct fixture *f)
 	int status = RPKV_OK;
 
 	while ((status = one_sided->flush(f->client, f->window, &ticket)) == RPKV_AGAIN)
-		sleep_on(f->client, true);
+		client_sleep(f, true);
 	return status == RPKV_OK ? await_ticket(f, ticket) : status;
 }

@@ -57,6 +57,12 @@ void sleep_on(struct link *link, bool blocked);
 /* Sleeps until either link, or the listener, has news. Each may be NULL. */
 void sleep_on_both(struct link *links[2], const bool blocked[2], struct listener *listener);
 
+/* The server serves one-sided requests as it polls, as on libfabric's tcp provider. */
+bool server_must_poll(const struct fixture *f);
+
+/* The client's sleep for one-sided requests, during which such a server polls. */
+void client_sleep(const struct fixture *f, bool blocked);
+
 void hang_up(struct link **link);
 
 /* Connects anew. Returns the client's status, and leaves its error set. */
@@ -85,5 +91,6 @@ int run_tcp_cases(void);
 int run_shm_cases(void);
 int run_one_sided_cases(void);
 int run_rdma_cases(void);
+int run_ofi_cases(void);
 
 #endif

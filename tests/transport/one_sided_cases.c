@@ -11,7 +11,7 @@ static void read_region(struct fixture *f, uint8_t *bytes)
 		                                   &taken, &ticket);
 
 		if (status == RPKV_AGAIN)
-			sleep_on(f->client, true);
+			client_sleep(f, true);
 		else
 			assert_ok(status);
 	}
@@ -78,7 +78,7 @@ static void full_queue_refuses_and_then_wakes(void **state)
 	for (uint64_t i = 0; i < 1000; i++) {
 		write_all(f, 8 * i, pattern + 8 * i, 8);
 		while (one_sided->flush(f->client, f->window, &ticket) == RPKV_AGAIN)
-			sleep_on(f->client, true);
+			client_sleep(f, true);
 		assert_int_equal(ticket, i + 1);
 	}
 	assert_ok(await_ticket(f, ticket));
@@ -122,6 +122,10 @@ static void detach_lets_operations_in_flight_finish(void **state)
 	assert_ok(one_sided->post(f->client, &ticket));
 	assert_ok(await_ticket(f, ticket));
 	assert_memory_equal(copy, pattern, sizeof(copy));
+	if (server_must_poll(f)) {
+		send_all(f->client, pattern, 1);
+		expect_bytes(f->server, pattern, 1);
+	}
 	assert_memory_equal(f->region, pattern, 2 * sizeof(copy));
 }
 

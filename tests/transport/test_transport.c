@@ -20,6 +20,8 @@ static int run_suites(void)
 		failed += run_one_sided_cases();
 	if (listen_address.scheme == SCHEME_RDMA)
 		failed += run_rdma_cases();
+	if (listen_address.scheme == SCHEME_OFI)
+		failed += run_ofi_cases();
 	return failed;
 }
 

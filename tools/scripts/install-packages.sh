@@ -8,7 +8,7 @@ set -euo pipefail
 packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
-		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev ;;
+		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev ;;
 	test) echo libcmocka-dev lmdb-utils ;;
 	lint) echo clang-format clang-tidy shellcheck ;;
 	rdma)

@@ -1,0 +1,88 @@
+/* The state that the files of ofi:// share. */
+#ifndef TRANSPORT_OFI_LINK_H
+#define TRANSPORT_OFI_LINK_H
+
+#include "transport/channel.h"
+#include "transport/ofi_library.h"
+
+/* verbs keeps a byte of the connect data, so the greeting travels without its constant first. */
+#define GREETING_OMITTED 1
+
+struct ofi_exposure;
+
+struct ofi_link {
+	struct channel channel;
+	struct provider provider;
+	bool is_client; /* then the provider is its own; a server's links share the listener's */
+	struct fid_ep *endpoint;
+	struct fid_eq *events;
+	struct fid_cq *completions;
+	struct local_memory messages;
+	struct local_memory staging; /* the ring, then a word for flushes to read into */
+	uint64_t arrivals;
+	struct ofi_exposure *aliased; /* granted here, and maybe still being written */
+	struct operation operations[];
+};
+
+struct ofi_window {
+	struct channel_window base;
+	uint64_t address;
+	uint64_t key;
+};
+
+struct ofi_listener {
+	struct listener base;
+	struct gate *gate;
+	struct provider provider;
+	struct fid_eq *events;
+	struct fid_pep *endpoint;
+};
+
+/* An entry of an event queue, or its error. */
+struct connection_event {
+	uint32_t kind;
+	int error;
+	struct fi_info *request; /* of FI_CONNREQ; the caller frees it */
+	uint8_t data[256];       /* the peer's, padded with zeros */
+};
+
+/* ofi.c */
+
+extern const struct transport ofi_transport;
+
+/* False if there is none. */
+bool ofi_next_event(struct fid_eq *events, struct connection_event *event);
+
+/*
+ * An endpoint with its receives posted, ready to connect or accept. Unless memory ran out, `*link`
+ * is set also on failure, for the caller to close.
+ */
+int ofi_link_open(const struct provider *provider, struct fi_info *info, uint32_t send_depth,
+                  struct ofi_link **link);
+
+int ofi_fail_to_connect(int result);
+
+/* ofi_listener.c */
+
+int ofi_listen(const struct address *address, struct gate *gate, struct listener **listener);
+int ofi_accept(struct listener *listener, struct link **link);
+void ofi_stop(struct listener *listener);
+
+/* ofi_driver.c */
+
+extern const struct channel_driver ofi_driver;
+
+/* RPKV_IO, with what `error` means for a connection that was up. */
+int ofi_fail_connection(int error);
+
+/* ofi_region.c */
+
+extern const struct one_sided ofi_one_sided;
+
+int ofi_window_open(const struct region_key *key, struct channel_window **window);
+void ofi_window_close(struct channel_window *window);
+
+/* Once the link's endpoint is closed. */
+void ofi_release_aliases(struct ofi_link *ofi);
+
+#endif
