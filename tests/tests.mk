@@ -15,7 +15,7 @@ $(TEST_SUPPORT): $(call objects,tests/support/*.c)
 EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o, \
 	$(call objects,tools/common/*.c tools/kvbench/*.c tools/kvbench/*/*.c tools/kvcli/*.c))
 EXTRA_OBJECTS_tests/longevity/ = $(call objects,tests/client/suite.c tests/client/workers.c)
-EXTRA_OBJECTS_tests/outage/ = $(call objects,tests/client/suite.c)
+EXTRA_OBJECTS_tests/outage/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 
 define suite_objects
 $(BUILD)/tests/$(basename $(notdir $(1))): $(call objects,$(1)) \
