@@ -133,7 +133,8 @@ ofi_client_suite() {
 check transport_suite
 check ofi_transport_suite
 check ofi_client_suite apm one-sided
-check ofi_client_suite gpspm served
+# A second pass costs the guest a minute, so it runs there only when CASE asks for it.
+[[ -n ${RPKV_GUEST_DAX:-} && -z ${CASE:-} ]] || check ofi_client_suite gpspm served
 check client_suite auto
 check client_suite apm
 check client_suite gpspm
