@@ -80,6 +80,9 @@ int view_show(void *context, struct view *view)
 	if (status == RPKV_OK)
 		status = grant(connection, shown->pool, view->pool_key);
 	lock_release(&shown->lock);
+	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&entrance->told_of_locked_memory))
+		server_log(connection->loop->server, "%s: clients will read by messages: %s",
+		           entrance->address, rpkv_errmsg());
 	return status;
 }
 

@@ -1,6 +1,7 @@
 /* A channel's requests and completions, on librpma. */
 #include <arpa/inet.h>
 
+#include "transport/rdma_allowance.h"
 #include "transport/rdma_link.h"
 
 #define COMPLETION_BATCH 16
@@ -157,13 +158,17 @@ static int allow_persistent_flush(struct rdma_link *rdma)
 static int open_staging(struct channel *channel)
 {
 	struct rdma_link *rdma = (struct rdma_link *)channel;
-	const int status = allow_persistent_flush(rdma);
+	int status = allow_persistent_flush(rdma);
 
+	if (status == RPKV_OK)
+		status = allowance_take(STAGING_BYTES);
 	if (status != RPKV_OK)
 		return status;
 	if (pinned_open(rdma->peer, STAGING_BYTES, RPMA_MR_USAGE_WRITE_SRC | RPMA_MR_USAGE_READ_DST,
-	                &rdma->staging) != RPKV_OK)
+	                &rdma->staging) != RPKV_OK) {
+		allowance_return(STAGING_BYTES);
 		return RPKV_BUSY;
+	}
 	channel->staging_memory = rdma->staging.bytes;
 	return RPKV_OK;
 }

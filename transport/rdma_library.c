@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "kv/base/error.h"
+#include "transport/rdma_allowance.h"
 #include "transport/resolve.h"
 
 #define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"
@@ -181,10 +182,8 @@ int memory_register(struct rpma_peer *peer, void *base, size_t length, int usage
 
 	/* EPERM is what a limit of 0 gives. */
 	if (result == RPMA_E_NOMEM || cause == ENOMEM || cause == EPERM || cause == EAGAIN)
-		return fail(RPKV_BUSY,
-		            "no locked memory is left to register %zu bytes (%s); raise "
-		            "the limit (ulimit -l, or LimitMEMLOCK under systemd)",
-		            length, text);
+		return fail(RPKV_BUSY, "no locked memory is left to register %zu bytes (%s); %s",
+		            length, text, LOCKED_MEMORY_REMEDY);
 	if (cause == EOPNOTSUPP || cause == EFAULT)
 		return fail(RPKV_UNSUPPORTED,
 		            "the RDMA device cannot reach this memory (%s); one-sided access needs "

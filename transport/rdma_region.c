@@ -1,12 +1,23 @@
 /* Exposing regions through librpma, and the keys that name them. */
 #include <stdlib.h>
 
+#include "transport/rdma_allowance.h"
 #include "transport/rdma_link.h"
 
 struct rdma_exposure {
 	struct exposure base;
 	struct rpma_mr_local *registration;
+	size_t length;
 };
+
+static void region_revoke(struct exposure *exposure)
+{
+	struct rdma_exposure *exposed = (struct rdma_exposure *)exposure;
+
+	memory_deregister(&exposed->registration);
+	allowance_return(exposed->length);
+	free(exposed);
+}
 
 static int region_expose(struct listener *listener, const struct region *region,
                          struct exposure **exposure)
@@ -18,13 +29,17 @@ static int region_expose(struct listener *listener, const struct region *region,
 	if (exposed == NULL)
 		return fail_memory();
 
-	const int status = memory_register(
-		((struct rdma_listener *)listener)->peer, region->base, region->length,
-		RPMA_MR_USAGE_READ_SRC | (region->writable ? write_usage : 0),
-		&exposed->registration);
+	int status = allowance_take(region->length);
 
+	if (status == RPKV_OK) {
+		exposed->length = region->length;
+		status = memory_register(
+			((struct rdma_listener *)listener)->peer, region->base, region->length,
+			RPMA_MR_USAGE_READ_SRC | (region->writable ? write_usage : 0),
+			&exposed->registration);
+	}
 	if (status != RPKV_OK) {
-		free(exposed);
+		region_revoke(&exposed->base);
 		return status;
 	}
 	exposed->base.transport = &rdma_transport;
@@ -48,12 +63,6 @@ static int region_grant(struct link *link, struct exposure *exposure, struct reg
 		            "key; use librpma 1.2 or 1.3");
 	key->bytes[0] = (uint8_t)length;
 	return RPKV_OK;
-}
-
-static void region_revoke(struct exposure *exposure)
-{
-	memory_deregister(&((struct rdma_exposure *)exposure)->registration);
-	free(exposure);
 }
 
 void rdma_window_close(struct channel_window *window)

@@ -5,7 +5,7 @@ set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 here=$(dirname "$(realpath "$0")")
 
-modules=(virtio_pci 9pnet_virtio 9p virtio_blk crc32c_generic ext4 dummy
+modules=(virtio_pci 9pnet_virtio 9p virtio_blk crc32c_generic ext4 dummy veth
 	crc32_generic rdma_rxe rdma_ucm nfit nd_pmem dax_pmem device_dax)
 
 recipe=$(cat "$here/build-image.sh" "$here/init.sh" | sha256sum)

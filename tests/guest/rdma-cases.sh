@@ -2,6 +2,8 @@
 # The cases that need an RDMA device. The pool is the guest's DAX device, or else on tmpfs.
 # shellcheck source=tests/support/all.sh
 source "$(dirname "$0")/../support/all.sh"
+# shellcheck source=tests/guest/wire.sh
+source "$root/tests/guest/wire.sh"
 
 listener=rdma://${RPKV_RDMA_HOST:?}:7301
 
@@ -31,9 +33,10 @@ transport_suite() {
 	CMOCKA_MESSAGE_OUTPUT=TAP test_transport "rdma://$RPKV_RDMA_HOST:7300" | sed '/^ok /d'
 }
 
+# client_suite METHOD [READS]
 client_suite() {
 	start_rdma_server --direct-write-to-pmem
-	run_client_suite "$address" "$1"
+	run_client_suite "$address" "$@"
 	stop_server
 }
 
@@ -130,13 +133,83 @@ ofi_client_suite() {
 	stop_server
 }
 
+# Makes `kvserver`, for start_server, and `kvbench` run as nobody under Debian's default limit.
+drop_privileges() {
+	as_nobody=(prlimit --memlock=$((8 << 20)) setpriv --reuid 65534 --regid 65534 --clear-groups)
+	need_tmpfs
+	cd "$tmpfs" || exit
+	require_secret
+	chown -R 65534 .
+	# shellcheck disable=SC2317 # the helpers call them
+	{
+		kvserver() { exec "${as_nobody[@]}" kvserver "$@"; }
+		kvbench() { "${as_nobody[@]}" kvbench "$@"; }
+	}
+}
+
+# Each handle asks for a lease as it connects, and six of those would leave no room for the rest.
+default_locked_memory_serves_many_clients() {
+	need_guest
+	drop_privileges
+	start_server --pool pool --size 128M --listen "$listener" --direct-write-to-pmem
+	kvbench load --store "$address" "${auth[@]}" --workload a -threads 40 \
+		-p recordcount=200 -p fieldlength=500 >load.report
+	expect_report load.report '^\[INSERT\], Return=OK, 200$'
+	expect_report load.report 'gpspm_messages, [1-9]'
+	expect_failure 3 'one-sided reads.*ulimit -l' client --reads one-sided get a
+	expect_output 200 stat_of "$address" keys
+	expect_output 1 grep -c 'by messages.*ulimit -l' server.err
+	expect_output 0 awk '/refused a client/ { n++ } END { print n + 0 }' server.err
+	stop_server
+}
+
+# With any other method, kvcli would take a lease of its own.
+has_leases() {
+	[[ $(client --method gpspm stats --json) =~ \"client_leases\":\ *$1[,}] ]]
+}
+
+# Both writers are stopped, and hold a lease. The packets for one of them are then dropped.
+vanished_client_is_found_and_stopped_one_is_kept() {
+	local stopped vanished
+	need_guest
+	need_tmpfs
+	require_secret
+	lay_wire
+	start_server --pool "$tmpfs/pool" --size 64M --direct-write-to-pmem \
+		--listen "rdma://$RPKV_RDMA_HOST:7310" --listen "rdma://$wired_host:7311"
+	address=rdma://$RPKV_RDMA_HOST:7310
+	ledger append "$address" stopped 20 --method apm "${auth[@]}" --stop-after 10 >stopped.acks &
+	stopped=$!
+	eventually is_stopped "$stopped"
+	ledger append "rdma://$wired_host:7311" vanished 20 --method apm "${auth[@]}" \
+		--stop-after 10 >vanished.acks &
+	vanished=$!
+	eventually is_stopped "$vanished"
+	has_leases 2
+	cut_wire
+	# Asking is costly here, and the answer cannot change before the first probe has timed out.
+	sleep 25
+	eventually has_leases 1
+	ledger verify "$address" vanished 10 "${auth[@]}"
+	# Only the writer that kept its connection and its lease can finish without the server.
+	kill -STOP "$server"
+	kill -CONT "$stopped"
+	wait "$stopped"
+	kill -CONT "$server"
+	ledger verify "$address" stopped 20 "${auth[@]}"
+	stop_server
+}
+
+# It mostly waits, so it runs beside the others.
+meanwhile=$(mktemp) || exit
+check vanished_client_is_found_and_stopped_one_is_kept >"$meanwhile" &
 check transport_suite
 check ofi_transport_suite
 check ofi_client_suite apm one-sided
 # A second pass costs the guest a minute, so it runs there only when CASE asks for it.
 [[ -n ${RPKV_GUEST_DAX:-} && -z ${CASE:-} ]] || check ofi_client_suite gpspm served
 check client_suite auto
-check client_suite apm
+check client_suite apm one-sided
 check client_suite gpspm
 check workload_a_survives_sigkill apm apm_puts
 check workload_a_survives_sigkill gpspm gpspm_writes
@@ -145,7 +218,11 @@ check sigkill_under_load_loses_nothing apm append
 check sigkill_under_load_loses_nothing gpspm put
 check append_needs_no_server_cpu
 check outage_suite
+check default_locked_memory_serves_many_clients
 check apm_needs_the_operators_word
 check only_the_right_secret_is_admitted
 check open_listener_must_be_asked_for
 check dax_device_is_never_formatted_twice
+wait
+cat "$meanwhile"
+rm "$meanwhile"

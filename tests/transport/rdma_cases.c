@@ -90,6 +90,43 @@ static void lack_of_locked_memory_is_busy(void **state)
 	assert_ok(flush(f));
 }
 
+/* The suite runs under a limit of 8 MiB. */
+static void exposures_leave_half_the_locked_memory(void **state)
+{
+	struct fixture *f = *state;
+	struct exposure *exposures[4 * MIB / REGION_BYTES];
+	struct region_key key;
+
+	for (size_t i = 0; i < COUNT_OF(exposures); i++)
+		assert_ok(expose(f, true, &exposures[i]));
+	assert_error(expose(f, false, &f->exposure), RPKV_BUSY, "half of the 8192 KiB");
+	assert_ok(join(f, &f->secret, RPKV_OK));
+	assert_ok(one_sided->grant(f->server, exposures[0], &key));
+	assert_error(one_sided->attach(f->client, &key, &f->window), RPKV_BUSY, "ulimit -l");
+	for (size_t i = 0; i < COUNT_OF(exposures); i++)
+		one_sided->revoke(exposures[i]);
+	open_window(f, true);
+}
+
+/* Nothing calls the client meanwhile, and the probes outnumber the queue's slots and receives. */
+static void probes_need_nothing_from_the_peer(void **state)
+{
+	const uint64_t probes = (uint64_t)4 * SERVER_SEND_DEPTH;
+	const uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+	struct fixture *f = *state;
+	size_t received = 0;
+	uint8_t byte = 0;
+
+	while (f->server->work_requests < probes) {
+		assert_true(clock_now_ns() < deadline_ns);
+		transport->probe(f->server);
+		assert_ok(transport->receive(f->server, &byte, 1, &received));
+	}
+	assert_false(link_arm(f->client, false));
+	send_all(f->client, pattern, 100);
+	expect_bytes(f->server, pattern, 100);
+}
+
 static void flood_of_strangers_only_delays_a_client(void **state)
 {
 	struct fixture *f = *state;
@@ -135,6 +172,8 @@ int run_rdma_cases(void)
 		LINKED(sending_without_credit_fails_the_link),
 		LINKED(returning_unspent_credit_fails_the_link),
 		LINKED(lack_of_locked_memory_is_busy),
+		LINKED(exposures_leave_half_the_locked_memory),
+		LINKED(probes_need_nothing_from_the_peer),
 		LINKED(flood_of_strangers_only_delays_a_client),
 		LINKED(addresses_without_one_device_are_explained),
 	};

@@ -1,0 +1,17 @@
+/*
+ * The part of this process's locked memory that one-sided access may pin: half of the limit. The
+ * rest is kept for connections, since a client can do without a lease but not without those.
+ */
+#ifndef TRANSPORT_RDMA_ALLOWANCE_H
+#define TRANSPORT_RDMA_ALLOWANCE_H
+
+#include <stddef.h>
+
+#define LOCKED_MEMORY_REMEDY                                                                       \
+	"raise the limit (ulimit -l, or LimitMEMLOCK under systemd) or grant CAP_IPC_LOCK"
+
+/* Any thread. RPKV_BUSY, with the remedy, if too little is left. */
+int allowance_take(size_t bytes);
+void allowance_return(size_t bytes);
+
+#endif
