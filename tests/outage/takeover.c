@@ -1,6 +1,7 @@
 /* A standby takes a writer's name: while it runs, while it is cut off, and across restarts. */
 #include <stdatomic.h>
 
+#include "tests/client/workers.h"
 #include "tests/outage/stage.h"
 
 enum {
@@ -10,27 +11,27 @@ enum {
 	IMPATIENT_MS = 2000,
 };
 
-static struct log {
-	size_t term;
-	_Atomic uint64_t acknowledged;
-} * shared;
+static size_t term;
+static _Atomic uint64_t acknowledged;
 
 static struct key record_key(uint64_t number)
 {
-	return numbered_key("log", shared->term * RING + number % RING);
+	return numbered_key("log", term * RING + number % RING);
 }
 
-static int append_until_fenced(size_t number)
+/* A thread, since a forked child cannot use an RDMA device that its parent has opened. */
+static int append_until_fenced(rpkv *unnamed, size_t seed)
 {
 	rpkv_options options = store_options;
 	rpkv *db = NULL;
-	(void)number;
+	(void)unnamed;
+	(void)seed;
 	options.writer_name = "log";
 	int status = rpkv_open(store_address, &options, &db);
 	for (uint64_t next = 0; status == RPKV_OK; next++) {
 		status = append_seeded(db, record_key(next).text, RECORD_BYTES, next);
 		if (status == RPKV_OK)
-			shared->acknowledged = next + 1;
+			acknowledged = next + 1;
 	}
 	rpkv_close(db);
 	return status == RPKV_FENCED ? RPKV_OK : status;
@@ -39,18 +40,17 @@ static int append_until_fenced(size_t number)
 static void standby_reads_all_that_a_running_writer_was_told_is_durable(void **state)
 {
 	(void)state;
-	shared = shared_with_children(sizeof(*shared));
-	for (; shared->term < TAKEOVERS; shared->term++) {
-		shared->acknowledged = 0;
-		assert_true(child_clients_start(&clients, 1, append_until_fenced));
-		assert_eventually(shared->acknowledged >= 100);
+	for (term = 0; term < TAKEOVERS; term++) {
+		acknowledged = 0;
+		start_workers(1, 1, append_until_fenced);
+		assert_eventually(acknowledged >= 100);
 		rpkv *standby = open_named("log");
-		const uint64_t told_by_now = shared->acknowledged;
+		const uint64_t told_by_now = acknowledged;
 		assert_ok(find_seeded(standby, record_key(told_by_now - 1).text, RECORD_BYTES,
 		                      told_by_now - 1));
-		assert_true(child_clients_join(&clients));
+		join_workers();
 
-		const uint64_t count = shared->acknowledged;
+		const uint64_t count = acknowledged;
 		for (uint64_t i = count > RING ? count - RING : 0; i < count; i++)
 			assert_ok(find_seeded(standby, record_key(i).text, RECORD_BYTES, i));
 		assert_ok(rpkv_sync(standby));
