@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "kv/base/error.h"
+#include "kv/base/flush.h"
 #include "kv/clean.h"
 #include "kv/expire.h"
 #include "kv/space.h"
@@ -26,7 +27,7 @@ static void fence(struct writer *writer)
 	 * guard, fence and then read its records. So we see every record that it calls durable.
 	 */
 	atomic_store(layout_guard(&writer->store->layout, writer->segment->number), 0);
-	atomic_thread_fence(memory_order_seq_cst);
+	flush_full_fence();
 	if (writer->exposure != NULL)
 		writer->revoke(writer->exposure);
 	writer->exposure = NULL;

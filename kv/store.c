@@ -4,6 +4,7 @@
 
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
+#include "kv/base/flush.h"
 #include "kv/clean.h"
 #include "kv/expire.h"
 #include "kv/lease.h"
@@ -73,7 +74,7 @@ static void set_epoch(struct store *store, uint64_t epoch)
 {
 	store->epoch = epoch;
 	layout_notice_board(&store->layout)->epoch = epoch;
-	atomic_thread_fence(memory_order_seq_cst);
+	flush_full_fence();
 }
 
 int store_open(const struct layout *layout, struct store_options options, struct store **store)

@@ -16,6 +16,7 @@ EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o, \
 	$(call objects,tools/common/*.c tools/kvbench/*.c tools/kvbench/*/*.c tools/kvcli/*.c))
 EXTRA_OBJECTS_tests/longevity/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 EXTRA_OBJECTS_tests/outage/ = $(call objects,tests/client/suite.c tests/client/workers.c)
+EXTRA_OBJECTS_tests/flushes/ = $(call objects,tests/unit/rig.c)
 
 define suite_objects
 $(BUILD)/tests/$(basename $(notdir $(1))): $(call objects,$(1)) \
@@ -26,11 +27,14 @@ $(foreach source,$(TEST_SOURCES),$(eval $(call suite_objects,$(source))))
 
 $(TEST_HELPERS): $(BUILD)/tests/%: $(BUILD)/obj/tests/programs/%.o
 
+# A suite stands in for each function that it defines a __wrap_ of.
+WRAPS = $$(nm $(filter %.o,$^) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
+
 $(TEST_SUITES) $(TEST_HELPERS): $(TEST_SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(LIBS) -lcmocka -ljansson -lm -o $@
+	$(LINK) $(WRAPS) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(LIBS) -lcmocka -ljansson -lm -o $@
 
-.PHONY: test-programs run run-rdma test lint
+.PHONY: test-programs run run-rdma test lint mutants
 test-programs: $(TEST_SUITES) $(TEST_HELPERS)
 
 # The build is a second make, so that it starts only once the compiler and libraries are there.
@@ -52,6 +56,10 @@ test:
 	@$(INSTALL_PACKAGES) build test rdma
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 	@$(WITH_BUILD) tests/run.sh '$(ONLY)'
+
+mutants:
+	@$(INSTALL_PACKAGES) build test
+	@tests/flushes/mutate.sh
 
 lint:
 	@$(INSTALL_PACKAGES) build test lint

@@ -265,8 +265,7 @@ static int shm_flush(struct link *link, struct window *window, uint64_t *ticket)
 {
 	/* The server lowers the guard, fences, and then reads the records. So one of us sees the
 	 * other. */
-	flush_fence();
-	atomic_thread_fence(memory_order_seq_cst);
+	flush_full_fence();
 	if (!guard_stands((struct shm_window *)window))
 		return fail_fenced();
 	((struct shm_link *)link)->unfenced = false;

@@ -1,6 +1,7 @@
 #include "kv/base/flush.h"
 
 #include <libpmem.h>
+#include <stdatomic.h>
 #if defined(__x86_64__)
 #include <emmintrin.h>
 #endif
@@ -37,4 +38,10 @@ void flush_fence(void)
 #else
 	pmem_drain();
 #endif
+}
+
+void flush_full_fence(void)
+{
+	flush_fence();
+	atomic_thread_fence(memory_order_seq_cst);
 }

@@ -13,4 +13,7 @@ void flush_copy(void *target, const void *source, size_t length);
 /* Waits for this thread's earlier flushes and copies. */
 void flush_fence(void);
 
+/* The same, and no later load overtakes an earlier store: for memory that other processes share. */
+void flush_full_fence(void);
+
 #endif

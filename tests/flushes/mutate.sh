@@ -1,0 +1,50 @@
+#!/bin/bash
+# `make mutants`: removes each flush and fence in turn, in a copy of the tree, and expects a test
+# to fail. The places are found by name, so a new one needs no listing.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+calls='store_persist|store_durably|persist_entries|cells_persist|(layout->)?platform(\.|->)persist'
+calls+='|flush_lines|flush_fence|flush_full_fence|msync'
+judges=(test_flushes test_crashes)
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cp -r Makefile kv transport server client tools tests "$scratch"
+cd "$scratch"
+
+build() {
+	make -s -j"$(nproc)" BUILD=build CPPFLAGS='-w -include tests/flushes/mutant.h' \
+		"${judges[@]/#/build/tests/}"
+}
+
+# Prints the first suite that fails.
+first_failure() {
+	local judge
+	for judge in "${judges[@]}"; do
+		timeout 600 "build/tests/$judge" >log 2>&1 || { echo "$judge" && return; }
+	done
+}
+
+build
+[[ -z $(first_failure) ]] || { cat log && echo "The tests fail without a mutation." && exit 1; }
+
+# Making a pool's file is on none of the paths that acknowledge a write.
+mapfile -t places < <(grep -nE "^\s.*\b($calls)\(" kv/*.[ch] transport/*.c client/*.c server/*.c |
+	grep -v '^kv/create.c' | cut -d: -f1,2)
+((${#places[@]} > 0))
+survivors=0
+for place in "${places[@]}"; do
+	file=${place%:*}
+	cp "$file" original
+	sed -i -E "${place#*:} { s/\bstore_durably\(/dropped_but_stored(/; t
+		s/\b($calls)\(\)/dropped(0)/; t
+		s/\b($calls)\(/dropped(/ }" "$file"
+	build
+	verdict=$(first_failure)
+	[[ -n $verdict ]] || survivors=$((survivors + 1))
+	printf '%-28s %s\n' "$place" "${verdict:-SURVIVED}"
+	cp original "$file"
+done
+echo "${#places[@]} flushes and fences removed, $survivors unnoticed"
+((survivors == 0))
