@@ -147,9 +147,9 @@ typedef struct rpkv_item {
 } rpkv_item;
 
 /*
- * Gets up to RPKV_MAX_BATCH keys at one instant, in one round trip. Set each item's key; the call
- * fills in the rest, and returns RPKV_OK whatever the items' statuses. Values are valid as for
- * rpkv_get. RPKV_INVALID if they total more than 64 MiB.
+ * Gets up to RPKV_MAX_BATCH keys at one instant, in one round trip and never one-sided. Set each
+ * item's key; the call fills in the rest, and returns RPKV_OK whatever the items' statuses. Values
+ * are valid as for rpkv_get. RPKV_INVALID if they total more than 64 MiB.
  */
 RPKV_API int rpkv_read(rpkv *db, rpkv_item *items, size_t count);
 

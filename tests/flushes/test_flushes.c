@@ -179,12 +179,13 @@ static void the_engine_reads_a_lease_behind_a_full_fence(void **state)
 	assert_int_equal(read_expecting(&rig->peer, "last", "append"), RPKV_OK);
 }
 
-static void note_persists(void *context)
-{
-	struct rig *rig = context;
+static bool epoch_came_first;
 
-	assert_int_not_equal(layout_notice_board(&rig->layout)->epoch, 0);
-	rig->persists = 0;
+static void look_at_the_epoch(void *context)
+{
+	const struct rig *rig = context;
+
+	epoch_came_first = layout_notice_board(&rig->layout)->epoch != 0 && rig->persists == 0;
 }
 
 static void a_new_epoch_is_fenced_before_any_other_change(void **state)
@@ -192,10 +193,10 @@ static void a_new_epoch_is_fenced_before_any_other_change(void **state)
 	struct rig *rig = *state;
 
 	rig_close(rig);
-	rig->persists = 1000;
-	cache_at_full_fence(note_persists, rig);
+	rig->persists = 0;
+	cache_at_full_fence(look_at_the_epoch, rig);
 	assert_int_equal(rig_open(rig), RPKV_OK);
-	assert_in_range(rig->persists, 1, 999);
+	assert_true(epoch_came_first);
 }
 
 #define SCENE_TEST(test) cmocka_unit_test_setup_teardown(test, set_scene, clear_scene)

@@ -11,13 +11,13 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 
 #include <cmocka.h>
 
 #include "kv/store.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/history.h"
+#include "tests/sim/peer.h"
 #include "tests/sim/verdict.h"
 
 #define USUAL_STEPS 600
@@ -143,20 +143,49 @@ static void a_half_made_pool_is_no_pool_or_an_empty_one(void **state)
 		device->observer = &creation;
 		assert_int_equal(layout_format(&layout, false), 0);
 		assert_true(is_superblock(device->durable));
+		assert_true(is_superblock(device->durable + layout.super.mirror_offset));
 	}
 	assert_string_equal(verdict_text(), "");
 	assert_true(creation.pools > 0 && creation.non_pools > 0);
+}
+
+/* Or damage to a record would later meet a damaged entry, and could not be traced. */
+static void a_rebuilt_index_is_durable(void **state)
+{
+	static struct device device = {.atom_bytes = WORD_BYTES};
+	struct layout layout = small_layout(device.visible, device_platform(&device));
+	const size_t first_entry = SMALL_LOG_START + SMALL_SEGMENT_BYTES - sizeof(struct entry);
+	struct record header = {.stamp = STAMP_PENDING, .key_length = 1, .kind = RECORD_VALUE};
+	uint8_t record[sizeof(header) + 8];
+	struct peer peer;
+
+	(void)state;
+	assert_int_equal(layout_format(&layout, false), 0);
+
+	struct store *store = audit_open(&device);
+
+	record_build(record, &header, 0, "k", NULL);
+	peer_open(&peer, store);
+	assert_int_equal(frame_at(peer_ask(&peer, FRAME_WRITE, record, sizeof(record))).status,
+	                 RPKV_OK);
+	peer_close(&peer);
+	store_close(store);
+
+	const uint8_t good = device.durable[first_entry];
+
+	device.durable[first_entry] = device.visible[first_entry] = good ^ 1;
+	store_close(audit_open(&device));
+	assert_int_equal(device.durable[first_entry], good);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_half_made_pool_is_no_pool_or_an_empty_one),
+		cmocka_unit_test(a_rebuilt_index_is_durable),
 		cmocka_unit_test(each_kind_of_dropped_persist_is_noticed),
 		cmocka_unit_test(no_crash_breaks_a_promise),
 	};
 
-	/* Each recovery maps a new table, and clearing a huge page for it would take longest. */
-	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

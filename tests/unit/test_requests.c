@@ -1,4 +1,5 @@
 /* A malformed request drops its own session, changes nothing, and leaves the others working. */
+#include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
 
 static void assert_dropped_alone(struct rig *rig, struct peer *offender)
@@ -154,12 +155,53 @@ static void ranges_that_are_not_the_leases_records(void **state)
 	assert_int_equal(read_expecting(&rig->peer, "key", "value"), RPKV_OK);
 }
 
+static bool meddling;
+
+/* The client rewrites the header once the engine has checked it. */
+WRAP(bool, record_body_is_intact, const struct record *header, const uint8_t *record)
+{
+	const bool intact = REAL(record_body_is_intact)(header, record);
+
+	if (meddling)
+		memset((void *)(uintptr_t)(record + offsetof(struct record, value_length)), 0x7f,
+		       6);
+	return intact;
+}
+
+static void a_length_is_never_read_twice(void **state)
+{
+	struct rig *rig = *state;
+	struct lease_offer offer;
+	struct record header;
+
+	assert_true(frame_payload(peer_ask(&rig->peer, FRAME_LEASE, &(struct lease_ask){64, 0},
+	                                   sizeof(struct lease_ask)),
+	                          &offer, sizeof(offer)));
+
+	uint8_t *record = rig->peer.window + offer.start;
+	const struct commit_request request = {
+		offer.start + build_record(record, "key", "value", 0), false};
+
+	memcpy(&header, record, sizeof(header));
+	record_bind_to_lease(&header, key_of("key", 3, rig->store->seed).hash, offer.nonce,
+	                     offer.start);
+	memcpy(record, &header, sizeof(header));
+	meddling = true;
+	assert_int_equal(
+		frame_at(peer_ask(&rig->peer, FRAME_COMMIT, &request, sizeof(request))).status,
+		RPKV_OK);
+	meddling = false;
+	assert_int_equal(rig->peer.session.origin.lease->segment->tail, request.end);
+	assert_int_equal(read_expecting(&rig->peer, "key", "value"), RPKV_OK);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(malformed_frames),
 		RIG_TEST(malformed_records),
 		RIG_TEST(a_value_over_the_limit),
+		RIG_TEST(a_length_is_never_read_twice),
 		RIG_TEST(a_commit_without_a_lease),
 		RIG_TEST(ranges_that_are_not_the_leases_records),
 	};
