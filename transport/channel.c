@@ -1,6 +1,10 @@
 /* What a channel tells a caller that connects, sleeps or probes. */
 #include "transport/channel.h"
 
+#include "kv/base/clock.h"
+
+#define PROBE_PATIENCE_NS (15 * NS_PER_S)
+
 void channel_init(struct channel *channel, const struct transport *transport,
                   const struct channel_driver *driver, struct operation *operations,
                   uint32_t send_depth)
@@ -51,12 +55,31 @@ bool channel_has_news(struct link *link, bool blocked)
 	       (blocked && can_go_on(channel));
 }
 
+/* Soft-RoCE takes a retry count of 7 to mean for ever and so reports no error; hence the deadline.
+ */
 void channel_probe(struct link *link)
 {
 	struct channel *channel = (struct channel *)link;
+	const uint64_t now_ns = clock_now_ns();
 
 	queue_progress(channel);
-	if (channel->established && !has_failed(channel) && queue_has_room(channel, 1))
-		channel->driver->write(channel, &(struct transfer){0},
-		                       queue_enter(channel, &(struct operation){0}));
+	if (!channel->connected || has_failed(channel))
+		return;
+	if (channel->retired < channel->probed) {
+		if (now_ns - channel->probed_at_ns > PROBE_PATIENCE_NS)
+			failure_keep(&channel->failure,
+			             fail(RPKV_IO, "the peer stopped answering; check its machine "
+			                           "and the network"));
+		return;
+	}
+	/* In a full queue, a request that is due to complete stands in for the probe. */
+	channel->probed = channel->signalled;
+	channel->probed_at_ns = now_ns;
+	if (queue_has_room(channel, 1)) {
+		struct operation *probe = queue_enter(channel, &(struct operation){0});
+
+		probe->signalled = true;
+		channel->probed = link->work_requests;
+		channel->driver->write(channel, &(struct transfer){0}, probe);
+	}
 }

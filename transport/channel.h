@@ -149,6 +149,8 @@ struct channel {
 	/* Counts of requests, like base.work_requests. */
 	uint64_t signalled;
 	uint64_t retired;
+	uint64_t probed; /* the last probe is answered once this many are retired */
+	uint64_t probed_at_ns;
 	uint32_t send_depth;
 	struct operation *operations;
 };

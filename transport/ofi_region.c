@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "transport/allowance.h"
 #include "transport/ofi_link.h"
 
 /* As sent, at the start of a region_key. */
@@ -29,6 +30,7 @@ struct ofi_exposure {
 	struct ofi_key key;
 	uint8_t *alias; /* NULL: there is none */
 	size_t alias_length;
+	size_t pinned_bytes;
 	atomic_int
 		holders; /* the exposer until it revokes, and the link that may write the alias */
 
@@ -43,6 +45,7 @@ static void release(struct ofi_exposure *exposed)
 		return;
 	if (exposed->alias != NULL)
 		munmap(exposed->alias, exposed->alias_length);
+	allowance_return(exposed->pinned_bytes);
 	free(exposed);
 }
 
@@ -79,6 +82,9 @@ static int register_region(const struct provider *provider, const struct region 
 		status = fail(RPKV_UNSUPPORTED,
 		              "this program loaded libfabric itself, whose cache would keep "
 		              "revoked leases writable; start it with FI_MR_CACHE_MAX_COUNT=0");
+	if (status == RPKV_OK && !provider->software &&
+	    (status = allowance_take(region->length)) == RPKV_OK)
+		exposed->pinned_bytes = region->length;
 	if (status == RPKV_OK)
 		status = provider_register(provider, base, region->length, access,
 		                           &exposed->registration);

@@ -7,11 +7,9 @@
 
 #include "kv/base/clock.h"
 #include "kv/base/wait.h"
-#include "transport/rdma_allowance.h"
+#include "transport/allowance.h"
 #include "transport/rdma_link.h"
 #include "transport/verdict.h"
-
-#define PROBE_PATIENCE_NS (15 * NS_PER_S)
 
 enum watched {
 	WATCH_COMPLETIONS,
@@ -236,38 +234,6 @@ static void take_wake_up(struct link *link)
 	take_events(rdma);
 }
 
-/*
- * An empty write, which the peer's NIC acknowledges without its program. Soft-RoCE takes librpma's
- * retry count of 7 to mean for ever and so reports no error; hence the deadline of our own.
- */
-static void probe_link(struct link *link)
-{
-	struct rdma_link *rdma = (struct rdma_link *)link;
-	struct channel *channel = &rdma->channel;
-	const uint64_t now_ns = clock_now_ns();
-
-	queue_progress(channel);
-	if (!channel->connected || has_failed(channel))
-		return;
-	if (channel->retired < rdma->probed_requests) {
-		if (now_ns - rdma->probed_at_ns > PROBE_PATIENCE_NS)
-			failure_keep(&channel->failure,
-			             fail(RPKV_IO, "the peer stopped answering; check its machine "
-			                           "and the network"));
-		return;
-	}
-	/* In a full queue, a request that is due to complete stands in for the probe. */
-	rdma->probed_requests = channel->signalled;
-	rdma->probed_at_ns = now_ns;
-	if (queue_has_room(channel, 1)) {
-		struct operation *probe = queue_enter(channel, &(struct operation){0});
-
-		probe->signalled = true;
-		rdma->probed_requests = link->work_requests;
-		rdma_driver.write(channel, &(struct transfer){0}, probe);
-	}
-}
-
 const struct transport rdma_transport = {
 	.polls_memory = true,
 	.one_sided = &rdma_one_sided,
@@ -280,6 +246,6 @@ const struct transport rdma_transport = {
 	.receive = stream_receive,
 	.arm = channel_has_news,
 	.woken = take_wake_up,
-	.probe = probe_link,
+	.probe = channel_probe,
 	.close = close_link,
 };

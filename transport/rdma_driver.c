@@ -1,7 +1,7 @@
 /* A channel's requests and completions, on librpma. */
 #include <arpa/inet.h>
 
-#include "transport/rdma_allowance.h"
+#include "transport/allowance.h"
 #include "transport/rdma_link.h"
 
 #define COMPLETION_BATCH 16

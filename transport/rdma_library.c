@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "kv/base/error.h"
-#include "transport/rdma_allowance.h"
+#include "transport/allowance.h"
 #include "transport/resolve.h"
 
 #define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"

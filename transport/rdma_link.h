@@ -14,8 +14,7 @@ struct rdma_link {
 	struct rpma_cq *completions;
 	struct pinned messages;
 	struct pinned staging;
-	uint64_t probed_requests; /* the last probe is answered once this many are retired */
-	uint64_t probed_at_ns;
+
 	struct operation operations[];
 };
 

@@ -1,7 +1,7 @@
 /* Exposing regions through librpma, and the keys that name them. */
 #include <stdlib.h>
 
-#include "transport/rdma_allowance.h"
+#include "transport/allowance.h"
 #include "transport/rdma_link.h"
 
 struct rdma_exposure {

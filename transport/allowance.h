@@ -2,8 +2,8 @@
  * The part of this process's locked memory that one-sided access may pin: half of the limit. The
  * rest is kept for connections, since a client can do without a lease but not without those.
  */
-#ifndef TRANSPORT_RDMA_ALLOWANCE_H
-#define TRANSPORT_RDMA_ALLOWANCE_H
+#ifndef TRANSPORT_ALLOWANCE_H
+#define TRANSPORT_ALLOWANCE_H
 
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-#include "transport/rdma_allowance.h"
+#include "transport/allowance.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
