@@ -57,16 +57,20 @@ static int probe_device(const struct stat *status, struct medium *medium)
 	return RPKV_OK;
 }
 
-static bool maps_synchronously(int fd)
+/* Only fsdax takes MAP_SYNC. A lack of memory says nothing either way. */
+static int probe_file(const char *path, struct medium *medium)
 {
 	const size_t page = (size_t)getpagesize();
-	void *mapping =
-		mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC, fd, 0);
+	void *mapping = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC,
+	                     medium->fd, 0);
 
-	if (mapping == MAP_FAILED)
-		return false;
-	munmap(mapping, page);
-	return true;
+	if (mapping == MAP_FAILED && errno == ENOMEM)
+		return fail_errno("cannot map %s", path);
+	medium->kind = mapping == MAP_FAILED ? RPKV_MEDIUM_FILE : RPKV_MEDIUM_FSDAX;
+	medium->survives_power_loss = true;
+	if (mapping != MAP_FAILED)
+		munmap(mapping, page);
+	return RPKV_OK;
 }
 
 int medium_probe(int fd, const char *path, struct medium *medium)
@@ -84,11 +88,10 @@ int medium_probe(int fd, const char *path, struct medium *medium)
 		            path);
 
 	medium->bytes = (uint64_t)status.st_size;
-	if (filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC)
-		medium->kind = RPKV_MEDIUM_TMPFS;
-	else
-		medium->kind = maps_synchronously(fd) ? RPKV_MEDIUM_FSDAX : RPKV_MEDIUM_FILE;
-	medium->survives_power_loss = medium->kind != RPKV_MEDIUM_TMPFS;
+	medium->sparse = (uint64_t)status.st_blocks * S_BLKSIZE < medium->bytes;
+	if (filesystem.f_type != TMPFS_MAGIC && filesystem.f_type != RAMFS_MAGIC)
+		return probe_file(path, medium);
+	medium->kind = RPKV_MEDIUM_TMPFS;
 	return RPKV_OK;
 }
 

@@ -13,6 +13,7 @@
 
 struct medium {
 	enum rpkv_medium kind;
+	bool sparse; /* it had holes when it was probed */
 	bool survives_power_loss;
 	int fd;
 	uint64_t bytes;

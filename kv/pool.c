@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "kv/base/clock.h"
@@ -55,9 +54,17 @@ uint32_t pool_extent_check(const uint8_t *base, const struct superblock *super, 
 }
 
 /* RPKV_NOT_FOUND unless the page is a superblock in one of its own places. */
-static int read_superblock(const uint8_t *base, uint64_t offset, struct superblock *super)
+static int read_superblock(const uint8_t *base, uint64_t offset, struct pool *pool)
 {
-	if (load_u64(base + offset) != SUPERBLOCK_MAGIC)
+	struct superblock *super = &pool->layout.super;
+	uint64_t magic = 0;
+
+	/* On tmpfs even reading a hole through a mapping takes room, and is SIGBUS without any. */
+	if (!pool->medium.sparse)
+		magic = load_u64(base + offset);
+	else if (pread(pool->medium.fd, &magic, sizeof(magic), (off_t)offset) < 0)
+		return fail_errno("cannot read the file");
+	if (magic != SUPERBLOCK_MAGIC)
 		return RPKV_NOT_FOUND;
 	memcpy(super, base + offset, sizeof(*super));
 
@@ -76,11 +83,11 @@ static int find_superblock(const uint8_t *base, struct pool *pool, const char *p
 	int status = RPKV_NOT_FOUND;
 
 	for (uint64_t page = 0; page < first_pages && status == RPKV_NOT_FOUND; page++)
-		status = read_superblock(base, page * PAGE_BYTES, &pool->layout.super);
+		status = read_superblock(base, page * PAGE_BYTES, pool);
 	/* The mirror can be anywhere, so only a rescue takes the time to look for it. */
 	for (uint64_t page = pages;
 	     pool->salvaging && page > first_pages && status == RPKV_NOT_FOUND; page--)
-		status = read_superblock(base, (page - 1) * PAGE_BYTES, &pool->layout.super);
+		status = read_superblock(base, (page - 1) * PAGE_BYTES, pool);
 	if (status == RPKV_NOT_FOUND)
 		return fail(RPKV_CORRUPT, "%s is not an rpkv pool, or %s; check the path, %s", path,
 		            pool->salvaging ? "too little of one is left"
@@ -89,6 +96,15 @@ static int find_superblock(const uint8_t *base, struct pool *pool, const char *p
 		                    ? "or restore a copy"
 		                    : "make a pool with kvcli create, or try kvcli copy --salvage");
 	return status == RPKV_OK ? RPKV_OK : fail(status, "%s: %s", path, rpkv_errmsg());
+}
+
+/* A sparse copy would meet a full disk as SIGBUS, in the middle of an access to the mapping. */
+static int fill_holes(const struct medium *medium, const char *path)
+{
+	if (medium->sparse && fallocate(medium->fd, 0, 0, (off_t)medium->bytes) != 0 &&
+	    errno != EOPNOTSUPP)
+		return fail_errno("cannot reserve space for the sparse file %s", path);
+	return RPKV_OK;
 }
 
 static int check_heap(const uint8_t *base, struct pool *pool, const char *path)
@@ -100,6 +116,11 @@ static int check_heap(const uint8_t *base, struct pool *pool, const char *path)
 		            "%s is cut short: it has %" PRIu64 " of %" PRIu64
 		            " bytes; restore it, or rescue what is left with kvcli copy --salvage",
 		            path, pool->medium.bytes, super->pool_bytes);
+
+	const int status = fill_holes(&pool->medium, path);
+
+	if (status != RPKV_OK)
+		return status;
 
 	bool intact = super->heap_check == pool_heap_check(base, super);
 
@@ -164,17 +185,23 @@ static int inspect(struct pool *pool, const char *path,
 	return status;
 }
 
-/* A sparse copy would meet a full disk as SIGBUS, in the middle of a store to the mapping. */
-static int fill_holes(const struct pool *pool, const char *path)
+/* Copies all but the holes, for the reason in read_superblock. */
+static int read_around_holes(int fd, uint8_t *target, off_t length, const char *path)
 {
-	struct stat status;
+	off_t at = 0;
 
-	if (pool->medium.kind == RPKV_MEDIUM_DEVDAX || fstat(pool->medium.fd, &status) != 0 ||
-	    (uint64_t)status.st_blocks * 512 >= pool->medium.bytes)
-		return RPKV_OK;
-	if (fallocate(pool->medium.fd, 0, 0, (off_t)pool->medium.bytes) != 0 && errno != EOPNOTSUPP)
-		return fail_errno("cannot reserve space for the sparse file %s", path);
-	return RPKV_OK;
+	while ((at = lseek(fd, at, SEEK_DATA)) >= 0 && at < length) {
+		const off_t end = lseek(fd, at, SEEK_HOLE);
+		const ssize_t got =
+			end < 0 ? -1
+				: pread(fd, target + at,
+		                        (size_t)((end < length ? end : length) - at), at);
+
+		if (got <= 0)
+			return got == 0 ? RPKV_OK : fail_errno("cannot read %s", path);
+		at += got;
+	}
+	return at >= 0 || errno == ENXIO ? RPKV_OK : fail_errno("cannot read %s", path);
 }
 
 static int map_privately(const uint8_t *base, struct pool *pool, const char *path)
@@ -189,6 +216,8 @@ static int map_privately(const uint8_t *base, struct pool *pool, const char *pat
 		return fail_errno("cannot map %s", path);
 	pool->layout.base = copy;
 	pool->layout.platform = medium_scratch_platform(&pool->medium);
+	if (pool->medium.sparse && pool->medium.kind == RPKV_MEDIUM_TMPFS)
+		return read_around_holes(pool->medium.fd, copy, (off_t)present, path);
 	/* A DAX device has no private mappings. */
 	if (pool->medium.kind == RPKV_MEDIUM_DEVDAX)
 		memcpy(copy, base, present);
@@ -207,10 +236,8 @@ static int try_open(struct pool *pool, const char *path)
 	if (pool->salvaging)
 		return inspect(pool, path, map_privately);
 
-	int status = inspect(pool, path, check_heap);
+	const int status = inspect(pool, path, check_heap);
 
-	if (status == RPKV_OK)
-		status = fill_holes(pool, path);
 	/* libpmemobj takes the same lock, through a descriptor of its own. */
 	flock(pool->medium.fd, LOCK_UN);
 	if (status != RPKV_OK)
