@@ -1,4 +1,5 @@
 /* The stream of bytes: one ring each way, and a byte on the socket for a peer that sleeps. */
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -64,8 +65,14 @@ int shm_rings_open(struct shm_link *shm)
 /* The sleeper states its wish and then looks; we change the ring and then look. */
 static void wake_peer(const struct shm_link *shm, enum shm_wish wish)
 {
-	if (atomic_load(&shm->peer->wishes) & wish && atomic_exchange(&shm->peer->wishes, 0) != 0)
-		send(shm->base.watch[0].fd, "", 1, MSG_NOSIGNAL);
+	const int fd = shm->base.watch[0].fd;
+
+	if (!(atomic_load(&shm->peer->wishes) & wish) ||
+	    atomic_exchange(&shm->peer->wishes, 0) == 0)
+		return;
+	/* A full socket wakes the peer anyway. Otherwise it would sleep on, so end the link. */
+	if (send(fd, "", 1, MSG_NOSIGNAL) < 0 && errno != EAGAIN)
+		shutdown(fd, SHUT_WR);
 }
 
 static int fail_ring(struct shm_link *shm)
