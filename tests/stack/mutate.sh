@@ -46,4 +46,5 @@ mutate overtaking client/route.c 'silent && would_overtake(db, hash)' false
 mutate overtaken-get client/fate.c 'is_overtaken(db, number)' false
 mutate own-appends client/reads.c '|| remote->appends_unpublished' ''
 mutate old-connection kv/session.c 'atomic_store(&older->origin.barred, RPKV_FENCED)' ''
+mutate lease-polling kv/store.c 'leases_poll(store)' NEVER
 ((survivors == 0))

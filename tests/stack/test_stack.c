@@ -2,7 +2,7 @@
  * The real client, server and engine together, over a simulated transport, device and clock.
  *
  * RPKV_STACK=SEED[,HISTORIES] sets the first seed, and how many histories each flavour runs. With
- * HISTORIES 0, only that seed runs.
+ * HISTORIES 0, only that seed runs. An argument such as '*nic' picks tests by name.
  */
 #include <inttypes.h>
 #include <setjmp.h>
@@ -94,7 +94,7 @@ static void a_seed_fixes_its_history(void **state)
 	}
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(promises_hold_over_messages),
@@ -104,6 +104,8 @@ int main(void)
 	};
 	char *text = getenv("RPKV_STACK");
 
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	if (text != NULL)
 		first_seed = strtoull(text, &text, 10);
 	if (text != NULL && *text == ',')

@@ -8,6 +8,7 @@
 #define DEPTH 8
 #define LARGEST_BATCH 3
 #define PATIENT_MS 5000
+#define APPEND_VISIBLE_NS (100 * NS_PER_MS)
 /* What the scheduler may add to a call's time. */
 #define SLACK_NS (10 * NS_PER_MS)
 
@@ -206,7 +207,6 @@ static void sync_appends(struct user *user)
 
 	if (!take_status(user, status))
 		return;
-	/* Those ahead of it begin their time only when the handle next runs, which is now. */
 	expect(simulated_ns <= due_ns || user->actor.stalled_ns != stalled_ns,
 	       "a call outlasted its timeout");
 	if (status == RPKV_OK) {
@@ -215,7 +215,7 @@ static void sync_appends(struct user *user)
 	}
 }
 
-static void read_all(struct user *user)
+static void read_all(struct user *user, rpkv *db)
 {
 	struct vantage vantage = oracle_vantage(user->handle);
 	uint8_t keys[KEYS];
@@ -227,7 +227,7 @@ static void read_all(struct user *user)
 		items[key] = (rpkv_item){.key = &keys[key], .key_len = 1};
 	}
 
-	const int status = rpkv_read(user->db, items, (size_t)KEYS);
+	const int status = rpkv_read(db, items, (size_t)KEYS);
 
 	if (!take_status(user, status) || status != RPKV_OK)
 		return;
@@ -249,7 +249,7 @@ static void act(struct user *user)
 	else if (one_in(40))
 		sync_appends(user);
 	else if (one_in(60))
-		read_all(user);
+		read_all(user, user->db);
 	else if (one_in(100))
 		actor_sleep(simulated_ns + roll(12 * NS_PER_MS), NULL, NULL);
 	else if (roll(10) < user->gets_in_ten)
@@ -351,6 +351,31 @@ static void work(struct actor *actor)
 	}
 }
 
+/* With no further call from their handle. */
+static void expect_appends_to_appear(struct user *user)
+{
+	rpkv_options options = RPKV_OPTIONS_INIT;
+	rpkv *onlooker = NULL;
+
+	options.wait = RPKV_WAIT_SLEEP;
+	if (!take_status(user, rpkv_open(SERVER_ADDRESS, &options, &onlooker)) ||
+	    onlooker == NULL) {
+		rpkv_close(onlooker);
+		return;
+	}
+	drain(user);
+	actor_sleep(simulated_ns + roll(NS_PER_S), NULL, NULL);
+	submit_value(user, true);
+	drain(user);
+
+	const struct floors durable = oracle_durable();
+
+	actor_sleep(simulated_ns + APPEND_VISIBLE_NS, NULL, NULL);
+	publish(&durable, 0, KEYS);
+	read_all(user, onlooker);
+	rpkv_close(onlooker);
+}
+
 static void prove_service(struct actor *actor)
 {
 	struct user *user = (struct user *)actor;
@@ -358,11 +383,12 @@ static void prove_service(struct actor *actor)
 	user->must_succeed = true;
 	if (!open_handle(user))
 		return;
-	read_all(user);
+	read_all(user, user->db);
 	for (int i = 0; i < 4 * DEPTH; i++)
 		act(user);
+	expect_appends_to_appear(user);
 	sync_appends(user);
-	read_all(user);
+	read_all(user, user->db);
 	close_handle(user);
 }
 
