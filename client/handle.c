@@ -94,7 +94,8 @@ static int start(rpkv *db, const char *text, const rpkv_options *options,
 	/* One place more than the depth, for a blocking call. */
 	db->ring_mask = ((uint64_t)2 << (63 - __builtin_clzll(db->options.queue_depth))) - 1;
 	db->ops = calloc(db->ring_mask + 1, sizeof(*db->ops));
-	if (db->ops == NULL)
+	/* So that op_request has memory to point into, even for the first, frameless operation. */
+	if (db->ops == NULL || buffer_reserve(&db->requests, 0) == NULL)
 		return fail_memory();
 	return address.scheme == SCHEME_PATH ? local_open(db, text, rescue)
 	                                     : remote_open(db, &address);
@@ -207,9 +208,15 @@ int reply_status(const uint8_t *frame)
 	const int status = frame_at(frame).status;
 	char text[ERROR_TEXT_BYTES];
 
-	return status == RPKV_OK
-	               ? RPKV_OK
-	               : fail(status, "%s", frame_text(frame, sizeof(struct frame), text));
+	if (status == RPKV_OK)
+		return RPKV_OK;
+
+	const char *cause = frame_text(frame, sizeof(struct frame), text);
+
+	if (cause[0] == '\0')
+		return fail(status, "%s, and the server did not say why; see its log",
+		            rpkv_strerror(status));
+	return fail(status, "%s", cause);
 }
 
 int handle_welcome(rpkv *db, const uint8_t *frame)

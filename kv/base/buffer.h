@@ -15,7 +15,8 @@ struct buffer {
 
 static inline uint8_t *buffer_data(const struct buffer *buffer)
 {
-	return buffer->memory + buffer->head;
+	/* An empty one may have no memory, and C leaves even NULL + 0 undefined. */
+	return buffer->head == 0 ? buffer->memory : buffer->memory + buffer->head;
 }
 
 static inline size_t buffer_length(const struct buffer *buffer)

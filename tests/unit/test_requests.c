@@ -1,4 +1,6 @@
 /* A malformed request drops its own session, changes nothing, and leaves the others working. */
+#include "client/handle.h"
+#undef fail /* cmocka has its own */
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
 
@@ -195,9 +197,19 @@ static void a_length_is_never_read_twice(void **state)
 	assert_int_equal(read_expecting(&rig->peer, "key", "value"), RPKV_OK);
 }
 
+static void a_failed_reply_without_a_text_is_still_explained(void **state)
+{
+	const struct frame reply = {sizeof(reply), FRAME_SYNC, RPKV_BUSY, 0};
+
+	(void)state;
+	assert_int_equal(reply_status((const uint8_t *)&reply), RPKV_BUSY);
+	assert_non_null(strstr(rpkv_errmsg(), rpkv_strerror(RPKV_BUSY)));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_failed_reply_without_a_text_is_still_explained),
 		RIG_TEST(malformed_frames),
 		RIG_TEST(malformed_records),
 		RIG_TEST(a_value_over_the_limit),
