@@ -1,5 +1,6 @@
 #include "kv/read.h"
 
+#include "kv/base/race.h"
 #include "kv/message.h"
 #include "kv/segment.h"
 
@@ -115,8 +116,13 @@ int read_item(struct store *store, const struct key *key, struct buffer *out)
 		const uint64_t version = shard_version(shard);
 
 		if (version % 2 == 0) {
+			/* The record's segment may be reused meanwhile; then the version has moved.
+			 */
+			speculation_begin();
+
 			const int status = read_item_unguarded(store, key, out);
 
+			speculation_end();
 			if (shard_unchanged(shard, version))
 				return status;
 			buffer_truncate(out, before);

@@ -71,3 +71,5 @@ mutants:
 lint:
 	@$(INSTALL_PACKAGES) build test lint
 	@CC='$(CC)' PREPROCESS='$(PREPROCESS)' WARNINGS='$(WARNINGS)' tools/scripts/lint.sh
+
+include tests/checks.mk

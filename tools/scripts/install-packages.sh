@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs those Debian packages of the named groups that this machine lacks.
 #
-#   install-packages.sh GROUP...     build, test, rdma or lint
+#   install-packages.sh GROUP...     build, test, rdma, sanitizers or lint
 #   install-packages.sh --update     only refreshes the package lists
 set -euo pipefail
 
@@ -10,6 +10,7 @@ packages_of() {
 	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
 		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev ;;
 	test) echo libcmocka-dev lmdb-utils ;;
+	sanitizers) echo clang libclang-rt-14-dev llvm-14 ;;
 	lint) echo clang-format clang-tidy shellcheck ;;
 	rdma)
 		echo ibverbs-providers

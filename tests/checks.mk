@@ -1,0 +1,41 @@
+# `make sanitize` and `make fuzz`. Each sanitizer has a build of its own, under $(BUILD).
+
+CLANG ?= clang
+SANITIZED_CFLAGS = -O1 -g -fno-omit-frame-pointer
+# With the fuzzers' coverage counters, so that one build serves both targets.
+ASAN_BUILD = BUILD='$(BUILD)/asan' CC='$(CLANG)' \
+	CFLAGS='$(SANITIZED_CFLAGS) -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+TSAN_BUILD = BUILD='$(BUILD)/tsan' CC='$(CLANG)' CFLAGS='$(SANITIZED_CFLAGS) -fsanitize=thread'
+
+FUZZ_SOURCES = $(wildcard tests/fuzz/fuzz_*.c)
+FUZZERS = $(addprefix $(BUILD)/fuzz/,$(basename $(notdir $(FUZZ_SOURCES))))
+FUZZ_TOOLS = $(BUILD)/obj/fuzz-tools.a
+
+$(FUZZ_TOOLS): $(EXTRA_OBJECTS_tests/tools/)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+# Objects come before the archives, so a target can stand in for a whole file of the product.
+$(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o \
+	$(call objects,$(filter-out $(FUZZ_SOURCES),$(wildcard tests/fuzz/*.c))) \
+	$(FUZZ_TOOLS) $(TEST_SUPPORT) $(INTERNAL)
+	@mkdir -p $(@D)
+	$(LINK) -fsanitize=fuzzer $^ $(LIBS) -ljansson -lm -o $@
+
+.PHONY: sanitize fuzz fuzzers asan-programs tsan-programs
+fuzzers: $(FUZZERS)
+tsan-programs: $(BUILD)/bin/kvcli $(BUILD)/bin/kvserver $(BUILD)/tests/test_client
+# The suites that tests/sanitize.sh runs.
+asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client test_crashes test_outage \
+	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit transport tools)))))
+
+sanitize:
+	@$(INSTALL_PACKAGES) build test sanitizers
+	@$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) asan-programs
+	@$(MAKE) $(SUBMAKE_FLAGS) $(TSAN_BUILD) tsan-programs
+	@$(WITH_BUILD) tests/sanitize.sh
+
+fuzz:
+	@$(INSTALL_PACKAGES) build test sanitizers
+	@$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) fuzzers
+	@$(WITH_BUILD) tests/fuzz/run.sh '$(ONLY)'

@@ -1,0 +1,170 @@
+#include "tests/fuzz/arena.h"
+
+#include <sanitizer/asan_interface.h>
+
+#include "client/reply.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/support/seeded.h"
+
+#define STRIDE (SMALL_SEGMENT_BYTES + PAGE_BYTES)
+#define ARENA_BYTES (SMALL_LOG_START + SMALL_SEGMENTS * STRIDE)
+
+static int write_words(void *context, void *target, const void *source, size_t length)
+{
+	(void)context;
+	memcpy(target, source, length);
+	return 0;
+}
+
+static int persist(void *context, const struct span *spans, size_t count)
+{
+	(void)context;
+	for (size_t i = 0; i < count; i++)
+		require(__asan_region_is_poisoned(spans[i].address, spans[i].length) == NULL);
+	return 0;
+}
+
+static int prepare(void *context, void *address, size_t length, bool unused)
+{
+	(void)context;
+	if (unused)
+		memset(address, 0, length);
+	return 0;
+}
+
+static bool never_held(void *context, const void *address, size_t length)
+{
+	(void)context;
+	(void)address;
+	(void)length;
+	return false;
+}
+
+static uint64_t read_clock(void *context)
+{
+	return ((struct arena *)context)->now_ms;
+}
+
+static uint64_t random_word(void *context)
+{
+	return seeded_next(&((struct arena *)context)->random) | 1;
+}
+
+uint8_t *arena_segment(const struct arena *arena, uint32_t number)
+{
+	return arena->layout.base + superblock_segment_offset(&arena->layout.super, number);
+}
+
+struct arena *arena_format(void)
+{
+	static _Alignas(CACHE_LINE) uint8_t memory[ARENA_BYTES];
+	static struct arena arena;
+	const struct platform platform = {.context = &arena,
+	                                  .write = write_words,
+	                                  .persist = persist,
+	                                  .prepare = prepare,
+	                                  .is_held = never_held,
+	                                  .wall_ms = read_clock,
+	                                  .random = random_word};
+	struct superblock *super = &arena.layout.super;
+
+	arena = (struct arena){.layout = small_layout(memory, platform), .now_ms = 1000};
+	super->pool_bytes = ARENA_BYTES;
+	super->extent_count = SMALL_SEGMENTS;
+	for (uint32_t i = 0; i < SMALL_SEGMENTS; i++) {
+		super->extents[i] = (struct extent){SMALL_LOG_START + i * STRIDE, 1, 0};
+		memset(arena_segment(&arena, i), 0, SMALL_SEGMENT_BYTES);
+		__asan_poison_memory_region(arena_segment(&arena, i) + SMALL_SEGMENT_BYTES,
+		                            PAGE_BYTES);
+	}
+	require(layout_format(&arena.layout, false) == 0);
+	return &arena;
+}
+
+void append_record(struct buffer *out, const char *key, const char *value, uint8_t flags)
+{
+	struct record header = {.stamp = STAMP_PENDING,
+	                        .value_length = value == NULL ? 0 : (uint32_t)strlen(value),
+	                        .key_length = (uint16_t)strlen(key),
+	                        .kind = value == NULL ? RECORD_TOMBSTONE : RECORD_VALUE,
+	                        .flags = flags};
+
+	record_build(must_have(buffer_extend(out, record_size(&header))), &header,
+	             EXPIRY_RELATIVE | 500, key, value);
+}
+
+struct lease_cursor lease_cursor_of(const uint8_t *offer_frame)
+{
+	struct lease_offer offer;
+
+	require(frame_payload(offer_frame, &offer, sizeof(offer)));
+	require((uint64_t)offer.start + offer.room <= SMALL_SEGMENT_BYTES);
+	return (struct lease_cursor){offer.nonce, offer.start, offer.room};
+}
+
+void write_to_lease(struct peer *peer, struct lease_cursor *lease, const uint8_t *records,
+                    size_t length)
+{
+	struct record header;
+
+	while (peer->window != NULL && record_load(records, length, &header) &&
+	       record_size(&header) + sizeof(struct entry) <= lease->room) {
+		const uint32_t size = (uint32_t)record_size(&header);
+		const struct key key = record_key(&header, records, peer->session.store->seed);
+
+		record_bind_to_lease(&header, key.hash, lease->nonce, lease->tail);
+		memcpy(peer->window + lease->tail, records, size);
+		memcpy(peer->window + lease->tail, &header, sizeof(header));
+		lease->tail += size;
+		lease->room -= size + (uint32_t)sizeof(struct entry);
+		records += size;
+		length -= size;
+	}
+}
+
+/* Asks for one listing after another. Returns their items, and queues a get for each key. */
+static size_t list(struct peer *peer, enum frame_type type, struct buffer *gets)
+{
+	struct listing listing = {0};
+	size_t count = 0;
+
+	while (listing.position != SCAN_END) {
+		const struct scan_request request = {.position = listing.position};
+		const uint8_t *reply = peer_ask(peer, type, &request, sizeof(request));
+		struct items items;
+		rpkv_item item;
+
+		require(reply_status(reply) == RPKV_OK);
+		require(decode_listing(reply, &listing, &items) == RPKV_OK);
+		for (; items.next < items.end; count++) {
+			require(decode_next_item(&items, &item) == RPKV_OK);
+
+			const struct frame get = {(uint32_t)item.key_len, FRAME_GET, RPKV_OK,
+			                          (uint16_t)item.key_len};
+
+			if (gets != NULL && item.key != NULL)
+				copy_bytes(must_have(frame_begin(gets, get)), item.key,
+				           item.key_len);
+		}
+	}
+	return count;
+}
+
+void read_everything(struct peer *peer)
+{
+	struct buffer gets = {0};
+	struct item item;
+
+	list(peer, FRAME_SCAN, &gets);
+	buffer_free(&peer->requests);
+	peer->requests = gets;
+	require(peer_exchange(peer) == RPKV_OK);
+	while (buffer_length(&peer->session.out) > 0)
+		require(item_parse(peer_reply(peer), &item) != NULL);
+	require(reply_status(peer_ask(peer, FRAME_STATS, NULL, 0)) == RPKV_OK);
+}
+
+size_t check_everything(struct peer *peer)
+{
+	return list(peer, FRAME_CHECK, NULL);
+}

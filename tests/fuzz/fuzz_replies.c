@@ -1,0 +1,334 @@
+/*
+ * A faulty server's bytes into a real handle, which makes one call of each kind. This file stands
+ * in for transport/tcp.c, with one-sided access added, so no socket is opened.
+ *
+ * The input is a byte for the options and then, in the order in which the handle asks: for each
+ * receive a 16-bit length and that many bytes, and for each one-sided read its bytes. The seeds
+ * are recordings of a real session.
+ */
+#include "client/rpkv.h"
+#include "kv/base/error.h"
+#include "tests/fuzz/arena.h"
+#include "tests/fuzz/fuzz.h"
+#include "transport/tcp.h"
+
+#define CONNECTION_LOST UINT16_MAX
+#define WINDOW_BYTES (64 * MIB)
+#define MOST_STEPS 64
+
+enum region_name {
+	REGION_LEASE,
+	REGION_TABLE,
+	REGION_POOL,
+};
+
+struct named_window {
+	struct window window;
+	uint8_t name;
+};
+
+static struct input script;
+static uint64_t last_ticket;
+/* While a seed is being recorded. */
+static struct peer *server;
+static struct buffer recording;
+static uint32_t lease_start;
+
+const unsigned fuzz_usual_runs = 8000;
+
+static void record(const void *bytes, size_t length)
+{
+	require(buffer_append(&recording, bytes, length) == RPKV_OK);
+}
+
+/* The small pool's segments are below the format's minimum. Its first keeps its place. */
+static int show(void *context, struct view *view)
+{
+	struct superblock *super = &view->super;
+
+	(void)context;
+	view->table_key[0] = REGION_TABLE;
+	view->pool_key[0] = REGION_POOL;
+	super->pool_bytes = RPKV_MIN_POOL_SIZE;
+	super->max_value = RPKV_DEFAULT_MAX_VALUE;
+	require(layout_choose_segment(super->pool_bytes, super->max_value, &super->segment_bytes) ==
+	        RPKV_OK);
+	super->checksum = checksum_of(super, offsetof(struct superblock, checksum));
+	return RPKV_OK;
+}
+
+static int connect_link(const struct address *address, const struct secret *secret,
+                        uint32_t attempt, struct link **link)
+{
+	(void)address;
+	(void)secret;
+	(void)attempt;
+	if (server == NULL && script.length == 0)
+		return fail(RPKV_DENIED, "the input has ended");
+	*link = must_have(malloc(sizeof(**link)));
+	**link = (struct link){&tcp_transport, {{.fd = -1}, {.fd = -1}}, .epoll_fd = -1};
+	last_ticket = 0;
+	return RPKV_OK;
+}
+
+static int establish(struct link *link)
+{
+	(void)link;
+	return RPKV_OK;
+}
+
+static int send_bytes(struct link *link, const void *bytes, size_t length, size_t *sent)
+{
+	(void)link;
+	touch(bytes, length);
+	*sent = length;
+	if (server == NULL)
+		return RPKV_OK;
+	require(buffer_append(&server->requests, bytes, length) == RPKV_OK);
+	require(peer_exchange(server) == RPKV_OK);
+	return RPKV_OK;
+}
+
+static size_t record_replies(uint8_t *bytes)
+{
+	uint16_t length = 0;
+
+	while (buffer_length(&server->session.out) > 0) {
+		const uint8_t *reply = peer_reply(server);
+
+		if (frame_at(reply).type == FRAME_LEASE)
+			lease_start = lease_cursor_of(reply).tail;
+		memcpy(bytes + length, reply, frame_at(reply).length);
+		length = (uint16_t)(length + frame_at(reply).length);
+	}
+	record(&length, sizeof(length));
+	record(bytes, length);
+	return length;
+}
+
+static int receive_bytes(struct link *link, void *bytes, size_t capacity, size_t *received)
+{
+	uint16_t length;
+
+	(void)link;
+	*received = 0;
+	if (server != NULL)
+		*received = record_replies(bytes);
+	else if (input_take(&script, &length, sizeof(length)) == 0 || length == CONNECTION_LOST)
+		return fail(RPKV_IO, "the server closed the connection");
+	else
+		*received = input_take(&script, bytes, min_u64(length, capacity));
+	return RPKV_OK;
+}
+
+static bool arm(struct link *link, bool blocked)
+{
+	(void)link;
+	(void)blocked;
+	return true;
+}
+
+static void woken(struct link *link)
+{
+	(void)link;
+}
+
+static void close_link(struct link *link)
+{
+	free(link);
+}
+
+static int attach(struct link *link, const struct region_key *key, struct window **window)
+{
+	(void)link;
+	if (key->bytes[0] > REGION_POOL)
+		return fail(key->bytes[0] % 2 == 0 ? RPKV_FENCED : RPKV_UNSUPPORTED, "no such key");
+
+	struct named_window *named = must_have(malloc(sizeof(*named)));
+
+	*named = (struct named_window){{.length = WINDOW_BYTES}, key->bytes[0]};
+	*window = &named->window;
+	return RPKV_OK;
+}
+
+static void detach(struct link *link, struct window *window)
+{
+	(void)link;
+	free(window);
+}
+
+static int write_window(struct link *link, struct window *window, uint64_t offset,
+                        const void *bytes, size_t length, size_t *taken)
+{
+	(void)link;
+	require(offset <= window->length && length <= window->length - offset);
+	touch(bytes, length);
+	if (server != NULL)
+		memcpy(server->window + lease_start + offset, bytes, length);
+	*taken = length;
+	return RPKV_OK;
+}
+
+static int flush_window(struct link *link, struct window *window, uint64_t *ticket)
+{
+	(void)link;
+	touch(window, sizeof(*window));
+	*ticket = ++last_ticket;
+	return RPKV_OK;
+}
+
+static int read_window(struct link *link, struct window *window, uint64_t offset, void *bytes,
+                       size_t length, size_t *taken, uint64_t *ticket)
+{
+	(void)link;
+	require(offset <= window->length && length <= window->length - offset);
+	if (server == NULL) {
+		input_take(&script, bytes, length);
+	} else {
+		const struct store *store = server->session.store;
+		const uint8_t *base = ((struct named_window *)window)->name == REGION_TABLE
+		                              ? (const uint8_t *)store->table.shards
+		                              : store->layout.base;
+
+		record(memcpy(bytes, base + offset, length), length);
+	}
+	*taken = length;
+	*ticket = ++last_ticket;
+	return RPKV_OK;
+}
+
+static int completed(struct link *link, uint64_t *ticket)
+{
+	(void)link;
+	*ticket = last_ticket;
+	return RPKV_OK;
+}
+
+static const struct one_sided scripted_access = {.attach = attach,
+                                                 .detach = detach,
+                                                 .write = write_window,
+                                                 .flush = flush_window,
+                                                 .read = read_window,
+                                                 .completed = completed};
+
+const struct transport tcp_transport = {.one_sided = &scripted_access,
+                                        .connect = connect_link,
+                                        .establish = establish,
+                                        .send = send_bytes,
+                                        .receive = receive_bytes,
+                                        .arm = arm,
+                                        .woken = woken,
+                                        .close = close_link};
+
+/* The real server must satisfy every call, or the seeds would be poor ones. */
+static bool succeeded(int status)
+{
+	require(status == RPKV_OK || (server == NULL && rpkv_errmsg()[0] != '\0'));
+	return status == RPKV_OK;
+}
+
+static void count_result(void *context, const rpkv_result *result)
+{
+	if (succeeded(result->status))
+		touch(result->value, result->value_len);
+	++*(size_t *)context;
+}
+
+static void observe(void *context, const rpkv_progress *progress)
+{
+	(void)context;
+	if (progress->key != NULL)
+		touch(progress->key, progress->key_len);
+}
+
+static void pipeline(rpkv *db)
+{
+	size_t submitted = 0;
+	size_t answered = 0;
+
+	submitted += succeeded(rpkv_submit_append(db, "b", 1, "2", 1, count_result, &answered));
+	submitted += succeeded(rpkv_submit_put(db, "c", 1, "3", 1, count_result, &answered));
+	submitted += succeeded(rpkv_submit_get(db, "b", 1, count_result, &answered));
+	submitted += succeeded(rpkv_submit_delete(db, "c", 1, count_result, &answered));
+	while (rpkv_pending(db) > 0)
+		require(rpkv_poll(db, -1) == RPKV_OK);
+	require(answered == submitted);
+}
+
+static void walk(rpkv *db)
+{
+	rpkv_cursor *cursor;
+	rpkv_item item;
+
+	if (!succeeded(rpkv_cursor_open(db, "", 0, RPKV_CURSOR_SNAPSHOT, &cursor)))
+		return;
+	for (int i = 0; i < MOST_STEPS && rpkv_cursor_next(cursor, &item) == RPKV_OK; i++) {
+		touch(item.key, item.key_len);
+		touch(item.value, item.value_len);
+	}
+	rpkv_cursor_close(cursor);
+}
+
+static void make_calls(uint8_t choice)
+{
+	rpkv_options options = RPKV_OPTIONS_INIT;
+	rpkv_item items[] = {{.key = "a", .key_len = 1}, {.key = "absent", .key_len = 6}};
+	rpkv_store_stats stats;
+	const void *value;
+	size_t length;
+	rpkv *db;
+
+	options.method = (enum rpkv_method)(choice % 3);
+	options.reads = choice / 3 % 2 == 0 ? RPKV_READS_SERVED : RPKV_READS_ONE_SIDED;
+	options.wait = RPKV_WAIT_SLEEP;
+	options.queue_depth = 4;
+	if (!succeeded(rpkv_open("tcp://127.0.0.1:1", &options, &db)))
+		return;
+	succeeded(rpkv_put(db, "a", 1, "1", 1));
+	if (succeeded(rpkv_get(db, "a", 1, &value, &length)))
+		touch(value, length);
+	pipeline(db);
+	succeeded(rpkv_sync(db));
+	if (succeeded(rpkv_read(db, items, COUNT_OF(items))) && items[0].status == RPKV_OK)
+		touch(items[0].value, items[0].value_len);
+	walk(db);
+	succeeded(rpkv_stats(db, &stats, sizeof(stats)));
+	succeeded(rpkv_check(db, observe, NULL));
+	rpkv_close(db);
+}
+
+void fuzz_one(struct input input)
+{
+	uint8_t choice;
+
+	script = input;
+	input_take(&script, &choice, sizeof(choice));
+	make_calls(choice);
+}
+
+void fuzz_make_seeds(void)
+{
+	for (uint8_t choice = 0; choice < 6; choice++) {
+		struct store *store;
+		struct peer peer;
+
+		require(store_open(&arena_format()->layout, (struct store_options){0}, &store) ==
+		        RPKV_OK);
+		require(peer_open(&peer, store) == RPKV_OK);
+
+		/* A fresh session, for the handle to greet. */
+		struct session_host host = peer.session.host;
+
+		host.show = show;
+		session_close(&peer.session);
+		session_open(&peer.session, store, &host);
+		server = &peer;
+		record(&choice, sizeof(choice));
+		make_calls(choice);
+		seed_bytes(buffer_data(&recording), buffer_length(&recording));
+		buffer_free(&recording);
+		server = NULL;
+		peer_close(&peer);
+		store_close(store);
+	}
+}

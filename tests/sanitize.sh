@@ -1,0 +1,40 @@
+#!/bin/bash
+# Runs suites in the builds of `make sanitize`. Reports go to files, and any file fails the run,
+# so that one from a child whose status nobody reads still counts.
+set -uo pipefail
+shopt -s nullglob
+cd "$(dirname "$0")/.." || exit
+# shellcheck source=tests/support/layout.sh
+source tests/support/layout.sh
+
+# run_under SANITIZER SUITES CASES
+run_under() {
+	local build=${BUILD:?}/$1 status=0 report
+	local reports=$build/reports
+	rm -rf "$reports"
+	mkdir -p "$reports"
+	BUILD=$build CASE=$3 \
+		ASAN_OPTIONS="detect_leaks=1:log_path='$reports/report'" \
+		UBSAN_OPTIONS="print_stacktrace=1:log_path='$reports/report'" \
+		TSAN_OPTIONS="log_path='$reports/report'" \
+		"${fixed_layout[@]}" tests/run.sh "$2" | sed -u "s/^/$1: /" || status=1
+	for report in "$reports"/*; do
+		echo "$1: FAIL $report"
+		head -n 60 "$report"
+		status=1
+	done
+	return "$status"
+}
+
+export RPKV_SIM=${RPKV_SIM:-1,100,2000}
+both='embedded_on_tmpfs auto|tcp_on_tmpfs --threads 3'
+
+run_under tsan test_client_stores "$both" &
+threads=$!
+# Not test_crowd: it weighs memory, and its thousand processes would each carry a shadow.
+run_under asan '/(unit|transport|tools)/|test_outage|test_crashes|test_shm|test_client_stores' \
+	"$both|shm_on_tmpfs apm one-sided|transport_suite"
+status=$?
+wait "$threads" || status=1
+((status == 0)) && echo "sanitize passed" || echo "sanitize failed" >&2
+exit "$status"
