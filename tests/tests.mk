@@ -67,6 +67,7 @@ test:
 mutants:
 	@$(INSTALL_PACKAGES) build test
 	@tests/flushes/mutate.sh
+	@tests/stack/mutate.sh
 
 lint:
 	@$(INSTALL_PACKAGES) build test lint
