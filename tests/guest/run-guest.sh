@@ -7,7 +7,7 @@
 # The command starts in a copy of the project's scripts, with the programs of $BUILD in build/.
 #   GUEST_DISK      a raw disk image, which appears as /dev/vda
 #   GUEST_SHARED    a folder, which appears as /shared and may be written
-#   GUEST_DAX_SIZE  the size of the NVDIMM behind /dev/dax0.0; 256M
+#   GUEST_DAX_SIZE  the size of the NVDIMM behind /dev/dax0.0; 256M. With 0, the boot is shorter
 #   GUEST_SECONDS   the time limit; 600
 #
 # Exits with the command's status, or 125 if the guest gave none. When the command prints the line
@@ -42,7 +42,12 @@ for folder in bin tests; do
 done
 printf '%q ' "$@" >"$work/job/command"
 
-devices=(-object "memory-backend-ram,id=nv,size=${GUEST_DAX_SIZE:-256M}" -device "nvdimm,memdev=nv")
+devices=()
+dax_size=${GUEST_DAX_SIZE:-256M}
+if [[ $dax_size != 0 ]]; then
+	devices+=(-object "memory-backend-ram,id=nv,size=$dax_size" -device "nvdimm,memdev=nv")
+	touch "$work/job/has-nvdimm"
+fi
 share() {
 	devices+=(-virtfs "local,path=$1,mount_tag=$2,security_model=none,multidevs=remap,readonly=$3")
 }

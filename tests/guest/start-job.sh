@@ -12,11 +12,13 @@ ip addr add "$RPKV_RDMA_HOST/24" dev d0
 ip link set d0 up
 rdma link add rxe0 type rxe netdev d0
 
-for _ in {1..200}; do
-	[[ -e /dev/pmem0 ]] && break
-	sleep 0.1
-done
-ndctl create-namespace -f -e namespace0.0 -m devdax -a 4096 >/dev/null
+if [[ -e /job/has-nvdimm ]]; then
+	for _ in {1..200}; do
+		[[ -e /dev/pmem0 ]] && break
+		sleep 0.1
+	done
+	ndctl create-namespace -f -e namespace0.0 -m devdax -a 4096 >/dev/null
+fi
 ulimit -l unlimited
 
 cd /job
