@@ -46,6 +46,10 @@ outage_suite() {
 	CMOCKA_MESSAGE_OUTPUT=TAP test_outage "$listener" "$pool" "${auth[@]:1}" | sed '/^ok /d'
 }
 
+histories_are_linearizable() {
+	CMOCKA_MESSAGE_OUTPUT=TAP test_histories "rdma://$RPKV_RDMA_HOST:7304" | sed '/^ok /d'
+}
+
 # workload_a_survives_sigkill METHOD PATH: PATH is the report's name for one-sided writes.
 workload_a_survives_sigkill() {
 	start_rdma_server --direct-write-to-pmem
@@ -218,6 +222,7 @@ check sigkill_under_load_loses_nothing apm append
 check sigkill_under_load_loses_nothing gpspm put
 check append_needs_no_server_cpu
 check outage_suite
+check histories_are_linearizable
 check default_locked_memory_serves_many_clients
 check apm_needs_the_operators_word
 check only_the_right_secret_is_admitted
