@@ -1,5 +1,6 @@
 /* A seeded mix of operations on a few keys, with each result predicted when it is submitted. */
 #include "tests/client/suite.h"
+#include "tests/support/scale.h"
 
 enum {
 	KEYS = 12,
@@ -111,7 +112,7 @@ static void choose(struct model *model, struct operation *operation)
 
 static void run_model(struct model *model, uint64_t blocking_percent, rpkv *observer)
 {
-	for (size_t i = 0; i < OPERATIONS; i++) {
+	for (size_t i = 0; i < scaled(OPERATIONS); i++) {
 		struct operation *operation = &model->operations[i];
 		choose(model, operation);
 		if (below(model, 100) < blocking_percent) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tests/client/workers.h"
+#include "tests/support/scale.h"
 
 enum {
 	READERS = 2,
@@ -120,7 +121,7 @@ static void read_beside(rpkv *db, int (*disturb)(rpkv *db))
 static int overwrite(rpkv *db)
 {
 	int status = RPKV_OK;
-	for (size_t step = 0; step < 500 && status == RPKV_OK; step++)
+	for (size_t step = 0; step < scaled(500) && status == RPKV_OK; step++)
 		status = rewrite(db, step % 4 ? 0 : step);
 	return status;
 }

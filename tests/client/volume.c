@@ -1,5 +1,6 @@
 /* Enough data to cross several segments, and enough keys to grow the lookup table. */
 #include "tests/client/suite.h"
+#include "tests/support/scale.h"
 
 static void expect_success(void *context, const rpkv_result *result)
 {
@@ -32,14 +33,14 @@ static void puts_and_appends_cross_segments(void **state)
 static void thousands_of_pipelined_keys_are_all_kept(void **state)
 {
 	enum {
-		KEYS = 4000,
 		LENGTH = 400,
 	};
+	const size_t keys = scaled(4000);
 	rpkv *db = *state;
 	rpkv_store_stats before, after;
 	assert_ok(rpkv_stats(db, &before, sizeof(before)));
 	size_t acknowledged = 0;
-	for (size_t i = 0; i < KEYS; i++) {
+	for (size_t i = 0; i < keys; i++) {
 		struct key key = numbered_key("many", i);
 		char value[LENGTH];
 		seeded_fill(value, sizeof(value), i);
@@ -50,11 +51,11 @@ static void thousands_of_pipelined_keys_are_all_kept(void **state)
 			&acknowledged));
 	}
 	drain(db);
-	assert_int_equal(acknowledged, KEYS);
+	assert_int_equal(acknowledged, keys);
 	assert_ok(rpkv_sync(db));
 	assert_ok(rpkv_stats(db, &after, sizeof(after)));
-	assert_int_equal(after.keys, before.keys + KEYS);
-	for (size_t i = 0; i < KEYS; i += 13)
+	assert_int_equal(after.keys, before.keys + keys);
+	for (size_t i = 0; i < keys; i += 13)
 		assert_ok(find_seeded(db, numbered_key("many", i).text, LENGTH, i));
 }
 

@@ -1,4 +1,5 @@
 /* Writing, flushing, reading and revoking a region. */
+#include "tests/support/scale.h"
 #include "tests/transport/fixture.h"
 
 static void read_region(struct fixture *f, uint8_t *bytes)
@@ -28,7 +29,7 @@ static void scattered_writes_land_and_read_back(void **state)
 	for (size_t round = 0; round < 3; round++) {
 		write_all(f, 0, pattern + round, REGION_BYTES);
 		memcpy(model, pattern + round, REGION_BYTES);
-		for (size_t i = 0; i < 300; i++) {
+		for (size_t i = 0; i < scaled(300); i++) {
 			const uint64_t offset = next_random(&f->random) % (REGION_BYTES / 8) * 8;
 			const size_t length =
 				align_up(random_size(&f->random, REGION_BYTES - offset), 8);

@@ -1,4 +1,5 @@
 /* The byte stream: integrity, wake-ups and departure. */
+#include "tests/support/scale.h"
 #include "tests/transport/fixture.h"
 
 #include <dirent.h>
@@ -79,7 +80,7 @@ static void sleeping_threads_miss_no_wake_up(void **state)
 
 	f->server = NULL;
 	assert_int_equal(pthread_create(&thread, NULL, echo, server), 0);
-	for (size_t round = 0; round < 1000; round++) {
+	for (size_t round = 0; round < scaled(1000); round++) {
 		const size_t length = random_size(&f->random, 8 * KIB);
 
 		send_all(f->client, pattern + round, length);
