@@ -18,8 +18,8 @@ has_cleaned_more_than() {
 
 cut_while_cleaning() {
 	local cut=$1 churner job segments=0 bytes=0
-	# Writes reach a disk the same way over any transport, and TCP outlasts a busy host's pauses.
-	start_tcp_server --pool /disk/pool
+	require_secret
+	start_server --pool /disk/pool --listen "rdma://$RPKV_RDMA_HOST:7302"
 	churn 100000000 >/dev/null &
 	churner=$!
 	name_writers_of_cut "$cut"

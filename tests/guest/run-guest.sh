@@ -55,7 +55,8 @@ share /usr usr on
 share /etc etc on
 share "$work/job" job on
 share "${GUEST_SHARED:-$work/shared}" shared off
-[[ -z ${GUEST_DISK:-} ]] || devices+=(-drive "file=$GUEST_DISK,if=virtio,format=raw")
+# The host outlives a power cut, so syncing its disk would add nothing but time.
+[[ -z ${GUEST_DISK:-} ]] || devices+=(-drive "file=$GUEST_DISK,if=virtio,format=raw,cache=unsafe")
 
 mkfifo "$work/console"
 qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp 2 \

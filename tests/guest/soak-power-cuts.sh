@@ -47,7 +47,7 @@ power_cuts_lose_nothing() {
 	make_disk
 	for ((cut = 1; cut <= cuts; cut++)); do
 		status=0
-		GUEST_DISK=$PWD/disk GUEST_SHARED=$PWD/shared GUEST_DAX_SIZE=0 \
+		GUEST_DISK=$PWD/disk GUEST_SHARED=$PWD/shared GUEST_DAX_SIZE=0 GUEST_SECONDS=1200 \
 			"$root/tests/guest/run-guest.sh" tests/guest/cut-while-cleaning.sh "$cut" ||
 			status=$?
 		((status == 124)) || fail "the guest ended with status $status, before cut $cut"

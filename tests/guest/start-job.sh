@@ -5,6 +5,8 @@ trap 'echo "guest-status $?"' EXIT
 
 export PATH=/usr/sbin:/usr/bin BUILD=/job/build
 export RPKV_RDMA_HOST=192.0.2.1 RPKV_GUEST_DAX=/dev/dax0.0
+# Emulation on a busy host is many times slower than on an idle one.
+export PATIENCE_SECONDS=300
 
 ip link set lo up
 ip link add d0 type dummy

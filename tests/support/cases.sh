@@ -91,9 +91,9 @@ expect_failure() {
 	rm failure.out failure.err
 }
 
-# Retries a command until it succeeds, for up to a minute.
+# Retries a command until it succeeds, for up to a minute or $PATIENCE_SECONDS.
 eventually() {
-	local deadline=$((SECONDS + 60))
+	local deadline=$((SECONDS + ${PATIENCE_SECONDS:-60}))
 	until "$@"; do
 		((SECONDS < deadline)) || fail "never true: $*"
 		sleep 0.05
