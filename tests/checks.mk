@@ -39,3 +39,16 @@ fuzz:
 	@$(INSTALL_PACKAGES) build test sanitizers
 	@$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) fuzzers
 	@$(WITH_BUILD) tests/fuzz/run.sh '$(ONLY)'
+
+.PHONY: soak
+soak:
+	@$(INSTALL_PACKAGES) build test rdma
+	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
+	RPKV_SIM=1000,600,10000000 $(BUILD)/tests/test_crashes
+	RPKV_STACK=1000,3000 $(BUILD)/tests/test_stack
+	$(BUILD)/tests/test_sweep '*'
+	FLIPS=10000 $(BUILD)/tests/test_bit_flips
+	$(WITH_BUILD) RPKV_LINEAR_PASSES=20 $(BUILD)/tests/test_histories
+	$(WITH_BUILD) tests/guest/soak-power-cuts.sh
+	@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=120
+	@$(MAKE) --no-print-directory sanitize
