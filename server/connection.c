@@ -31,7 +31,7 @@ int connection_open(struct loop *loop, struct entrance *entrance, struct link *l
 	const struct session_host host = entrance_host(opened);
 
 	session_open(&opened->session, loop->server->store, &host);
-	atomic_fetch_add(&loop->server->connection_count, 1);
+
 	*connection = opened;
 	return RPKV_OK;
 }
@@ -42,7 +42,10 @@ void connection_close(struct connection *connection)
 	session_close(&connection->session);
 	link_close(connection->link);
 	buffer_free(&connection->in);
-	atomic_fetch_sub(&connection->loop->server->connection_count, 1);
+	if (connection->established)
+		atomic_fetch_sub(&connection->loop->server->connection_count, 1);
+	else
+		connection->loop->strangers--;
 	free(connection);
 }
 
@@ -84,6 +87,22 @@ static int receive(struct connection *connection)
 	return status;
 }
 
+/* Only the admitted count against the limit, so that strangers cannot use it up. */
+static int establish(struct connection *connection)
+{
+	rpkv_server *server = connection->loop->server;
+	const int status = connection->link->transport->establish(connection->link);
+
+	if (status != RPKV_OK)
+		return status;
+	connection->established = connection->progressed = true;
+	connection->loop->strangers--;
+	if (atomic_fetch_add(&server->connection_count, 1) >= server->options.max_connections)
+		return fail(RPKV_BUSY, "there are %u connections already; raise --max-connections",
+		            server->options.max_connections);
+	return RPKV_OK;
+}
+
 void connection_take_input(struct connection *connection)
 {
 	int status = RPKV_OK;
@@ -91,12 +110,8 @@ void connection_take_input(struct connection *connection)
 	connection->progressed = false;
 	if (connection->failed)
 		return;
-	if (!connection->established) {
-		status = connection->link->transport->establish(connection->link);
-		if (status == RPKV_AGAIN)
-			return;
-		connection->established = connection->progressed = status == RPKV_OK;
-	}
+	if (!connection->established && (status = establish(connection)) == RPKV_AGAIN)
+		return;
 	if (status == RPKV_OK)
 		status = receive(connection);
 	if (status == RPKV_OK)

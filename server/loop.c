@@ -9,6 +9,7 @@
 
 #define EVENTS_AT_ONCE 256
 #define ACCEPTS_AT_ONCE 64
+#define MOST_STRANGERS 256
 #define STAYS_HOT_NS (200 * NS_PER_US)
 /* While only hot connections are busy, the epoll set is looked at this often. */
 #define QUIET_EVENTS_NS (25 * NS_PER_US)
@@ -61,6 +62,21 @@ static void heat(struct loop *loop, struct connection *connection)
 	loop->hot_count++;
 }
 
+/* The list is newest first, and a stranger that has waited longest is least likely to be a client.
+ */
+static void drop_oldest_strangers(struct loop *loop)
+{
+	size_t seen = 0;
+
+	for (struct connection *connection = loop->connections; connection != NULL;
+	     connection = connection->next) {
+		if (!connection->established && ++seen > MOST_STRANGERS) {
+			connection->failed = true;
+			heat(loop, connection);
+		}
+	}
+}
+
 static void adopt_arrivals(struct loop *loop)
 {
 	lock_acquire(&loop->arrivals_lock);
@@ -73,9 +89,12 @@ static void adopt_arrivals(struct loop *loop)
 		if (connection->next != NULL)
 			connection->next->link_to_it = &connection->next;
 		loop->connections = connection;
+		loop->strangers++;
 		heat(loop, connection);
 	}
 	lock_release(&loop->arrivals_lock);
+	if (loop->strangers > MOST_STRANGERS)
+		drop_oldest_strangers(loop);
 }
 
 static void remove_connection(struct connection *connection)
@@ -106,13 +125,6 @@ static int admit(rpkv_server *server, struct entrance *entrance, struct link *li
 {
 	struct loop *home = &server->loops[server->next_loop++ % server->loop_count];
 	struct connection *connection = NULL;
-
-	if (atomic_load(&server->connection_count) >= server->options.max_connections) {
-		link_close(link);
-		return fail(RPKV_BUSY, "there are %u connections already; raise --max-connections",
-		            server->options.max_connections);
-	}
-
 	const int status = connection_open(home, entrance, link, &connection);
 
 	if (status != RPKV_OK)

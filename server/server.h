@@ -71,6 +71,7 @@ struct loop {
 	struct connection *connections;
 	struct connection *hot;
 	size_t hot_count;
+	size_t strangers; /* connections that are not admitted yet */
 	bool hot_alone;
 	uint64_t events_seen_ns;
 	uint64_t events_due_ns;

@@ -87,8 +87,37 @@ pools_are_private_under_any_umask() {
 	done
 }
 
+silent_strangers_take_no_clients_place() {
+	local first stranger
+	require_secret
+	start_tcp_server --pool pool --size 64M --max-connections 1
+	exec {first}<>"/dev/tcp/127.0.0.1/${address##*:}"
+	for _ in {1..300}; do
+		# shellcheck disable=SC2034 # it only stays open
+		exec {stranger}<>"/dev/tcp/127.0.0.1/${address##*:}"
+	done
+	client --timeout 5s put a b
+	timeout 5 cat <&"$first"
+}
+
+connections_beyond_the_limit_are_refused() {
+	start_tcp_server --pool pool --size 64M --max-connections 1
+	kvbench load --store "$address" --workload a -threads 2 --timeout 1s 2>error >report &&
+		fail "both threads were served"
+	grep -q 'raise --max-connections' server.err
+	eventually client put a b
+}
+
+blank_secret_is_refused() {
+	printf ' \n\n' >blank
+	expect_failure 2 'empty' kvserver --pool pool --size 64M --auth-file blank
+}
+
 check secret_is_neither_sent_nor_logged tcp
 check secret_is_neither_sent_nor_logged ofi
 check stranger_gets_only_a_refusal tcp served
 check stranger_gets_only_a_refusal ofi one-sided
 check pools_are_private_under_any_umask
+check silent_strangers_take_no_clients_place
+check connections_beyond_the_limit_are_refused
+check blank_secret_is_refused

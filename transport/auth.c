@@ -77,18 +77,25 @@ static int read_auth_file(const char *path, uint8_t *bytes, size_t capacity, siz
 	return status;
 }
 
+static bool is_blank(const uint8_t *bytes, size_t length)
+{
+	while (length > 0 && strchr(" \t\r\n", bytes[length - 1]) != NULL && bytes[length - 1] != 0)
+		length--;
+	return length == 0;
+}
+
 static int derive_key(const char *path, const uint8_t *bytes, size_t length, struct secret *secret)
 {
 	static const uint8_t purpose[] = "rpkv admission key";
 
 	if (length > 0 && bytes[length - 1] == '\n')
 		length -= length > 1 && bytes[length - 2] == '\r' ? 2 : 1;
-	if (length == 0 || length > LONGEST_SECRET)
+	if (is_blank(bytes, length) || length > LONGEST_SECRET)
 		return fail(
 			RPKV_INVALID,
 			"the auth file %s is %s; it needs a secret of 1 to %d bytes, such as the "
 			"output of `head -c 32 /dev/urandom | base64`",
-			path, length == 0 ? "empty" : "too long", LONGEST_SECRET);
+			path, length > LONGEST_SECRET ? "too long" : "empty", LONGEST_SECRET);
 	if (sodium_init() < 0)
 		return fail(RPKV_IO, "libsodium cannot start; check that it is installed properly");
 	crypto_generichash(secret->key, sizeof(secret->key), bytes, length, purpose,

@@ -56,10 +56,10 @@ void cache_at_full_fence(void (*action)(void *context), void *context)
 	fence_context = context;
 }
 
-WRAP(void, flush_lines, const void *address, size_t length)
+WRAP(void, pmem_flush, const void *address, size_t length)
 {
 	note(address, length, false);
-	REAL(flush_lines)(address, length);
+	REAL(pmem_flush)(address, length);
 }
 
 WRAP(void, flush_copy, void *target, const void *source, size_t length)

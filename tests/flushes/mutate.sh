@@ -6,6 +6,7 @@ cd "$(dirname "$0")/../.."
 
 calls='store_persist|store_durably|persist_entries|cells_persist|(layout->)?platform(\.|->)persist'
 calls+='|flush_lines|flush_fence|flush_full_fence|msync'
+calls+='|pmem_flush|_mm_sfence'
 judges=(test_flushes test_crashes)
 
 scratch=$(mktemp -d)
@@ -24,14 +25,17 @@ first_failure() {
 	for judge in "${judges[@]}"; do
 		timeout 600 "build/tests/$judge" >log 2>&1 || { echo "$judge" && return; }
 	done
+	! BUILD=$PWD/build tests/test_fence_instructions.sh | grep -q '^not ok' ||
+		echo test_fence_instructions
 }
 
 build
 [[ -z $(first_failure) ]] || { cat log && echo "The tests fail without a mutation." && exit 1; }
 
 # Making a pool's file is on none of the paths that acknowledge a write.
-mapfile -t places < <(grep -nE "^\s.*\b($calls)\(" kv/*.[ch] transport/*.c client/*.c server/*.c |
-	grep -v '^kv/create.c' | cut -d: -f1,2)
+mapfile -t places < <(grep -nE "^\s.*\b($calls)\(" kv/*.[ch] kv/base/*.c transport/*.c \
+	client/*.c server/*.c | grep -v '^kv/create.c' | cut -d: -f1,2
+	grep -nH atomic_thread_fence kv/base/flush.c | cut -d: -f1,2)
 ((${#places[@]} > 0))
 survivors=0
 for place in "${places[@]}"; do
@@ -39,7 +43,8 @@ for place in "${places[@]}"; do
 	cp "$file" original
 	sed -i -E "${place#*:} { s/\bstore_durably\(/dropped_but_stored(/; t
 		s/\b($calls)\(\)/dropped(0)/; t
-		s/\b($calls)\(/dropped(/ }" "$file"
+		s/\b($calls)\(/dropped(/; t
+		s/\batomic_thread_fence/(void)/ }" "$file"
 	build
 	verdict=$(first_failure)
 	[[ -n $verdict ]] || survivors=$((survivors + 1))
