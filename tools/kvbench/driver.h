@@ -7,7 +7,8 @@
 struct store_settings {
 	const char *address;
 	rpkv_options options;
-	uint32_t depth; /* operations in flight on each handle; 1: blocking calls */
+	uint32_t depth;       /* operations in flight on each thread; 1: blocking calls */
+	uint32_t connections; /* that share them, for driver_fan */
 	bool append;
 };
 
@@ -15,6 +16,7 @@ struct store_description {
 	const char *medium;
 	const char *survives;
 	uint64_t max_value;
+	uint64_t cpu_ns; /* of the serving process; 0 if embedded */
 };
 
 /* Each thread has its own handle. */
@@ -35,6 +37,9 @@ struct driver {
 	                    size_t value_len, rpkv_callback *callback, void *context);
 	/* Waits until at least one submission has had its callback. */
 	int (*poll)(void *handle);
+	/* The same without waiting, and what to wait on. NULL in a store without connections. */
+	int (*look)(void *handle);
+	int (*descriptor)(void *handle);
 
 	/* Makes the handle's writes visible to all. It is part of the measured time. */
 	int (*finish)(void *handle);
@@ -42,5 +47,17 @@ struct driver {
 };
 
 extern const struct driver driver_rpkv;
+extern const struct driver driver_null;
+extern const struct driver driver_fan;
+
+const struct driver *driver_for(const char *address);
+
+/* NULL if the address is no peer's. */
+const struct driver *peer_driver_for(const char *address);
+
+/* For a store that syncs each write to files under this path. */
+void driver_describe_place(const char *path, struct store_description *description);
+int driver_finish_nothing(void *handle);
+void driver_count_no_paths(void *handle, rpkv_path_counts *counts);
 
 #endif

@@ -42,7 +42,8 @@ static const struct option_spec options[] = {
 	{"--threads", "-threads", "N", read_threads, FIELD(overrides),
          "client threads, each with its own handle (1)"},
 	{"--depth", NULL, "N", option_count, FIELD(store.depth),
-         "operations in flight on each thread (1)"},
+         "operations in flight on each connection (1)"},
+	{"--connections", NULL, "N", option_count, FIELD(store.connections), "for each thread (1)"},
 	{"--method", NULL, "METHOD", option_method, FIELD(store.options.method),
          "auto, apm or gpspm (auto)"},
 	{"--reads", NULL, "KIND", option_reads, FIELD(store.options.reads),
@@ -133,7 +134,8 @@ static int benchmark(struct store_settings *store, const struct workload *worklo
 	if (workload_record_bytes(workload) > RPKV_DEFAULT_MAX_VALUE)
 		store->options.max_value = workload_record_bytes(workload);
 
-	int status = runner_run(&driver_rpkv, store, workload, result);
+	int status = runner_run(store->connections > 1 ? &driver_fan : driver_for(store->address),
+	                        store, workload, result);
 
 	if (status == RPKV_OK) {
 		report_print(stdout, store, workload, result);
@@ -156,8 +158,10 @@ static int run(struct settings *settings, const struct command_line *line)
 		program_print_version();
 		return RPKV_OK;
 	}
-	if (settings->store.depth > MAX_DEPTH)
-		return fail(RPKV_INVALID, "--depth may be at most %d", MAX_DEPTH);
+	if ((uint64_t)settings->store.depth * settings->store.connections > MAX_DEPTH)
+		return fail(RPKV_INVALID, "--depth times --connections may be at most %d",
+		            MAX_DEPTH);
+	settings->store.depth *= settings->store.connections;
 
 	int status = read_phase(line, &phase);
 
@@ -168,7 +172,8 @@ static int run(struct settings *settings, const struct command_line *line)
 
 int main(int argc, char **argv)
 {
-	struct settings settings = {.store = {.options = RPKV_OPTIONS_INIT, .depth = 1}};
+	struct settings settings = {
+		.store = {.options = RPKV_OPTIONS_INIT, .depth = 1, .connections = 1}};
 	struct command_line line;
 
 	program_start("kvbench");

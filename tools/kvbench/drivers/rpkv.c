@@ -51,6 +51,7 @@ static int describe(void *handle, struct store_description *description)
 	description->medium = medium_name((enum rpkv_medium)stats.medium);
 	description->survives = store_survives(&stats);
 	description->max_value = stats.max_value;
+	description->cpu_ns = stats.connections > 0 ? stats.cpu_ns : 0;
 	return RPKV_OK;
 }
 
@@ -98,6 +99,16 @@ static int poll_session(void *handle)
 	return rpkv_poll(session->db, -1);
 }
 
+static int look(void *handle)
+{
+	return rpkv_poll(((struct session *)handle)->db, 0);
+}
+
+static int descriptor(void *handle)
+{
+	return rpkv_fd(((struct session *)handle)->db);
+}
+
 static int finish(void *handle)
 {
 	const struct session *session = handle;
@@ -121,6 +132,8 @@ const struct driver driver_rpkv = {
 	.submit_read = submit_read,
 	.submit_write = submit_write,
 	.poll = poll_session,
+	.look = look,
+	.descriptor = descriptor,
 	.finish = finish,
 	.count_paths = count_paths,
 };

@@ -1,0 +1,239 @@
+/* Several connections that one thread drives, each with its share of the depth. */
+#include <stdlib.h>
+
+#include "kv/base/bytes.h"
+#include "kv/base/clock.h"
+#include "kv/base/error.h"
+#include "kv/base/wait.h"
+#include "tools/kvbench/driver.h"
+
+struct branch {
+	void *handle;
+	uint32_t in_flight;
+};
+
+/* A submission under way. */
+struct slip {
+	struct fan *fan;
+	struct branch *branch;
+	rpkv_callback *callback;
+	void *context;
+	struct slip *next_idle;
+};
+
+struct fan {
+	const struct driver *driver;
+	bool sleeps;
+	bool finished_any;
+	uint32_t count;
+	uint32_t turn;
+	uint32_t branch_depth;
+	struct branch *branches;
+	struct pollfd *descriptors;
+	struct slip *idle;
+	struct slip slips[];
+};
+
+static void close_fan(void *handle)
+{
+	struct fan *fan = handle;
+
+	for (uint32_t i = 0; i < fan->count; i++)
+		fan->driver->close(fan->branches[i].handle);
+	free(fan->branches);
+	free(fan->descriptors);
+	free(fan);
+}
+
+static int open_branches(struct fan *fan, const struct store_settings *settings, bool create)
+{
+	struct store_settings each = *settings;
+
+	each.depth = fan->branch_depth;
+	for (; fan->count < settings->connections; fan->count++) {
+		const int status =
+			fan->driver->open(&each, create, &fan->branches[fan->count].handle);
+
+		if (status != RPKV_OK)
+			return status;
+		if (fan->sleeps)
+			fan->descriptors[fan->count] = (struct pollfd){
+				fan->driver->descriptor(fan->branches[fan->count].handle), POLLIN,
+				0};
+	}
+	return RPKV_OK;
+}
+
+static int open_fan(const struct store_settings *settings, bool create, void **handle)
+{
+	const struct driver *driver = driver_for(settings->address);
+
+	if (driver->look == NULL)
+		return fail(RPKV_INVALID, "this store has no connections; leave out --connections");
+
+	struct fan *fan = calloc(1, sizeof(*fan) + settings->depth * sizeof(struct slip));
+
+	if (fan == NULL)
+		return fail_memory();
+	fan->driver = driver;
+	fan->sleeps = settings->options.wait == RPKV_WAIT_SLEEP;
+	fan->branch_depth = settings->depth / settings->connections;
+	fan->branches = calloc(settings->connections, sizeof(*fan->branches));
+	fan->descriptors = calloc(settings->connections, sizeof(*fan->descriptors));
+	for (uint32_t i = 0; i < settings->depth; i++) {
+		fan->slips[i] = (struct slip){.fan = fan, .next_idle = fan->idle};
+		fan->idle = &fan->slips[i];
+	}
+
+	const int status = fan->branches == NULL || fan->descriptors == NULL
+	                           ? fail_memory()
+	                           : open_branches(fan, settings, create);
+
+	if (status == RPKV_OK)
+		*handle = fan;
+	else
+		close_fan(fan);
+	return status;
+}
+
+static int describe(void *handle, struct store_description *description)
+{
+	const struct fan *fan = handle;
+
+	return fan->driver->describe(fan->branches[0].handle, description);
+}
+
+static int read_first(void *handle, const void *key, size_t key_len, const void **value,
+                      size_t *value_len)
+{
+	const struct fan *fan = handle;
+
+	return fan->driver->read(fan->branches[0].handle, key, key_len, value, value_len);
+}
+
+static int write_first(void *handle, const void *key, size_t key_len, const void *value,
+                       size_t value_len)
+{
+	const struct fan *fan = handle;
+
+	return fan->driver->write(fan->branches[0].handle, key, key_len, value, value_len);
+}
+
+static struct slip *take_slip(struct fan *fan, rpkv_callback *callback, void *context)
+{
+	struct slip *slip = fan->idle;
+
+	if (slip == NULL)
+		return NULL;
+	while (fan->branches[fan->turn].in_flight == fan->branch_depth)
+		fan->turn = (fan->turn + 1) % fan->count;
+	fan->idle = slip->next_idle;
+	*slip = (struct slip){fan, &fan->branches[fan->turn], callback, context, NULL};
+	slip->branch->in_flight++;
+	return slip;
+}
+
+static void return_slip(struct slip *slip)
+{
+	slip->branch->in_flight--;
+	slip->next_idle = slip->fan->idle;
+	slip->fan->idle = slip;
+}
+
+static void pass_on(void *context, const rpkv_result *result)
+{
+	struct slip *slip = context;
+
+	slip->fan->finished_any = true;
+	return_slip(slip);
+	slip->callback(slip->context, result);
+}
+
+static int note_submission(struct slip *slip, int status)
+{
+	if (status == RPKV_OK)
+		slip->fan->descriptors[slip->branch - slip->fan->branches].revents = POLLOUT;
+	else
+		return_slip(slip);
+	return status;
+}
+
+static int submit_read(void *handle, const void *key, size_t key_len, rpkv_callback *callback,
+                       void *context)
+{
+	struct fan *fan = handle;
+	struct slip *slip = take_slip(fan, callback, context);
+
+	if (slip == NULL)
+		return RPKV_AGAIN;
+	return note_submission(
+		slip, fan->driver->submit_read(slip->branch->handle, key, key_len, pass_on, slip));
+}
+
+static int submit_write(void *handle, const void *key, size_t key_len, const void *value,
+                        size_t value_len, rpkv_callback *callback, void *context)
+{
+	struct fan *fan = handle;
+	struct slip *slip = take_slip(fan, callback, context);
+
+	if (slip == NULL)
+		return RPKV_AGAIN;
+	return note_submission(slip, fan->driver->submit_write(slip->branch->handle, key, key_len,
+	                                                       value, value_len, pass_on, slip));
+}
+
+static int poll_fan(void *handle)
+{
+	struct fan *fan = handle;
+
+	for (fan->finished_any = false; !fan->finished_any;) {
+		for (uint32_t i = 0; i < fan->count; i++) {
+			const bool due = fan->sleeps ? fan->descriptors[i].revents != 0
+			                             : fan->branches[i].in_flight > 0;
+			const int status =
+				due ? fan->driver->look(fan->branches[i].handle) : RPKV_OK;
+
+			if (status != RPKV_OK)
+				return status;
+			fan->descriptors[i].revents = 0;
+		}
+		if (fan->sleeps && !fan->finished_any)
+			wait_for_descriptors(fan->descriptors, fan->count, NEVER);
+	}
+	return RPKV_OK;
+}
+
+static int finish(void *handle)
+{
+	const struct fan *fan = handle;
+
+	return fan->driver->finish(fan->branches[0].handle);
+}
+
+static void count_paths(void *handle, rpkv_path_counts *counts)
+{
+	const struct fan *fan = handle;
+	uint64_t total[sizeof(*counts) / sizeof(uint64_t)] = {0};
+	uint64_t each[COUNT_OF(total)];
+
+	for (uint32_t i = 0; i < fan->count; i++) {
+		fan->driver->count_paths(fan->branches[i].handle, counts);
+		memcpy(each, counts, sizeof(each));
+		for (size_t field = 0; field < COUNT_OF(total); field++)
+			total[field] += each[field];
+	}
+	memcpy(counts, total, sizeof(total));
+}
+
+const struct driver driver_fan = {
+	.open = open_fan,
+	.close = close_fan,
+	.describe = describe,
+	.read = read_first,
+	.write = write_first,
+	.submit_read = submit_read,
+	.submit_write = submit_write,
+	.poll = poll_fan,
+	.finish = finish,
+	.count_paths = count_paths,
+};
