@@ -54,7 +54,8 @@ $(BUILD)/include/rpkv.h: $(PUBLIC_HEADERS)
 TOOL_OBJECTS = $(call objects,tools/common/*.c)
 $(BUILD)/bin/kvserver: $(call objects,tools/kvserver.c) $(TOOL_OBJECTS) $(INTERNAL)
 $(BUILD)/bin/kvcli: $(call objects,tools/kvcli/*.c) $(TOOL_OBJECTS) $(INTERNAL)
-$(BUILD)/bin/kvbench: $(call objects,tools/kvbench/*.c tools/kvbench/drivers/*.c) $(TOOL_OBJECTS) $(INTERNAL)
+KVBENCH_OBJECTS = $(call objects,tools/kvbench/*.c tools/kvbench/drivers/*.c)
+$(BUILD)/bin/kvbench: $(KVBENCH_OBJECTS) $(TOOL_OBJECTS) $(INTERNAL)
 $(PROGRAMS):
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS) -ljansson -lm -o $@
@@ -63,4 +64,5 @@ clean:
 	rm -rf $(BUILD)
 
 -include tests/tests.mk
+-include tools/bench/bench.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -70,7 +70,7 @@ mutants:
 	@tests/stack/mutate.sh
 
 lint:
-	@$(INSTALL_PACKAGES) build test lint
+	@$(INSTALL_PACKAGES) build test bench lint
 	@CC='$(CC)' PREPROCESS='$(PREPROCESS)' WARNINGS='$(WARNINGS)' tools/scripts/lint.sh
 
 include tests/checks.mk

@@ -36,7 +36,7 @@ trap clean_up EXIT
 
 mkdir -p "$work"/{job/build,job/tools,shared}
 cp -r "$root/tests" "$work/job/"
-cp -r "$root/tools/scripts" "$work/job/tools/"
+cp -r "$root"/tools/{scripts,bench} "$work/job/tools/"
 for folder in bin tests; do
 	[[ ! -d $build/$folder ]] || cp -r "$build/$folder" "$work/job/build/"
 done

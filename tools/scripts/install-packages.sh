@@ -11,7 +11,8 @@ packages_of() {
 		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev ;;
 	test) echo libcmocka-dev lmdb-utils ;;
 	sanitizers) echo clang libclang-rt-14-dev llvm-14 ;;
-	lint) echo clang-format clang-tidy shellcheck ;;
+	bench) echo python3 redis-server libhiredis-dev liblmdb-dev librocksdb-dev ;;
+	lint) echo clang-format clang-tidy shellcheck black flake8 mypy ;;
 	rdma)
 		echo ibverbs-providers
 		if [[ -z ${RPKV_RDMA_HOST:-} && $(uname -m) == x86_64 ]]; then

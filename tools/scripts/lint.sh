@@ -30,6 +30,12 @@ check_scripts() {
 	shellcheck --external-sources .ci/run "${scripts[@]}"
 }
 
+check_python() {
+	black --check --quiet --diff --line-length 100 tools/bench &&
+		flake8 --extend-ignore E501,E203 tools/bench &&
+		mypy --strict --no-error-summary --cache-dir /dev/null tools/bench/*.py
+}
+
 # Optimised, because some warnings come only from the optimiser's analysis.
 check_warnings() {
 	for_each_source "${compiler[@]}" "${preprocess[@]}" "${warnings[@]}" -Werror -O2 -S {} -o /dev/null
@@ -41,7 +47,7 @@ check_tidy() {
 }
 
 failed=()
-for check in format includes scripts warnings tidy; do
+for check in format includes scripts python warnings tidy; do
 	echo "lint: $check"
 	"check_$check" || failed+=("$check")
 done

@@ -1,0 +1,105 @@
+"""`make bench`: measures rpkv, its peers and the machine's floors in one run."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import headline
+from chart import Chart
+from comparisons import compare
+from page import page_html
+from reopening import measure_reopening
+from rig import BUILD, BenchError, Rig
+from sweeps import percentiles, sweep
+from table import Table
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench BENCH='OPTIONS'", description=__doc__)
+    parser.add_argument("--rounds", type=positive, default=3, help="runs behind each median (3)")
+    parser.add_argument("--seconds", type=positive, default=1, help="of each run (1)")
+    parser.add_argument("--keys", type=positive, default=1_000_000, help="in each store (1000000)")
+    parser.add_argument(
+        "--only",
+        type=re.compile,
+        default="",
+        metavar="REGEX",
+        help="parts to run: 'shm headline', 'rdma headline', 'peers: CASE', 'charts', 'reopening'",
+    )
+    parser.add_argument("--inside-guest", action="store_true", help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def describe_machine(options: argparse.Namespace) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"{model[1] if model else os.uname().machine}, {os.cpu_count()} cores, "
+        f"Linux {os.uname().release}. {options.keys:,} keys; the median of {options.rounds} runs of "
+        f"{options.seconds} s, ± half their range. tmpfs stands in for persistent memory."
+    )
+
+
+def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
+    charts: list[Chart] = []
+    tables: list[Table] = []
+
+    def show(*new: Table) -> None:
+        for table in (table for table in new if table.rows):
+            tables.append(table)
+            print(table.markdown(), flush=True)
+
+    for part, measure in (
+        ("shm headline", headline.over_shm),
+        ("rdma headline", headline.over_rdma),
+    ):
+        if options.only.search(part):
+            with Rig(options.keys, options.seconds) as rig:
+                show(measure(rig, options.rounds))
+    with Rig(options.keys, options.seconds) as rig:
+        compared, results = compare(rig, options.rounds, options.only.pattern)
+        show(*compared)
+        if options.only.search("charts"):
+            charts = [*sweep(rig), percentiles(results)]
+    if options.only.search("reopening"):
+        with Rig(options.keys, options.seconds) as rig:
+            show(measure_reopening(rig, options.rounds))
+    return charts, tables
+
+
+def main() -> int:
+    options = read_options()
+    # So that the rigs are cleared away.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    if options.inside_guest:
+        with Rig(options.keys, options.seconds) as rig:
+            headline.inside_guest(rig, options.rounds)
+        return 0
+
+    machine = describe_machine(options)
+    print(machine, end="\n\n", flush=True)
+    charts, tables = run_parts(options)
+    if not charts and not tables:
+        raise BenchError("--only matches no part; see BENCH=--help")
+    page = BUILD / "bench" / "results.html"
+    page.write_text(page_html(machine, charts, tables), encoding="utf-8")
+    print(f"The page of charts is {page}")
+    return 0
+
+
+try:
+    sys.exit(main())
+except BenchError as error:
+    sys.exit(f"bench: {error}")
+except KeyboardInterrupt:
+    sys.exit("bench: interrupted")

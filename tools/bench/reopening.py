@@ -1,0 +1,62 @@
+"""The time from a start after SIGKILL to the first answer, and how it grows with the keys."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from measure import Run, Sample, alternate, load, spread, typical
+from rig import Rig, Server
+from table import Table, time_text
+
+
+def private_bytes(server: Server) -> float:
+    """Without the pool's own pages."""
+    total = 0
+    counted = False
+    for line in Path(f"/proc/{server.process.pid}/smaps").read_text().splitlines():
+        if re.match(r"[0-9a-f]+-[0-9a-f]+ ", line):
+            counted = " /" not in line or "memfd:" in line
+        elif counted and line.startswith("Rss:"):
+            total += int(line.split()[1]) << 10
+    return total
+
+
+def reopen(start: Callable[[], Server]) -> Sample:
+    began = time.monotonic()
+    server = start()
+    sample = Sample(1 / (time.monotonic() - began), memory_bytes=private_bytes(server))
+    server.kill()
+    return sample
+
+
+def killed_with(keys: int, start: Callable[[], Server]) -> Run:
+    server = start()
+    load(server.addresses[0], keys, "--depth", "1024")
+    server.kill()
+    return partial(reopen, start)
+
+
+def measure_reopening(rig: Rig, rounds: int) -> Table:
+    many = 10 * rig.keys
+    few_name, many_name = f"rpkv, {rig.keys:,} keys", f"rpkv, {many:,} keys"
+    runs = {
+        few_name: killed_with(
+            rig.keys, partial(rig.kvserver, rig.folder("tmpfs"), rig.pool_size(1.5))
+        ),
+        many_name: killed_with(many, partial(rig.kvserver, rig.folder("tmpfs"), rig.pool_size(15))),
+        f"Redis, {many:,} keys": killed_with(many, partial(rig.redis, rig.folder("tmpfs"))),
+    }
+    results = alternate(runs, rounds)
+    reference = typical(results[many_name])
+    header = ["store", "reopens in", f"time / {many_name}", "DRAM"]
+    table = Table("Reopening after a kill, on tmpfs (target: Redis takes 15 times as long)", header)
+    for name, samples in results.items():
+        sample = typical(samples)
+        taken = f"{time_text(1e9 / sample.rate)} ±{spread(samples):.0%}"
+        memory = f"{(sample.memory_bytes or 0) / 2**20:.0f} MiB"
+        table.rows.append([name, taken, f"{reference.rate / sample.rate:.2f}", memory])
+    return table
