@@ -25,6 +25,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"not a regular expression: {error}") from error
+
+
 def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench BENCH='OPTIONS'", description=__doc__)
     parser.add_argument("--rounds", type=positive, default=3, help="runs behind each median (3)")
@@ -32,7 +39,7 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--keys", type=positive, default=1_000_000, help="in each store (1000000)")
     parser.add_argument(
         "--only",
-        type=re.compile,
+        type=pattern,
         default="",
         metavar="REGEX",
         help="parts to run: 'shm headline', 'rdma headline', 'peers: CASE', 'charts', 'reopening'",

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs those Debian packages of the named groups that this machine lacks.
 #
-#   install-packages.sh GROUP...     build, test, rdma, sanitizers or lint
+#   install-packages.sh GROUP...     build, test, sanitizers, rdma, bench or lint
 #   install-packages.sh --update     only refreshes the package lists
 set -euo pipefail
 
