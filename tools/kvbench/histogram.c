@@ -14,7 +14,7 @@ static size_t bucket_of(uint64_t value)
 	return (size_t)shift * BUCKETS_PER_POWER + (value >> shift);
 }
 
-static uint64_t top_of(size_t bucket)
+uint64_t histogram_bucket_top(size_t bucket)
 {
 	const size_t shift = max_u64(bucket / BUCKETS_PER_POWER, 1) - 1;
 
@@ -51,7 +51,7 @@ uint64_t histogram_percentile(const struct histogram *histogram, double percenti
 	for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
 		seen += histogram->buckets[i];
 		if (seen >= rank)
-			return min_u64(top_of(i), histogram->max);
+			return min_u64(histogram_bucket_top(i), histogram->max);
 	}
 	return histogram->max;
 }

@@ -2,6 +2,7 @@
 #ifndef TOOLS_KVBENCH_HISTOGRAM_H
 #define TOOLS_KVBENCH_HISTOGRAM_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define HISTOGRAM_PRECISION_BITS 7
@@ -18,6 +19,9 @@ struct histogram {
 
 void histogram_record(struct histogram *histogram, uint64_t value);
 void histogram_merge(struct histogram *target, const struct histogram *source);
+
+/* The largest value that the bucket counts. */
+uint64_t histogram_bucket_top(size_t bucket);
 
 /* The top of the bucket that holds the percentile, or the maximum if that is less. */
 uint64_t histogram_percentile(const struct histogram *histogram, double percentile);

@@ -15,6 +15,7 @@ struct settings {
 	const char *preset;
 	struct text_list files;
 	struct properties overrides; /* they beat every file, wherever they stand */
+	bool json;
 	bool help;
 	bool version;
 };
@@ -58,6 +59,7 @@ static const struct option_spec options[] = {
          "for each operation (10s)"},
 	{"--auth-file", NULL, "FILE", option_text, FIELD(store.options.auth_file),
          "holds the server's secret"},
+	{"--json", NULL, NULL, option_flag, FIELD(json), "report as one JSON object"},
 	{"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
 	{"--version", NULL, NULL, option_flag, FIELD(version), "print the version"},
 };
@@ -123,7 +125,7 @@ static int judge(const struct measurements *measured)
 	return RPKV_OK;
 }
 
-static int benchmark(struct store_settings *store, const struct workload *workload)
+static int benchmark(struct store_settings *store, const struct workload *workload, bool json)
 {
 	struct run_result *result = calloc(1, sizeof(*result));
 
@@ -138,7 +140,7 @@ static int benchmark(struct store_settings *store, const struct workload *worklo
 	                        store, workload, result);
 
 	if (status == RPKV_OK) {
-		report_print(stdout, store, workload, result);
+		(json ? report_print_json : report_print)(stdout, store, workload, result);
 		status = judge(&result->measured);
 	}
 	free(result);
@@ -167,7 +169,7 @@ static int run(struct settings *settings, const struct command_line *line)
 
 	if (status == RPKV_OK)
 		status = gather_workload(settings, phase, &workload);
-	return status == RPKV_OK ? benchmark(&settings->store, &workload) : status;
+	return status == RPKV_OK ? benchmark(&settings->store, &workload, settings->json) : status;
 }
 
 int main(int argc, char **argv)

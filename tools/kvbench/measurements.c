@@ -2,18 +2,61 @@
 
 #include <string.h>
 
+static const struct {
+	const char *name;
+	size_t offset;
+} paths[PATH_KINDS] = {
+	{"embedded_writes", offsetof(rpkv_path_counts, embedded_writes)},
+	{"apm_appends", offsetof(rpkv_path_counts, apm_appends)},
+	{"apm_puts", offsetof(rpkv_path_counts, apm_puts)},
+	{"gpspm_writes", offsetof(rpkv_path_counts, gpspm_writes)},
+	{"gpspm_messages", offsetof(rpkv_path_counts, gpspm_messages)},
+	{"embedded_gets", offsetof(rpkv_path_counts, embedded_gets)},
+	{"one_sided_gets", offsetof(rpkv_path_counts, one_sided_gets)},
+	{"served_gets", offsetof(rpkv_path_counts, served_gets)},
+	{"work_requests", offsetof(rpkv_path_counts, work_requests)},
+	{"reconnects", offsetof(rpkv_path_counts, reconnects)},
+};
+
+const char *path_name(size_t path)
+{
+	return paths[path].name;
+}
+
+uint64_t path_count(const rpkv_path_counts *counts, size_t path)
+{
+	return *(const uint64_t *)((const char *)counts + paths[path].offset);
+}
+
+const char *group_name(size_t group)
+{
+	static const char *const names[GROUP_COUNT] = {"READ", "UPDATE", "INSERT",
+	                                               "READ-MODIFY-WRITE", "VERIFY"};
+
+	return names[group];
+}
+
+const char *outcome_name(enum outcome outcome)
+{
+	static const char *const names[OUTCOME_KINDS] = {"OK", "NOT_FOUND", "UNEXPECTED_STATE",
+	                                                 "ERROR"};
+
+	return names[outcome];
+}
+
+uint64_t group_failures(const struct group *group)
+{
+	uint64_t failures = 0;
+
+	for (size_t i = OUTCOME_OK + 1; i < OUTCOME_KINDS; i++)
+		failures += group->outcomes[i];
+	return failures;
+}
+
 static void merge_paths(rpkv_path_counts *target, const rpkv_path_counts *source)
 {
-	target->embedded_writes += source->embedded_writes;
-	target->apm_appends += source->apm_appends;
-	target->apm_puts += source->apm_puts;
-	target->gpspm_writes += source->gpspm_writes;
-	target->gpspm_messages += source->gpspm_messages;
-	target->embedded_gets += source->embedded_gets;
-	target->one_sided_gets += source->one_sided_gets;
-	target->served_gets += source->served_gets;
-	target->work_requests += source->work_requests;
-	target->reconnects += source->reconnects;
+	for (size_t i = 0; i < PATH_KINDS; i++)
+		*(uint64_t *)((char *)target + paths[i].offset) += path_count(source, i);
 }
 
 static void merge_group(struct group *target, const struct group *source)

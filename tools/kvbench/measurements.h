@@ -40,6 +40,16 @@ static inline void group_record(struct group *group, enum outcome outcome, uint6
 	histogram_record(outcome == OUTCOME_OK ? &group->succeeded : &group->failed, latency_ns);
 }
 
+uint64_t group_failures(const struct group *group);
+
+const char *group_name(size_t group);
+const char *outcome_name(enum outcome outcome);
+
+/* The fields of rpkv_path_counts, by number. */
+#define PATH_KINDS 10
+const char *path_name(size_t path);
+uint64_t path_count(const rpkv_path_counts *counts, size_t path);
+
 void measurements_merge(struct measurements *target, const struct measurements *source);
 
 #endif

@@ -6,19 +6,6 @@
 #include "kv/base/clock.h"
 #include "kv/base/parse.h"
 
-static const char *const group_names[GROUP_COUNT] = {
-	[OPERATION_READ] = "READ",     [OPERATION_UPDATE] = "UPDATE",
-	[OPERATION_INSERT] = "INSERT", [OPERATION_READ_MODIFY_WRITE] = "READ-MODIFY-WRITE",
-	[GROUP_VERIFY] = "VERIFY",
-};
-
-static const char *const outcome_names[OUTCOME_KINDS] = {
-	[OUTCOME_OK] = "Return=OK",
-	[OUTCOME_NOT_FOUND] = "Return=NOT_FOUND",
-	[OUTCOME_UNEXPECTED_STATE] = "Return=UNEXPECTED_STATE",
-	[OUTCOME_ERROR] = "Return=ERROR",
-};
-
 static void print_count(FILE *out, const char *group, const char *name, uint64_t count)
 {
 	fprintf(out, "[%s], %s, %" PRIu64 "\n", group, name, count);
@@ -70,16 +57,17 @@ static void print_latencies(FILE *out, const char *group, const struct histogram
 static void print_group(FILE *out, size_t index, const struct group *group,
                         const struct percentiles *percentiles)
 {
-	const char *name = group_names[index];
+	const char *name = group_name(index);
 	char failed_name[32];
 
 	if (group->succeeded.count + group->failed.count == 0)
 		return;
 	print_latencies(out, name, &group->succeeded, percentiles);
 	/* A read-modify-write's outcomes are under READ and UPDATE. */
-	for (size_t i = 0; i < OUTCOME_KINDS && index != OPERATION_READ_MODIFY_WRITE; i++)
+	for (enum outcome i = 0; i < OUTCOME_KINDS && index != OPERATION_READ_MODIFY_WRITE; i++)
 		if (group->outcomes[i] > 0)
-			print_count(out, name, outcome_names[i], group->outcomes[i]);
+			fprintf(out, "[%s], Return=%s, %" PRIu64 "\n", name, outcome_name(i),
+			        group->outcomes[i]);
 	snprintf(failed_name, sizeof(failed_name), "%s-FAILED", name);
 	if (group->failed.count > 0)
 		print_latencies(out, failed_name, &group->failed, percentiles);
@@ -100,16 +88,8 @@ static void print_conditions(FILE *out, const struct store_settings *settings,
 
 static void print_paths(FILE *out, const rpkv_path_counts *paths)
 {
-	print_count(out, "PATHS", "embedded_writes", paths->embedded_writes);
-	print_count(out, "PATHS", "apm_appends", paths->apm_appends);
-	print_count(out, "PATHS", "apm_puts", paths->apm_puts);
-	print_count(out, "PATHS", "gpspm_writes", paths->gpspm_writes);
-	print_count(out, "PATHS", "gpspm_messages", paths->gpspm_messages);
-	print_count(out, "PATHS", "embedded_gets", paths->embedded_gets);
-	print_count(out, "PATHS", "one_sided_gets", paths->one_sided_gets);
-	print_count(out, "PATHS", "served_gets", paths->served_gets);
-	print_count(out, "PATHS", "work_requests", paths->work_requests);
-	print_count(out, "PATHS", "reconnects", paths->reconnects);
+	for (size_t i = 0; i < PATH_KINDS; i++)
+		print_count(out, "PATHS", path_name(i), path_count(paths, i));
 }
 
 void report_print(FILE *out, const struct store_settings *settings, const struct workload *workload,

@@ -8,5 +8,7 @@
 
 void report_print(FILE *out, const struct store_settings *settings, const struct workload *workload,
                   const struct run_result *result);
+void report_print_json(FILE *out, const struct store_settings *settings,
+                       const struct workload *workload, const struct run_result *result);
 
 #endif

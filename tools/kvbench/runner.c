@@ -22,6 +22,7 @@ struct thread {
 	pthread_t id;
 	struct run *run;
 	struct worker *worker;
+	void *handle; /* the worker's */
 };
 
 static int check_store(const struct run *run, void *handle, struct store_description *store)
@@ -39,7 +40,7 @@ static int check_store(const struct run *run, void *handle, struct store_descrip
 }
 
 static int open_worker(const struct run *run, uint64_t index, struct store_description *store,
-                       struct worker **worker)
+                       struct thread *thread)
 {
 	const bool first = index == 0;
 	void *handle;
@@ -52,7 +53,8 @@ static int open_worker(const struct run *run, uint64_t index, struct store_descr
 		status = check_store(run, handle, store);
 	if (status == RPKV_OK)
 		status = worker_create(run->driver, handle, run->settings->depth, &run->keys, index,
-		                       worker);
+		                       &thread->worker);
+	thread->handle = handle;
 	if (status != RPKV_OK)
 		run->driver->close(handle);
 	return status;
@@ -97,15 +99,42 @@ static int run_threads(struct run *run, struct thread *threads, uint64_t *elapse
 	return status;
 }
 
+/* 0 if there is no server, or no answer. */
+static uint64_t server_cpu_ns(const struct run *run, void *handle)
+{
+	struct store_description store = {0};
+
+	return run->driver->describe(handle, &store) == RPKV_OK ? store.cpu_ns : 0;
+}
+
+static int run_and_count_cpu(struct run *run, struct thread *threads, struct run_result *result)
+{
+	const uint64_t server_before_ns = server_cpu_ns(run, threads[0].handle);
+	const uint64_t client_before_ns = clock_cpu_ns();
+	const int status = run_threads(run, threads, &result->elapsed_ns);
+
+	result->client_cpu_ns = clock_cpu_ns() - client_before_ns;
+	/* After a failure, asking could cost another timeout. */
+	if (status != RPKV_OK || server_before_ns == 0 || run->keys.space->abandoned)
+		return status;
+
+	const uint64_t server_after_ns = server_cpu_ns(run, threads[0].handle);
+
+	result->knows_server_cpu = server_after_ns >= server_before_ns;
+	if (result->knows_server_cpu)
+		result->server_cpu_ns = server_after_ns - server_before_ns;
+	return RPKV_OK;
+}
+
 static int run_workers(struct run *run, struct thread *threads, struct run_result *result)
 {
 	const uint64_t count = run->workload->thread_count;
 	int status = RPKV_OK;
 
 	for (size_t i = 0; i < count && status == RPKV_OK; i++)
-		status = open_worker(run, i, &result->store, &threads[i].worker);
+		status = open_worker(run, i, &result->store, &threads[i]);
 	if (status == RPKV_OK)
-		status = run_threads(run, threads, &result->elapsed_ns);
+		status = run_and_count_cpu(run, threads, result);
 	for (size_t i = 0; i < count; i++) {
 		if (status == RPKV_OK)
 			measurements_merge(&result->measured,

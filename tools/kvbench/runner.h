@@ -8,6 +8,9 @@
 struct run_result {
 	struct store_description store;
 	uint64_t elapsed_ns; /* without opening and closing the store */
+	uint64_t client_cpu_ns;
+	uint64_t server_cpu_ns;
+	bool knows_server_cpu; /* not of an embedded store, nor of a server that went away */
 	struct measurements measured;
 };
 
