@@ -7,6 +7,7 @@
 #include "tools/common/program.h"
 #include "tools/common/store.h"
 #include "tools/kvbench/report.h"
+#include "tools/kvbench/wire.h"
 
 #define MAX_DEPTH 65536
 
@@ -179,6 +180,8 @@ int main(int argc, char **argv)
 	struct command_line line;
 
 	program_start("kvbench");
+	if (argc > 1 && strcmp(argv[1], "wire") == 0)
+		return program_finish(wire_main(argc - 1, argv + 1));
 
 	int status = options_parse(options, COUNT_OF(options), argc, argv, &settings, &line);
 
