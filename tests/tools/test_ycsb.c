@@ -78,6 +78,10 @@ static void key_names_match(void **state)
 	assert_key_name("zeropadding=20", 0, "user06284781860667377211");
 	assert_key_name("insertorder=ordered\nzeropadding=5", 42, "user00042");
 	assert_key_name("insertorder=ordered", 0, "user0");
+	assert_key_name("insertorder=ordered", 999, "user999");
+	assert_key_name("insertorder=ordered", 1000, "user1000");
+	assert_key_name("insertorder=ordered\nzeropadding=30", 7,
+	                "user000000000000000000000000000007");
 }
 
 static void scrambled_zipfian_ranks_match(void **state)
@@ -178,8 +182,11 @@ static void what_cannot_be_honoured_is_refused_by_name(void **state)
 {
 	static const char *const cases[][2] = {
 		{"scanproportion=0.1", "scan"},
-		{"target=100", "target"},
-		{"readallfields=false", "readallfields"},
+		{"target=fast", "target"},
+		{"measurement.interval=all", "intended"},
+		{"kvbench.sample=0", "sample"},
+		{"kvbench.verify=true\nfieldlength=3", "32 bytes"},
+		{"measurementtype=timeseries", "measurementtype"},
 		{"workload=org.example.Other", "workload"},
 		{"recordcount=1e3", "recordcount"},
 		{"readproportion=nan", "readproportion"},

@@ -31,6 +31,33 @@ static int read_threads(const char *text, void *field)
 	return properties_set(field, "threadcount", text);
 }
 
+static int read_target(const char *text, void *field)
+{
+	return properties_set(field, "target", text);
+}
+
+static int read_label(const char *text, void *field)
+{
+	return properties_set(field, "label", text);
+}
+
+static int read_sample(const char *text, void *field)
+{
+	return properties_set(field, "kvbench.sample", text);
+}
+
+static int read_status(const char *text, void *field)
+{
+	(void)text;
+	return properties_set(field, "status", "true");
+}
+
+static int read_verify(const char *text, void *field)
+{
+	(void)text;
+	return properties_set(field, "kvbench.verify", "true");
+}
+
 #define FIELD(name) offsetof(struct settings, name)
 
 static const struct option_spec options[] = {
@@ -43,6 +70,13 @@ static const struct option_spec options[] = {
          "a property; it beats every file"},
 	{"--threads", "-threads", "N", read_threads, FIELD(overrides),
          "client threads, each with its own handle (1)"},
+	{"--target", "-target", "N", read_target, FIELD(overrides),
+         "operations a second, of all threads (no limit)"},
+	{"--status", "-s", NULL, read_status, FIELD(overrides), "print progress on standard error"},
+	{"--label", "-l", "TEXT", read_label, FIELD(overrides), "begins each line of progress"},
+	{"--verify", NULL, NULL, read_verify, FIELD(overrides),
+         "find stale, lost and torn data; the load needs it too"},
+	{"--sample", NULL, "N", read_sample, FIELD(overrides), "time only one operation in N (1)"},
 	{"--depth", NULL, "N", option_count, FIELD(store.depth),
          "operations in flight on each connection (1)"},
 	{"--connections", NULL, "N", option_count, FIELD(store.connections), "for each thread (1)"},
@@ -111,6 +145,8 @@ static int gather_workload(const struct settings *settings, enum phase phase,
 			            shown(properties.items[i].name));
 	if (status == RPKV_OK)
 		status = workload_read(workload, &properties, phase);
+	if (status == RPKV_OK)
+		status = workload_load_lengths(workload);
 	properties_free(&properties);
 	return status;
 }
@@ -126,7 +162,8 @@ static int judge(const struct measurements *measured)
 	return RPKV_OK;
 }
 
-static int benchmark(struct store_settings *store, const struct workload *workload, bool json)
+static int benchmark(struct store_settings *store, const struct workload *workload, bool json,
+                     FILE *out)
 {
 	struct run_result *result = calloc(1, sizeof(*result));
 
@@ -141,10 +178,35 @@ static int benchmark(struct store_settings *store, const struct workload *worklo
 	                        store, workload, result);
 
 	if (status == RPKV_OK) {
-		(json ? report_print_json : report_print)(stdout, store, workload, result);
+		(json ? report_print_json : report_print)(out, store, workload, result);
 		status = judge(&result->measured);
 	}
 	free(result);
+	return status;
+}
+
+static int benchmark_and_export(struct settings *settings, const struct workload *workload)
+{
+	const char *path = workload->export_path;
+
+	if (workload->verify && settings->store.append && workload->phase == PHASE_RUN &&
+	    workload->thread_count * settings->store.connections > 1)
+		return fail(RPKV_INVALID,
+		            "--verify cannot judge the appends of several handles, which may lag; "
+		            "drop --append, or use one thread and one connection");
+	if (*path == '\0')
+		return benchmark(&settings->store, workload, settings->json, stdout);
+
+	FILE *out = fopen(path, "we");
+
+	if (out == NULL)
+		return fail_errno("cannot create exportfile '%s'", shown(path));
+
+	const int status = benchmark(&settings->store, workload, settings->json, out);
+	const bool written = ferror(out) == 0;
+
+	if ((fclose(out) != 0 || !written) && status == RPKV_OK)
+		return fail_errno("cannot write exportfile '%s'", shown(path));
 	return status;
 }
 
@@ -170,7 +232,7 @@ static int run(struct settings *settings, const struct command_line *line)
 
 	if (status == RPKV_OK)
 		status = gather_workload(settings, phase, &workload);
-	return status == RPKV_OK ? benchmark(&settings->store, &workload, settings->json) : status;
+	return status == RPKV_OK ? benchmark_and_export(settings, &workload) : status;
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,6 @@
 #include "tools/kvbench/measurements.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const struct {
@@ -53,6 +54,20 @@ uint64_t group_failures(const struct group *group)
 	return failures;
 }
 
+void measurements_note_failure(struct measurements *measured, const char *action,
+                               const struct key_name *key, const char *cause)
+{
+	char *text = measured->first_failure;
+
+	if (*text != '\0')
+		return;
+	if (key == NULL)
+		snprintf(text, ERROR_TEXT_BYTES, "%s: %s", action, cause);
+	else
+		snprintf(text, ERROR_TEXT_BYTES, "%s %.*s: %s", action, (int)key->length, key->text,
+		         cause);
+}
+
 static void merge_paths(rpkv_path_counts *target, const rpkv_path_counts *source)
 {
 	for (size_t i = 0; i < PATH_KINDS; i++)
@@ -65,6 +80,7 @@ static void merge_group(struct group *target, const struct group *source)
 		target->outcomes[i] += source->outcomes[i];
 	histogram_merge(&target->succeeded, &source->succeeded);
 	histogram_merge(&target->failed, &source->failed);
+	histogram_merge(&target->intended, &source->intended);
 }
 
 void measurements_merge(struct measurements *target, const struct measurements *source)
@@ -73,6 +89,8 @@ void measurements_merge(struct measurements *target, const struct measurements *
 	target->failed_operations += source->failed_operations;
 	if (target->first_failure[0] == '\0')
 		memcpy(target->first_failure, source->first_failure, sizeof(target->first_failure));
+	for (size_t i = 0; i < FAULT_KINDS; i++)
+		target->faults[i] += source->faults[i];
 	merge_paths(&target->paths, &source->paths);
 	for (size_t i = 0; i < GROUP_COUNT; i++)
 		merge_group(&target->groups[i], &source->groups[i]);

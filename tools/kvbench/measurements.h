@@ -5,9 +5,9 @@
 #include "kv/base/error.h"
 #include "rpkv.h"
 #include "tools/kvbench/histogram.h"
-#include "tools/kvbench/workload.h"
+#include "tools/kvbench/records.h"
 
-/* The report's groups: one for each enum operation, and this one for dataintegrity's checks. */
+/* The report's groups: one for each enum operation, and this one for checks of values. */
 #define GROUP_VERIFY OPERATION_KINDS
 #define GROUP_COUNT (OPERATION_KINDS + 1)
 
@@ -19,10 +19,21 @@ enum outcome {
 	OUTCOME_KINDS,
 };
 
+/* What --verify makes of a read. */
+enum fault {
+	FAULT_NONE,
+	FAULT_STALE,
+	FAULT_LOST,
+	FAULT_TORN,
+	FAULT_KINDS,
+};
+
+/* Under --sample, the histograms hold only some of the outcomes. */
 struct group {
 	uint64_t outcomes[OUTCOME_KINDS];
 	struct histogram succeeded;
 	struct histogram failed;
+	struct histogram intended; /* of the successes, under measurement.interval=both */
 };
 
 /* Zeroed, it is empty. It is large: keep it off the stack. */
@@ -30,15 +41,15 @@ struct measurements {
 	uint64_t operations; /* failed ones too; a read-modify-write is one */
 	uint64_t failed_operations;
 	char first_failure[ERROR_TEXT_BYTES]; /* empty if all went well */
+	uint64_t faults[FAULT_KINDS];
+	uint64_t swept; /* records that --verify read after the run */
 	rpkv_path_counts paths;
 	struct group groups[GROUP_COUNT];
 };
 
-static inline void group_record(struct group *group, enum outcome outcome, uint64_t latency_ns)
-{
-	group->outcomes[outcome]++;
-	histogram_record(outcome == OUTCOME_OK ? &group->succeeded : &group->failed, latency_ns);
-}
+/* Keeps only the first. `key` may be NULL. */
+void measurements_note_failure(struct measurements *measured, const char *action,
+                               const struct key_name *key, const char *cause);
 
 uint64_t group_failures(const struct group *group);
 

@@ -4,6 +4,7 @@
 
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
+#include "tools/kvbench/stamps.h"
 
 #define MAX_DIGITS 20
 /* Random values start at one of this many offsets in the same text, so making one copies nothing.
@@ -24,25 +25,55 @@ static char *write_decimal(char *end, uint64_t number)
 		end -= 2;
 		memcpy(end, pairs + 2 * (number % 100), 2);
 	}
+	if (number < 10) {
+		end[-1] = (char)('0' + number);
+		return end - 1;
+	}
 	memcpy(end - 2, pairs + 2 * number, 2);
-	return end - (number < 10 ? 1 : 2);
+	return end - 2;
+}
+
+static size_t count_digits(uint64_t number)
+{
+	static const uint64_t powers[MAX_DIGITS] = {0,
+	                                            10U,
+	                                            100U,
+	                                            1000U,
+	                                            10000U,
+	                                            100000U,
+	                                            1000000U,
+	                                            10000000U,
+	                                            100000000U,
+	                                            1000000000U,
+	                                            10000000000U,
+	                                            100000000000U,
+	                                            1000000000000U,
+	                                            10000000000000U,
+	                                            100000000000000U,
+	                                            1000000000000000U,
+	                                            10000000000000000U,
+	                                            100000000000000000U,
+	                                            1000000000000000000U,
+	                                            10000000000000000000U};
+	/* 1233 / 4096 is log10(2), which gives the count or one less. */
+	const size_t guess = (size_t)(64 - __builtin_clzll(number | 1)) * 1233 >> 12;
+
+	return guess + (number >= powers[guess]);
 }
 
 void key_name_format(struct key_name *name, const struct workload *workload, uint64_t number)
 {
-	char digits[MAX_DIGITS];
-	const char *first = write_decimal(digits + MAX_DIGITS,
-	                                  workload->hashed_keys ? ycsb_hash(number) : number);
-	const size_t count = (size_t)(digits + MAX_DIGITS - first);
-	size_t length = sizeof(KEY_PREFIX) - 1;
+	/* Copying a fixed length needs no call, and covers the usual paddings. */
+	static const char start[] = KEY_PREFIX "000000000000000000000000000";
+	const size_t prefix = sizeof(KEY_PREFIX) - 1;
 
-	memcpy(name->text, KEY_PREFIX, length);
-	if (workload->zero_padding > count) {
-		memset(name->text + length, '0', workload->zero_padding - count);
-		length += workload->zero_padding - count;
-	}
-	memcpy(name->text + length, first, count);
-	name->length = length + count;
+	if (workload->hashed_keys)
+		number = ycsb_hash(number);
+	name->length = prefix + max_u64(count_digits(number), workload->zero_padding);
+	memcpy(name->text, start, sizeof(start));
+	if (name->length >= sizeof(start))
+		memset(name->text + prefix, '0', workload->zero_padding);
+	write_decimal(name->text + name->length, number);
 }
 
 /* A field under construction, with Java's String.hashCode() of what it holds so far. */
@@ -124,22 +155,31 @@ void record_maker_free(struct record_maker *maker)
 	*maker = (struct record_maker){0};
 }
 
+static size_t draw_field_length(const struct record_maker *maker, struct rng *rng)
+{
+	const struct workload *workload = maker->workload;
+
+	if (workload->field_length_distribution == DISTRIBUTION_HISTOGRAM)
+		return length_histogram_draw(&workload->lengths, rng);
+	if (workload->field_length_distribution == DISTRIBUTION_UNIFORM)
+		return workload->min_field_length + rng_below(rng, length_choices(workload));
+	return workload->min_field_length + zipfian_rank(&maker->lengths, rng_unit(rng));
+}
+
 static size_t draw_record_length(const struct record_maker *maker, struct rng *rng)
 {
 	const struct workload *workload = maker->workload;
-	size_t length = workload->field_count * workload->min_field_length;
+	size_t length = 0;
 
 	if (workload->field_length_distribution == DISTRIBUTION_CONSTANT)
 		return workload_record_bytes(workload);
 	for (uint64_t i = 0; i < workload->field_count; i++)
-		length += workload->field_length_distribution == DISTRIBUTION_UNIFORM
-		                  ? rng_below(rng, length_choices(workload))
-		                  : zipfian_rank(&maker->lengths, rng_unit(rng));
-	return length;
+		length += draw_field_length(maker, rng);
+	return workload->verify ? max_u64(length, MIN_STAMPED_BYTES) : length;
 }
 
-const char *record_make(struct record_maker *maker, const struct key_name *key, struct rng *rng,
-                        size_t *length)
+char *record_make(struct record_maker *maker, const struct key_name *key, struct rng *rng,
+                  size_t *length)
 {
 	*length = draw_record_length(maker, rng);
 	if (!maker->workload->data_integrity)

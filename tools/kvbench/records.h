@@ -25,9 +25,9 @@ struct record_maker {
 int record_maker_init(struct record_maker *maker, const struct workload *workload, struct rng *rng);
 void record_maker_free(struct record_maker *maker);
 
-/* A value for the key, valid until the next call of this function. */
-const char *record_make(struct record_maker *maker, const struct key_name *key, struct rng *rng,
-                        size_t *length);
+/* A value for the key, valid until the next call of this function. --verify stamps it. */
+char *record_make(struct record_maker *maker, const struct key_name *key, struct rng *rng,
+                  size_t *length);
 
 /* Under dataintegrity: is this the key's one right value? */
 bool record_is_intact(struct record_maker *maker, const struct key_name *key, const void *value,

@@ -42,10 +42,11 @@ static void print_spread(FILE *out, const char *group, const struct histogram *h
 }
 
 /* YCSB's whole microseconds suit its parsers, but are too coarse here, so nanoseconds follow. */
-static void print_latencies(FILE *out, const char *group, const struct histogram *histogram,
+static void print_latencies(FILE *out, const char *group, uint64_t count,
+                            const struct histogram *histogram,
                             const struct percentiles *percentiles)
 {
-	print_count(out, group, "Operations", histogram->count);
+	print_count(out, group, "Operations", count);
 	if (histogram->count == 0)
 		return;
 	fprintf(out, "[%s], AverageLatency(us), %.3f\n", group,
@@ -58,19 +59,24 @@ static void print_group(FILE *out, size_t index, const struct group *group,
                         const struct percentiles *percentiles)
 {
 	const char *name = group_name(index);
-	char failed_name[32];
+	char other_name[32];
 
-	if (group->succeeded.count + group->failed.count == 0)
+	if (group->outcomes[OUTCOME_OK] + group_failures(group) == 0)
 		return;
-	print_latencies(out, name, &group->succeeded, percentiles);
+	print_latencies(out, name, group->outcomes[OUTCOME_OK], &group->succeeded, percentiles);
 	/* A read-modify-write's outcomes are under READ and UPDATE. */
 	for (enum outcome i = 0; i < OUTCOME_KINDS && index != OPERATION_READ_MODIFY_WRITE; i++)
 		if (group->outcomes[i] > 0)
 			fprintf(out, "[%s], Return=%s, %" PRIu64 "\n", name, outcome_name(i),
 			        group->outcomes[i]);
-	snprintf(failed_name, sizeof(failed_name), "%s-FAILED", name);
-	if (group->failed.count > 0)
-		print_latencies(out, failed_name, &group->failed, percentiles);
+	snprintf(other_name, sizeof(other_name), "%s-FAILED", name);
+	if (group_failures(group) > 0)
+		print_latencies(out, other_name, group_failures(group), &group->failed,
+		                percentiles);
+	snprintf(other_name, sizeof(other_name), "Intended-%s", name);
+	if (group->intended.count > 0)
+		print_latencies(out, other_name, group->outcomes[OUTCOME_OK], &group->intended,
+		                percentiles);
 }
 
 static void print_conditions(FILE *out, const struct store_settings *settings,
@@ -84,6 +90,8 @@ static void print_conditions(FILE *out, const struct store_settings *settings,
 	print_text(out, "CLIENT", "Updates", "whole-record");
 	print_count(out, "CLIENT", "Threads", workload->thread_count);
 	print_count(out, "CLIENT", "Depth", settings->depth);
+	if (workload->sample > 1)
+		print_count(out, "CLIENT", "Sample", workload->sample);
 }
 
 static void print_paths(FILE *out, const rpkv_path_counts *paths)
@@ -103,6 +111,12 @@ void report_print(FILE *out, const struct store_settings *settings, const struct
 	        (double)measured->operations / seconds);
 	for (size_t i = 0; i < GROUP_COUNT; i++)
 		print_group(out, i, &measured->groups[i], &workload->percentiles);
+	if (workload->verify) {
+		print_count(out, "VERIFY", "Stale", measured->faults[FAULT_STALE]);
+		print_count(out, "VERIFY", "Lost", measured->faults[FAULT_LOST]);
+		print_count(out, "VERIFY", "Torn", measured->faults[FAULT_TORN]);
+		print_count(out, "VERIFY", "Swept", measured->swept);
+	}
 	print_conditions(out, settings, workload, &result->store);
 	print_paths(out, &measured->paths);
 }

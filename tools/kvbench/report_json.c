@@ -66,6 +66,11 @@ static void print_groups(FILE *out, const struct measurements *measured)
 			        outcome_name(outcome), group->outcomes[outcome]);
 		fputs("}, ", out);
 		print_latencies(out, &group->succeeded);
+		if (group->intended.count > 0) {
+			fputs(", \"intended\": {", out);
+			print_latencies(out, &group->intended);
+			fputs("}", out);
+		}
 		fputs("}", out);
 		comma = ",";
 	}
@@ -102,6 +107,14 @@ void report_print_json(FILE *out, const struct store_settings *settings,
 	print_text(out, "writes", settings->append ? "append" : "put");
 	print_count(out, "threads", workload->thread_count);
 	print_count(out, "depth", settings->depth);
+	print_count(out, "sample", workload->sample);
+	print_count(out, "target", workload->target);
+	if (workload->verify)
+		fprintf(out,
+		        "\"verify\": {\"stale\": %" PRIu64 ", \"lost\": %" PRIu64
+		        ", \"torn\": %" PRIu64 ", \"swept\": %" PRIu64 "}, ",
+		        measured->faults[FAULT_STALE], measured->faults[FAULT_LOST],
+		        measured->faults[FAULT_TORN], measured->swept);
 	print_paths(out, &measured->paths);
 	print_groups(out, measured);
 	fputs("}\n", out);

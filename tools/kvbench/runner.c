@@ -6,14 +6,12 @@
 #include <stdlib.h>
 
 #include "kv/base/clock.h"
-#include "tools/kvbench/worker.h"
+#include "tools/kvbench/sweep.h"
 
 struct run {
-	const struct driver *driver;
-	const struct store_settings *settings;
-	const struct workload *workload;
-	struct key_chooser keys;
-	pthread_rwlock_t gate; /* held for writing until every thread exists */
+	struct job job;
+	struct progress_printer *printer; /* NULL without -s */
+	pthread_rwlock_t gate;            /* held for writing until every thread exists */
 	uint64_t deadline_ns;
 	bool cancelled;
 };
@@ -27,8 +25,8 @@ struct thread {
 
 static int check_store(const struct run *run, void *handle, struct store_description *store)
 {
-	const uint64_t record_bytes = workload_record_bytes(run->workload);
-	const int status = run->driver->describe(handle, store);
+	const uint64_t record_bytes = workload_record_bytes(run->job.workload);
+	const int status = run->job.driver->describe(handle, store);
 
 	if (status == RPKV_OK && record_bytes > store->max_value)
 		return fail(RPKV_INVALID,
@@ -44,19 +42,18 @@ static int open_worker(const struct run *run, uint64_t index, struct store_descr
 {
 	const bool first = index == 0;
 	void *handle;
-	int status = run->driver->open(run->settings, first && run->workload->phase == PHASE_LOAD,
-	                               &handle);
+	int status = run->job.driver->open(
+		run->job.settings, first && run->job.workload->phase == PHASE_LOAD, &handle);
 
 	if (status != RPKV_OK)
 		return status;
 	if (first)
 		status = check_store(run, handle, store);
 	if (status == RPKV_OK)
-		status = worker_create(run->driver, handle, run->settings->depth, &run->keys, index,
-		                       &thread->worker);
+		status = worker_create(&run->job, handle, index, &thread->worker);
 	thread->handle = handle;
 	if (status != RPKV_OK)
-		run->driver->close(handle);
+		run->job.driver->close(handle);
 	return status;
 }
 
@@ -72,14 +69,37 @@ static void *thread_main(void *argument)
 	return NULL;
 }
 
+static void print_progress(const struct run *run, const struct thread *threads, uint64_t began_ns)
+{
+	for (size_t i = 0; i < run->job.workload->thread_count; i++)
+		progress_collect(run->printer, worker_progress(threads[i].worker));
+	progress_print(run->printer, run->job.workload, clock_now_ns() - began_ns);
+}
+
+static void join_with_progress(const struct run *run, const struct thread *threads,
+                               uint64_t began_ns)
+{
+	const struct workload *workload = run->job.workload;
+	struct timespec next;
+
+	clock_gettime(CLOCK_REALTIME, &next);
+	for (size_t joined = 0; joined < workload->thread_count;) {
+		next.tv_sec += (time_t)workload->status_seconds;
+		while (joined < workload->thread_count &&
+		       pthread_timedjoin_np(threads[joined].id, NULL, &next) == 0)
+			joined++;
+		print_progress(run, threads, began_ns);
+	}
+}
+
 static int run_threads(struct run *run, struct thread *threads, uint64_t *elapsed_ns)
 {
-	const uint64_t max_seconds = run->workload->max_seconds;
+	const uint64_t max_seconds = run->job.workload->max_seconds;
 	size_t started = 0;
 	int status = RPKV_OK;
 
 	pthread_rwlock_wrlock(&run->gate);
-	for (; started < run->workload->thread_count; started++) {
+	for (; started < run->job.workload->thread_count; started++) {
 		threads[started].run = run;
 		errno = pthread_create(&threads[started].id, NULL, thread_main, &threads[started]);
 		if (errno != 0) {
@@ -89,12 +109,18 @@ static int run_threads(struct run *run, struct thread *threads, uint64_t *elapse
 		}
 	}
 
+	if (run->printer != NULL && status == RPKV_OK)
+		progress_print(run->printer, run->job.workload, 0);
+
 	const uint64_t began_ns = clock_now_ns();
 
 	run->deadline_ns = max_seconds == 0 ? NEVER : began_ns + max_seconds * NS_PER_S;
 	pthread_rwlock_unlock(&run->gate);
-	for (size_t i = 0; i < started; i++)
-		pthread_join(threads[i].id, NULL);
+	if (run->printer != NULL && status == RPKV_OK)
+		join_with_progress(run, threads, began_ns);
+	else
+		for (size_t i = 0; i < started; i++)
+			pthread_join(threads[i].id, NULL);
 	*elapsed_ns = clock_now_ns() - began_ns;
 	return status;
 }
@@ -104,7 +130,7 @@ static uint64_t server_cpu_ns(const struct run *run, void *handle)
 {
 	struct store_description store = {0};
 
-	return run->driver->describe(handle, &store) == RPKV_OK ? store.cpu_ns : 0;
+	return run->job.driver->describe(handle, &store) == RPKV_OK ? store.cpu_ns : 0;
 }
 
 static int run_and_count_cpu(struct run *run, struct thread *threads, struct run_result *result)
@@ -115,7 +141,7 @@ static int run_and_count_cpu(struct run *run, struct thread *threads, struct run
 
 	result->client_cpu_ns = clock_cpu_ns() - client_before_ns;
 	/* After a failure, asking could cost another timeout. */
-	if (status != RPKV_OK || server_before_ns == 0 || run->keys.space->abandoned)
+	if (status != RPKV_OK || server_before_ns == 0 || run->job.keys.space->abandoned)
 		return status;
 
 	const uint64_t server_after_ns = server_cpu_ns(run, threads[0].handle);
@@ -128,19 +154,19 @@ static int run_and_count_cpu(struct run *run, struct thread *threads, struct run
 
 static int run_workers(struct run *run, struct thread *threads, struct run_result *result)
 {
-	const uint64_t count = run->workload->thread_count;
+	const uint64_t count = run->job.workload->thread_count;
 	int status = RPKV_OK;
 
 	for (size_t i = 0; i < count && status == RPKV_OK; i++)
 		status = open_worker(run, i, &result->store, &threads[i]);
 	if (status == RPKV_OK)
 		status = run_and_count_cpu(run, threads, result);
-	for (size_t i = 0; i < count; i++) {
-		if (status == RPKV_OK)
-			measurements_merge(&result->measured,
-			                   worker_measurements(threads[i].worker));
+	for (size_t i = 0; i < count && status == RPKV_OK; i++)
+		measurements_merge(&result->measured, worker_measurements(threads[i].worker));
+	if (status == RPKV_OK && run->job.verifier != NULL && !run->job.keys.space->abandoned)
+		sweep_records(&run->job, threads[0].handle, &result->measured);
+	for (size_t i = 0; i < count; i++)
 		worker_destroy(threads[i].worker);
-	}
 	return status;
 }
 
@@ -148,22 +174,24 @@ int runner_run(const struct driver *driver, const struct store_settings *setting
                const struct workload *workload, struct run_result *result)
 {
 	struct run run = {
-		.driver = driver,
-		.settings = settings,
-		.workload = workload,
+		.job = {.driver = driver, .settings = settings, .workload = workload},
 		.gate = PTHREAD_RWLOCK_INITIALIZER,
 	};
 	struct key_space *space = aligned_alloc(_Alignof(struct key_space), sizeof(*space));
 	struct thread *threads = calloc(workload->thread_count, sizeof(*threads));
-	int status;
+	int status = workload->verify ? verifier_create(&run.job.verifier) : RPKV_OK;
 
-	if (space == NULL || threads == NULL) {
+	if (workload->status)
+		run.printer = calloc(1, sizeof(*run.printer));
+	if (space == NULL || threads == NULL || (workload->status && run.printer == NULL)) {
 		status = fail_memory();
-	} else {
+	} else if (status == RPKV_OK) {
 		key_space_init(space, workload);
-		key_chooser_init(&run.keys, workload, space);
+		key_chooser_init(&run.job.keys, workload, space);
 		status = run_workers(&run, threads, result);
 	}
+	verifier_destroy(run.job.verifier);
+	free(run.printer);
 	free(threads);
 	free(space);
 	return status;

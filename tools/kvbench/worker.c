@@ -1,41 +1,46 @@
 #include "tools/kvbench/worker.h"
 
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "kv/base/clock.h"
+#include "tools/kvbench/meter.h"
 #include "tools/kvbench/records.h"
+#include "tools/kvbench/schedule.h"
+#include "tools/kvbench/share.h"
 
 /* One operation in progress. A read-modify-write takes two steps, and the others one. */
 struct request {
 	struct worker *worker;
-	struct request *next; /* in `idle` or `awaiting_write` */
+	struct request *next; /* in one of the worker's lists */
 	enum operation operation;
 	bool failed;
+	bool synced; /* its read is a second try */
 	uint64_t key_number;
+	struct timing timing;
 	uint64_t began_ns;
 	uint64_t step_began_ns;
+	uint64_t version_floor;
+	struct tracked_write write;
 	struct key_name key;
 };
 
 struct worker {
+	const struct job *job;
 	const struct workload *workload;
 	const struct driver *driver;
 	void *handle;
+	uint64_t index;
 	bool pipelined;
 	bool stopped;
-	uint64_t remaining;
-	uint64_t next_load_key;
-	uint64_t now_ns; /* as of the last step that ended */
 	size_t in_flight;
 	struct request *idle;
 	struct request *awaiting_write;
-	double cumulative_weights[OPERATION_KINDS];
+	struct request *awaiting_sync;
 	struct rng rng;
-	struct key_chooser keys;
+	struct share share;
+	struct schedule schedule;
 	struct record_maker records;
-	struct measurements measured;
+	struct meter meter;
 	struct request requests[];
 };
 
@@ -53,23 +58,11 @@ static struct request *pop(struct request **list)
 	return request;
 }
 
-/* An even split, with the remainder going to the first threads. */
-static uint64_t share_of(const struct workload *workload, uint64_t index)
+int worker_create(const struct job *job, void *handle, uint64_t index, struct worker **created)
 {
-	const uint64_t total =
-		workload->phase == PHASE_LOAD ? workload->insert_count : workload->operation_count;
-
-	if (total == 0)
-		return UINT64_MAX;
-	return total / workload->thread_count + (index < total % workload->thread_count ? 1 : 0);
-}
-
-int worker_create(const struct driver *driver, void *handle, uint32_t depth,
-                  const struct key_chooser *keys, uint64_t index, struct worker **created)
-{
-	const struct workload *workload = keys->workload;
+	const struct workload *workload = job->workload;
+	const uint32_t depth = job->settings->depth;
 	struct worker *worker = calloc(1, sizeof(*worker) + depth * sizeof(struct request));
-	double weight = 0;
 
 	if (worker == NULL)
 		return fail_memory();
@@ -82,16 +75,13 @@ int worker_create(const struct driver *driver, void *handle, uint32_t depth,
 		return status;
 	}
 	worker->workload = workload;
-	worker->driver = driver;
+	worker->job = job;
+	worker->driver = job->driver;
 	worker->handle = handle;
 	worker->pipelined = depth > 1;
-	worker->remaining = share_of(workload, index);
-	worker->next_load_key = workload->insert_start + index;
-	worker->keys = *keys;
-	for (size_t i = 0; i < OPERATION_KINDS; i++) {
-		weight += workload->weights[i];
-		worker->cumulative_weights[i] = weight;
-	}
+	worker->index = index;
+	share_init(&worker->share, &job->keys, index);
+	meter_init(&worker->meter, workload, worker->pipelined);
 	for (size_t i = 0; i < depth; i++) {
 		worker->requests[i].worker = worker;
 		push(&worker->idle, &worker->requests[i]);
@@ -111,83 +101,101 @@ void worker_destroy(struct worker *worker)
 
 const struct measurements *worker_measurements(const struct worker *worker)
 {
-	return &worker->measured;
+	return &worker->meter.measured;
 }
 
-static void note_failure(struct worker *worker, const char *action, const struct key_name *key,
-                         const char *cause)
+struct progress *worker_progress(struct worker *worker)
 {
-	char *text = worker->measured.first_failure;
-
-	if (*text != '\0')
-		return;
-	if (key == NULL)
-		snprintf(text, ERROR_TEXT_BYTES, "%s: %s", action, cause);
-	else
-		snprintf(text, ERROR_TEXT_BYTES, "%s %.*s: %s", action, (int)key->length, key->text,
-		         cause);
+	return &worker->meter.progress;
 }
 
-static void end_step(struct request *request, enum operation step, int status)
+static void note_failure(struct worker *worker, const char *action, const struct key_name *key)
 {
-	struct worker *worker = request->worker;
-	enum outcome outcome = OUTCOME_OK;
-
-	worker->now_ns = clock_now_ns();
-	worker->in_flight--;
-	if (status != RPKV_OK) {
-		outcome = status == RPKV_NOT_FOUND ? OUTCOME_NOT_FOUND : OUTCOME_ERROR;
-		request->failed = true;
-		note_failure(worker, step == OPERATION_READ ? "reading" : "writing", &request->key,
-		             rpkv_errmsg());
-		/* Other failures are not about one key, and each repeat could cost a timeout. */
-		if (status != RPKV_NOT_FOUND && status != RPKV_CORRUPT)
-			worker->stopped = true;
-	}
-	group_record(&worker->measured.groups[step], outcome,
-	             worker->now_ns - request->step_began_ns);
+	measurements_note_failure(&worker->meter.measured, action, key, rpkv_errmsg());
 }
 
-static void end_operation(struct request *request)
+static enum outcome fail_step(struct request *request, enum operation step, int status)
+{
+	request->failed = true;
+	note_failure(request->worker, step == OPERATION_READ ? "reading" : "writing",
+	             &request->key);
+	/* Other failures are not about one key, and each repeat could cost a timeout. */
+	if (status != RPKV_NOT_FOUND && status != RPKV_CORRUPT)
+		request->worker->stopped = true;
+	return status == RPKV_NOT_FOUND ? OUTCOME_NOT_FOUND : OUTCOME_ERROR;
+}
+
+static inline void end_step(struct request *request, enum operation step, int status)
+{
+	meter_end(&request->worker->meter, step,
+	          status == RPKV_OK ? OUTCOME_OK : fail_step(request, step, status),
+	          &request->timing, request->step_began_ns);
+}
+
+static inline void end_operation(struct request *request)
 {
 	struct worker *worker = request->worker;
 
 	if (request->operation == OPERATION_READ_MODIFY_WRITE)
-		group_record(&worker->measured.groups[OPERATION_READ_MODIFY_WRITE],
-		             request->failed ? OUTCOME_ERROR : OUTCOME_OK,
-		             worker->now_ns - request->began_ns);
+		meter_record(&worker->meter, OPERATION_READ_MODIFY_WRITE,
+		             request->failed ? OUTCOME_ERROR : OUTCOME_OK, &request->timing,
+		             request->began_ns);
 	if (request->operation == OPERATION_INSERT && worker->workload->phase == PHASE_RUN)
-		key_space_finish_insert(worker->keys.space, request->key_number);
-	worker->measured.operations++;
-	if (request->failed)
-		worker->measured.failed_operations++;
+		key_space_finish_insert(worker->share.keys.space, request->key_number);
+	meter_count_operation(&worker->meter, request->failed);
 	push(&worker->idle, request);
+}
+
+/* If it is not, rpkv_errmsg() says why. */
+static bool value_is_right(const struct request *request, const rpkv_result *result)
+{
+	struct worker *worker = request->worker;
+
+	if (worker->workload->verify) {
+		const enum fault fault = verifier_judge(worker->job->verifier, request->key_number,
+		                                        request->version_floor, result);
+
+		worker->meter.measured.faults[fault]++;
+		return fault == FAULT_NONE;
+	}
+	if (result->status == RPKV_OK &&
+	    record_is_intact(&worker->records, &request->key, result->value, result->value_len))
+		return true;
+	(void)fail(RPKV_CORRUPT,
+	           "the value is wrong; the load needs dataintegrity=true and the same fields too");
+	return false;
 }
 
 static void verify(struct request *request, const rpkv_result *result)
 {
-	struct worker *worker = request->worker;
+	struct meter *meter = &request->worker->meter;
 	enum outcome outcome = result->status == RPKV_OK ? OUTCOME_OK : OUTCOME_ERROR;
 
-	if (outcome == OUTCOME_OK &&
-	    !record_is_intact(&worker->records, &request->key, result->value, result->value_len)) {
-		outcome = OUTCOME_UNEXPECTED_STATE;
+	if ((result->status == RPKV_OK || result->status == RPKV_NOT_FOUND) &&
+	    !value_is_right(request, result)) {
+		if (result->status == RPKV_OK)
+			outcome = OUTCOME_UNEXPECTED_STATE;
 		request->failed = true;
-		note_failure(worker, "verifying", &request->key,
-		             "the value is wrong; the load needs dataintegrity=true and the same "
-		             "fields too");
+		note_failure(request->worker, "verifying", &request->key);
 	}
-	group_record(&worker->measured.groups[GROUP_VERIFY], outcome,
-	             clock_now_ns() - worker->now_ns);
+	meter_end(meter, GROUP_VERIFY, outcome, &(struct timing){.timed = request->timing.timed},
+	          meter->now_ns);
 }
 
-static void on_read(void *context, const rpkv_result *result)
+static inline void on_read(void *context, const rpkv_result *result)
 {
 	struct request *request = context;
 	struct worker *worker = request->worker;
 
+	worker->in_flight--;
+	/* Another handle's append is sure to be visible only after this handle syncs. */
+	if (result->status == RPKV_NOT_FOUND && worker->job->settings->append && !request->synced &&
+	    request->key_number >= worker->workload->record_count) {
+		push(&worker->awaiting_sync, request);
+		return;
+	}
 	end_step(request, OPERATION_READ, result->status);
-	if (worker->workload->data_integrity)
+	if (worker->workload->data_integrity || worker->workload->verify)
 		verify(request, result);
 	/* The write is left to the main loop, which may poll when the queue is full. */
 	if (request->operation == OPERATION_READ_MODIFY_WRITE && !worker->stopped)
@@ -196,30 +204,34 @@ static void on_read(void *context, const rpkv_result *result)
 		end_operation(request);
 }
 
-static void on_write(void *context, const rpkv_result *result)
+static inline void on_write(void *context, const rpkv_result *result)
 {
 	struct request *request = context;
+	struct worker *worker = request->worker;
 
+	worker->in_flight--;
 	end_step(request,
 	         request->operation == OPERATION_INSERT ? OPERATION_INSERT : OPERATION_UPDATE,
 	         result->status);
+	if (worker->workload->verify)
+		verifier_end_write(worker->job->verifier, request->key_number, &request->write,
+		                   result->status == RPKV_OK);
 	end_operation(request);
 }
 
 /* False if the handle is past use, so that no more callbacks will come. */
-static bool await_callback(struct worker *worker)
+static bool take_replies(struct worker *worker, int (*poll)(void *handle))
 {
-	if (worker->driver->poll(worker->handle) == RPKV_OK)
+	if (poll(worker->handle) == RPKV_OK)
 		return true;
-	note_failure(worker, "waiting for replies", NULL, rpkv_errmsg());
+	note_failure(worker, "waiting for replies", NULL);
 	worker->stopped = true;
 	return false;
 }
 
-static void begin_step(struct request *request)
+static bool await_callback(struct worker *worker)
 {
-	request->worker->in_flight++;
-	request->step_began_ns = clock_now_ns();
+	return take_replies(worker, worker->driver->poll);
 }
 
 static void issue_read(struct worker *worker, struct request *request)
@@ -228,8 +240,12 @@ static void issue_read(struct worker *worker, struct request *request)
 	const struct key_name *key = &request->key;
 	rpkv_result result = {0};
 
-	begin_step(request);
-	request->began_ns = request->step_began_ns;
+	worker->in_flight++;
+	if (worker->workload->verify)
+		request->version_floor = verifier_floor(worker->job->verifier, request->key_number);
+	if (!request->synced)
+		request->began_ns = request->step_began_ns =
+			meter_begin(&worker->meter, &request->timing);
 	if (!worker->pipelined) {
 		result.status = driver->read(worker->handle, key->text, key->length, &result.value,
 		                             &result.value_len);
@@ -250,9 +266,17 @@ static void issue_write(struct worker *worker, struct request *request)
 	const struct key_name *key = &request->key;
 	rpkv_result result = {0};
 	size_t length;
-	const char *value = record_make(&worker->records, key, &worker->rng, &length);
+	char *value = record_make(&worker->records, key, &worker->rng, &length);
 
-	begin_step(request);
+	worker->in_flight++;
+	if (worker->workload->verify)
+		result.status = verifier_begin_write(worker->job->verifier, request->key_number,
+		                                     &request->write, value, length);
+	request->step_began_ns = meter_begin(&worker->meter, &request->timing);
+	if (result.status != RPKV_OK) {
+		on_write(request, &result);
+		return;
+	}
 	if (!worker->pipelined) {
 		result.status =
 			driver->write(worker->handle, key->text, key->length, value, length);
@@ -267,25 +291,13 @@ static void issue_write(struct worker *worker, struct request *request)
 		on_write(request, &result);
 }
 
-static enum operation choose_operation(struct worker *worker)
-{
-	const double *cumulative = worker->cumulative_weights;
-	const double drawn = rng_unit(&worker->rng) * cumulative[OPERATION_KINDS - 1];
-	unsigned operation = 0;
-
-	/* Counted rather than searched: the branch could not be predicted. */
-	for (size_t i = 0; i < OPERATION_KINDS - 1; i++)
-		operation += drawn >= cumulative[i];
-	return (enum operation)operation;
-}
-
 /*
  * The window fills when some thread's insert is stuck. It may be one of this thread's own, hence
  * the polling; and a thread whose handle broke never finishes its inserts, hence the giving up.
  */
 static bool await_insert_window(struct worker *worker, uint64_t number)
 {
-	const struct key_space *space = worker->keys.space;
+	const struct key_space *space = worker->share.keys.space;
 
 	while (!key_space_fits_insert(space, number)) {
 		if (space->abandoned || (worker->in_flight > 0 && !await_callback(worker))) {
@@ -297,33 +309,18 @@ static bool await_insert_window(struct worker *worker, uint64_t number)
 	return true;
 }
 
-/* False if the worker had to stop instead. */
-static bool choose_request(struct worker *worker, struct request *request)
-{
-	if (worker->workload->phase == PHASE_LOAD) {
-		/* Threads interleave, so that they need no shared counter. */
-		request->operation = OPERATION_INSERT;
-		request->key_number = worker->next_load_key;
-		worker->next_load_key += worker->workload->thread_count;
-		return true;
-	}
-	request->operation = choose_operation(worker);
-	if (request->operation != OPERATION_INSERT) {
-		request->key_number = key_chooser_next(&worker->keys, &worker->rng);
-		return true;
-	}
-	request->key_number = key_space_claim_insert(worker->keys.space);
-	return await_insert_window(worker, request->key_number);
-}
-
 static void begin_operation(struct worker *worker)
 {
 	struct request *request = pop(&worker->idle);
 
-	if (!choose_request(worker, request))
+	request->operation = share_next(&worker->share, &worker->rng, &request->key_number);
+	if (request->operation == OPERATION_INSERT && worker->workload->phase == PHASE_RUN &&
+	    !await_insert_window(worker, request->key_number))
 		return;
-	worker->remaining--;
 	request->failed = false;
+	request->synced = false;
+	request->timing.timed = meter_times_next(&worker->meter, &worker->rng);
+	request->timing.due_ns = schedule_take(&worker->schedule);
 	key_name_format(&request->key, worker->workload, request->key_number);
 	if (request->operation == OPERATION_INSERT || request->operation == OPERATION_UPDATE)
 		issue_write(worker, request);
@@ -331,22 +328,68 @@ static void begin_operation(struct worker *worker)
 		issue_read(worker, request);
 }
 
+/* Begins an operation if one is due, and otherwise passes time. False as for take_replies. */
+static bool keep_schedule(struct worker *worker, uint64_t deadline_ns)
+{
+	if (worker->in_flight == 0)
+		schedule_wait(&worker->schedule, deadline_ns);
+	worker->meter.now_ns = clock_now_ns();
+	if (worker->meter.now_ns >= deadline_ns)
+		return true;
+	if (worker->meter.now_ns >= worker->schedule.due_ns) {
+		begin_operation(worker);
+		return true;
+	}
+
+	/* Waiting for a reply could make the next operation late. */
+	const bool looks = worker->driver->look != NULL &&
+	                   worker->job->settings->options.wait != RPKV_WAIT_SLEEP;
+
+	return take_replies(worker, looks ? worker->driver->look : worker->driver->poll);
+}
+
+static void sync_handle(struct worker *worker, const char *action)
+{
+	if (!worker->stopped && worker->driver->finish(worker->handle) != RPKV_OK) {
+		note_failure(worker, action, NULL);
+		worker->stopped = true;
+	}
+}
+
+static void sync_and_read_again(struct worker *worker)
+{
+	struct request *missed = worker->awaiting_sync;
+
+	worker->awaiting_sync = NULL;
+	sync_handle(worker, "a sync");
+	while (missed != NULL) {
+		missed->synced = true;
+		issue_read(worker, pop(&missed));
+	}
+}
+
 void worker_run(struct worker *worker, uint64_t deadline_ns)
 {
-	for (;;) {
-		const bool wants_more =
-			worker->remaining > 0 && !worker->stopped && worker->now_ns < deadline_ns;
+	schedule_start(&worker->schedule, worker->workload, worker->index);
+	worker->meter.now_ns = clock_now_ns();
+	for (bool goes_on = true; goes_on;) {
+		const bool may_begin = worker->share.remaining > 0 && !worker->stopped &&
+		                       worker->meter.now_ns < deadline_ns && worker->idle != NULL &&
+		                       worker->awaiting_sync == NULL;
 
 		if (worker->awaiting_write != NULL)
 			issue_write(worker, pop(&worker->awaiting_write));
-		else if (wants_more && worker->idle != NULL)
+		else if (may_begin && worker->schedule.due_ns == 0)
 			begin_operation(worker);
-		else if (worker->in_flight == 0 || !await_callback(worker))
-			break;
+		else if (may_begin)
+			goes_on = keep_schedule(worker, deadline_ns);
+		else if (worker->awaiting_sync != NULL && worker->in_flight == 0)
+			sync_and_read_again(worker);
+		else
+			goes_on = worker->in_flight > 0 && await_callback(worker);
 	}
+	sync_handle(worker, "the final sync");
 	if (worker->stopped)
-		worker->keys.space->abandoned = true;
-	else if (worker->driver->finish(worker->handle) != RPKV_OK)
-		note_failure(worker, "the final sync", NULL, rpkv_errmsg());
-	worker->driver->count_paths(worker->handle, &worker->measured.paths);
+		worker->share.keys.space->abandoned = true;
+	worker->driver->count_paths(worker->handle, &worker->meter.measured.paths);
 }

@@ -11,8 +11,8 @@
 #include "kv/base/parse.h"
 #include "tools/common/options.h"
 #include "tools/common/program.h"
+#include "tools/kvbench/stamps.h"
 
-#define VALUE_BYTES 256
 #define MAX_THREADS 1024
 /* Far beyond any pool, and small enough that sums and doubles hold it exactly. */
 #define MAX_COUNT (UINT64_C(1) << 50)
@@ -68,11 +68,36 @@ static int read_field_prefix(const char *text, void *field)
 	return RPKV_OK;
 }
 
+static int read_text(const char *text, void *field)
+{
+	memcpy(field, text, strlen(text) + 1);
+	return RPKV_OK;
+}
+
+static int read_positive(const char *text, void *field)
+{
+	if (read_count(text, field) != RPKV_OK || *(uint64_t *)field == 0 ||
+	    *(uint64_t *)field > INT32_MAX)
+		return fail(RPKV_INVALID, "give a whole number from 1 to %d", INT32_MAX);
+	return RPKV_OK;
+}
+
+static int read_interval(const char *text, void *field)
+{
+	static const char *const names[] = {"op", "intended", "both"};
+	enum interval *interval = field;
+
+	for (*interval = INTERVAL_OPERATION; *interval <= INTERVAL_BOTH; (*interval)++)
+		if (strcmp(text, names[*interval]) == 0)
+			return RPKV_OK;
+	return fail(RPKV_INVALID, "choose op, intended or both");
+}
+
 static bool find_distribution(const char *text, enum distribution first, enum distribution last,
                               enum distribution *found)
 {
-	static const char *const names[] = {"constant", "uniform",    "zipfian",    "latest",
-	                                    "hotspot",  "sequential", "exponential"};
+	static const char *const names[] = {"histogram", "constant", "uniform",    "zipfian",
+	                                    "latest",    "hotspot",  "sequential", "exponential"};
 
 	for (*found = first; *found <= last; (*found)++)
 		if (strcmp(text, names[*found]) == 0)
@@ -90,8 +115,9 @@ static int read_request_distribution(const char *text, void *field)
 
 static int read_length_distribution(const char *text, void *field)
 {
-	if (!find_distribution(text, DISTRIBUTION_CONSTANT, DISTRIBUTION_ZIPFIAN, field))
-		return fail(RPKV_INVALID, "kvbench implements constant, uniform and zipfian");
+	if (!find_distribution(text, DISTRIBUTION_HISTOGRAM, DISTRIBUTION_ZIPFIAN, field))
+		return fail(RPKV_INVALID,
+		            "kvbench implements constant, uniform, zipfian and histogram");
 	return RPKV_OK;
 }
 
@@ -149,26 +175,32 @@ static const struct setting {
 	{"fieldnameprefix", "field", read_field_prefix, FIELD(field_prefix)},
 	{"dataintegrity", "false", read_boolean, FIELD(data_integrity)},
 	{"hdrhistogram.percentiles", "50,95,99", read_percentiles, FIELD(percentiles)},
+	{"fieldlengthhistogram", "hist.txt", read_text, FIELD(lengths_path)},
+	{"target", "0", read_count, FIELD(target)},
+	{"spin.sleep", "false", read_boolean, FIELD(spin_sleep)},
+	{"measurement.interval", "op", read_interval, FIELD(interval)},
+	{"status", "false", read_boolean, FIELD(status)},
+	{"status.interval", "10", read_positive, FIELD(status_seconds)},
+	{"label", "", read_text, FIELD(label)},
+	{"exportfile", "", read_text, FIELD(export_path)},
+	{"kvbench.verify", "false", read_boolean, FIELD(verify)},
+	{"kvbench.sample", "1", read_positive, FIELD(sample)},
 };
 
 /* YCSB's other properties, with the only values whose behaviour kvbench has. */
 static const struct restriction {
 	const char *name;
-	const char *accepted[2]; /* none: any value, because nothing here depends on it */
+	const char *accepted[3]; /* none: any value, because nothing here depends on it */
 } restrictions[] = {
 	{"workload", {"site.ycsb.workloads.CoreWorkload", "com.yahoo.ycsb.workloads.CoreWorkload"}},
-	{"readallfields", {"true"}},
+	{"readallfields", {"true", "false"}},
 	{"readallfieldsbyname", {"true", "false"}},
 	{"writeallfields", {"true", "false"}},
-	{"target", {"0"}},
-	{"status", {"false"}},
 	{"db", {"rpkv"}},
 	{"exporter",
          {"site.ycsb.measurements.exporter.TextMeasurementsExporter",
           "com.yahoo.ycsb.measurements.exporter.TextMeasurementsExporter"}},
-	{"exportfile", {""}},
-	{"measurementtype", {"hdrhistogram", "histogram"}},
-	{"measurement.interval", {"op"}},
+	{"measurementtype", {"hdrhistogram", "histogram", "hdrhistogram+histogram"}},
 	{"measurement.histogram.verbose", {"false"}},
 	{"hdrhistogram.fileoutput", {"false"}},
 	{"reportlatencyforeacherror", {"false"}},
@@ -181,10 +213,6 @@ static const struct restriction {
 	{"minscanlength", {NULL}},
 	{"maxscanlength", {NULL}},
 	{"scanlengthdistribution", {NULL}},
-	{"fieldlengthhistogram", {NULL}},
-	{"label", {NULL}},
-	{"status.interval", {NULL}},
-	{"spin.sleep", {NULL}},
 	{"hdrhistogram.output.path", {NULL}},
 	{"histogram.buckets", {NULL}},
 	{"timeseries.granularity", {NULL}},
@@ -302,6 +330,13 @@ static int check_records(const struct workload *workload)
 		return fail(RPKV_INVALID, "minfieldlength is above fieldlength; lower it");
 	if (!constant && workload->data_integrity)
 		return fail(RPKV_INVALID, "dataintegrity needs fieldlengthdistribution=constant");
+	if (workload->verify && workload->data_integrity)
+		return fail(RPKV_INVALID,
+		            "--verify and dataintegrity each write their own values; drop one");
+	if (workload->verify && workload_record_bytes(workload) < MIN_STAMPED_BYTES)
+		return fail(RPKV_INVALID,
+		            "--verify needs records of %d bytes or more; raise fieldlength",
+		            MIN_STAMPED_BYTES);
 	return RPKV_OK;
 }
 
@@ -344,7 +379,22 @@ int workload_read(struct workload *workload, const struct properties *properties
 		workload->insert_count = workload->record_count - workload->insert_start;
 	if (status == RPKV_OK)
 		status = check_counts(workload);
+	if (status == RPKV_OK && workload->field_length_distribution == DISTRIBUTION_HISTOGRAM)
+		workload->field_length = workload->min_field_length =
+			MIN_STAMPED_BYTES; /* until the file is read */
 	if (status == RPKV_OK)
 		status = check_records(workload);
 	return status == RPKV_OK && phase == PHASE_RUN ? check_run(workload) : status;
+}
+
+int workload_load_lengths(struct workload *workload)
+{
+	if (workload->field_length_distribution != DISTRIBUTION_HISTOGRAM)
+		return RPKV_OK;
+
+	const int status = length_histogram_load(&workload->lengths, workload->lengths_path);
+
+	workload->field_length = workload->lengths.longest;
+	workload->min_field_length = 0;
+	return status == RPKV_OK ? check_records(workload) : status;
 }

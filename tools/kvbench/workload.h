@@ -5,11 +5,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tools/kvbench/lengths.h"
 #include "tools/kvbench/properties.h"
 
 #define MAX_PERCENTILES 16
 #define MAX_ZERO_PADDING 252
 #define FIELD_PREFIX_BYTES 64
+#define VALUE_BYTES 256
 
 enum phase {
 	PHASE_LOAD,
@@ -25,6 +27,7 @@ enum operation {
 };
 
 enum distribution {
+	DISTRIBUTION_HISTOGRAM,
 	DISTRIBUTION_CONSTANT,
 	DISTRIBUTION_UNIFORM,
 	DISTRIBUTION_ZIPFIAN,
@@ -32,6 +35,13 @@ enum distribution {
 	DISTRIBUTION_HOTSPOT,
 	DISTRIBUTION_SEQUENTIAL,
 	DISTRIBUTION_EXPONENTIAL,
+};
+
+/* Whether latency runs from when an operation began, or from when it was due. */
+enum interval {
+	INTERVAL_OPERATION,
+	INTERVAL_INTENDED,
+	INTERVAL_BOTH,
 };
 
 struct percentiles {
@@ -47,6 +57,8 @@ struct workload {
 	uint64_t insert_count;
 	uint64_t thread_count;
 	uint64_t max_seconds; /* 0: no limit */
+	uint64_t target;      /* operations a second, of all threads; 0: no limit */
+	bool spin_sleep;
 
 	double weights[OPERATION_KINDS];
 	double scan_weight;
@@ -63,8 +75,17 @@ struct workload {
 	uint64_t min_field_length;
 	enum distribution field_length_distribution;
 	char field_prefix[FIELD_PREFIX_BYTES];
+	char lengths_path[VALUE_BYTES];
+	struct length_histogram lengths; /* set by workload_load_lengths */
 	bool data_integrity;
+	bool verify;
 
+	uint64_t sample; /* one operation in this many is timed */
+	enum interval interval;
+	bool status;
+	uint64_t status_seconds;
+	char label[VALUE_BYTES];
+	char export_path[VALUE_BYTES]; /* empty: standard output */
 	struct percentiles percentiles;
 };
 
@@ -74,7 +95,16 @@ int workload_preset(struct properties *properties, const char *letter);
 /* Refuses, with RPKV_INVALID, what is malformed and what YCSB has but kvbench lacks. */
 int workload_read(struct workload *workload, const struct properties *properties, enum phase phase);
 
+/* Reads the file of fieldlengthdistribution=histogram, if that was chosen. */
+int workload_load_lengths(struct workload *workload);
+
 bool workload_knows_property(const char *name);
+
+/* Of all threads; 0: until max_seconds. */
+static inline uint64_t workload_operations(const struct workload *workload)
+{
+	return workload->phase == PHASE_LOAD ? workload->insert_count : workload->operation_count;
+}
 
 /* The size of the largest record. */
 static inline uint64_t workload_record_bytes(const struct workload *workload)
