@@ -4,6 +4,8 @@
 source "$(dirname "$0")/../support/all.sh"
 # shellcheck source=tests/guest/wire.sh
 source "$root/tests/guest/wire.sh"
+# shellcheck source=tests/support/wire_listener.sh
+source "$root/tests/support/wire_listener.sh"
 
 listener=rdma://${RPKV_RDMA_HOST:?}:7301
 
@@ -118,6 +120,21 @@ dax_device_is_never_formatted_twice() {
 	expect_output power-loss stat_of "$pool" survives
 }
 
+wire_benchmark_runs_each_operation() {
+	local scratch=${RPKV_GUEST_DAX:-dram}
+	[[ $scratch == dram ]] || daxio --zero --output "$scratch" --len 2M 2>/dev/null
+	require_secret
+	start_wire_listener "rdma://$RPKV_RDMA_HOST:7320" --scratch "$scratch"
+	expect_output 'write read send gpspm' \
+		wire_columns op --op write,read,send,gpspm --sizes 72K --depth 4 --span 256K
+	[[ $scratch == dram ]] || expect_failure 3 'direct-write-to-pmem' wire --op apm
+	stop_server
+	# The device is free again.
+	start_wire_listener "$address" --scratch "$scratch" --direct-write-to-pmem
+	expect_output apm wire_columns op --op apm --sizes 64 --depth 512 --read-percent 30 --span 64K
+	stop_server
+}
+
 ofi_transport_suite() {
 	need_ofi
 	FI_PROVIDER=verbs CMOCKA_MESSAGE_OUTPUT=TAP test_transport "ofi://$RPKV_RDMA_HOST:7302" |
@@ -228,6 +245,7 @@ check apm_needs_the_operators_word
 check only_the_right_secret_is_admitted
 check open_listener_must_be_asked_for
 check dax_device_is_never_formatted_twice
+check wire_benchmark_runs_each_operation
 wait
 cat "$meanwhile"
 rm "$meanwhile"
