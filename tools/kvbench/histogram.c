@@ -2,32 +2,11 @@
 
 #include <math.h>
 
-#include "kv/base/bytes.h"
-
-#define BUCKETS_PER_POWER (UINT64_C(1) << HISTOGRAM_PRECISION_BITS)
-
-static size_t bucket_of(uint64_t value)
-{
-	const int shift =
-		63 - HISTOGRAM_PRECISION_BITS - __builtin_clzll(value | BUCKETS_PER_POWER);
-
-	return (size_t)shift * BUCKETS_PER_POWER + (value >> shift);
-}
-
 uint64_t histogram_bucket_top(size_t bucket)
 {
 	const size_t shift = max_u64(bucket / BUCKETS_PER_POWER, 1) - 1;
 
 	return ((bucket - shift * BUCKETS_PER_POWER + 1) << shift) - 1;
-}
-
-void histogram_record(struct histogram *histogram, uint64_t value)
-{
-	histogram->min = histogram->count == 0 ? value : min_u64(histogram->min, value);
-	histogram->max = max_u64(histogram->max, value);
-	histogram->count++;
-	histogram->sum += value;
-	histogram->buckets[bucket_of(value)]++;
 }
 
 void histogram_merge(struct histogram *target, const struct histogram *source)

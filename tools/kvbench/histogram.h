@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kv/base/bytes.h"
+
 #define HISTOGRAM_PRECISION_BITS 7
 #define HISTOGRAM_BUCKETS ((64 - HISTOGRAM_PRECISION_BITS + 1) << HISTOGRAM_PRECISION_BITS)
 
@@ -17,7 +19,25 @@ struct histogram {
 	uint64_t buckets[HISTOGRAM_BUCKETS];
 };
 
-void histogram_record(struct histogram *histogram, uint64_t value);
+#define BUCKETS_PER_POWER (UINT64_C(1) << HISTOGRAM_PRECISION_BITS)
+
+static inline size_t histogram_bucket_of(uint64_t value)
+{
+	const int shift =
+		63 - HISTOGRAM_PRECISION_BITS - __builtin_clzll(value | BUCKETS_PER_POWER);
+
+	return (size_t)shift * BUCKETS_PER_POWER + (value >> shift);
+}
+
+static inline void histogram_record(struct histogram *histogram, uint64_t value)
+{
+	histogram->min = histogram->count == 0 ? value : min_u64(histogram->min, value);
+	histogram->max = max_u64(histogram->max, value);
+	histogram->count++;
+	histogram->sum += value;
+	histogram->buckets[histogram_bucket_of(value)]++;
+}
+
 void histogram_merge(struct histogram *target, const struct histogram *source);
 
 /* The largest value that the bucket counts. */

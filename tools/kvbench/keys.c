@@ -81,17 +81,17 @@ static uint64_t draw(struct key_chooser *chooser, struct rng *rng, uint64_t newe
 		return first + draw_hotspot(chooser, rng);
 	case DISTRIBUTION_SEQUENTIAL:
 		return first + chooser->space->next_sequential++ % count;
-	case DISTRIBUTION_EXPONENTIAL: {
+	default: { /* exponential */
 		const double age = -log(1 - rng_unit(rng)) * chooser->exponential_mean;
 
 		return age < (double)(newest + 1) ? newest - (uint64_t)age : UINT64_MAX;
 	}
-	default:
-		return first + rng_below(rng, count);
 	}
 }
 
-uint64_t key_chooser_next(struct key_chooser *chooser, struct rng *rng)
+/* Out of line, so that the uniform draw does not pay for its registers. */
+__attribute__((noinline)) static uint64_t draw_until_settled(struct key_chooser *chooser,
+                                                             struct rng *rng)
 {
 	for (;;) {
 		const uint64_t newest =
@@ -101,4 +101,13 @@ uint64_t key_chooser_next(struct key_chooser *chooser, struct rng *rng)
 		if (number <= newest)
 			return number;
 	}
+}
+
+uint64_t key_chooser_next(struct key_chooser *chooser, struct rng *rng)
+{
+	const struct workload *workload = chooser->workload;
+
+	if (workload->request_distribution != DISTRIBUTION_UNIFORM)
+		return draw_until_settled(chooser, rng);
+	return workload->insert_start + rng_below(rng, workload->insert_count);
 }
