@@ -60,7 +60,7 @@ int ofi_listen(const struct address *address, struct gate *gate, struct listener
 	if (ofi->provider.software)
 		ofi->base.flush_refusal =
 			"libfabric's tcp provider is software, so its reads flush nothing; use "
-		        "method gpspm, or the address of an RDMA device";
+			"method gpspm, or the address of an RDMA device";
 
 	const int result = start_listening(ofi);
 

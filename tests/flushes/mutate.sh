@@ -25,8 +25,8 @@ first_failure() {
 	for judge in "${judges[@]}"; do
 		timeout 600 "build/tests/$judge" >log 2>&1 || { echo "$judge" && return; }
 	done
-	! BUILD=$PWD/build tests/test_fence_instructions.sh | grep -q '^not ok' ||
-		echo test_fence_instructions
+	BUILD=$PWD/build tests/test_fence_instructions.sh >log
+	! grep -q '^not ok' log || echo test_fence_instructions
 }
 
 build

@@ -101,7 +101,8 @@ static const struct option_spec options[] = {
 
 static void print_help(void)
 {
-	puts("Usage: kvbench load|run --store ADDRESS [OPTIONS]\n\n"
+	puts("Usage: kvbench load|run --store ADDRESS [OPTIONS]\n"
+	     "       kvbench wire ...   measures a transport; see kvbench wire --help\n\n"
 	     "YCSB's core workload: load inserts the records, and run operates on them.\n"
 	     "  kvbench load --store bench.pool --workload a -p recordcount=10000\n"
 	     "  kvbench run --store bench.pool --workload a -p recordcount=10000 -threads 2\n");
@@ -115,9 +116,9 @@ static int read_phase(const struct command_line *line, enum phase *phase)
 {
 	if (line->word_count == 0)
 		return fail(RPKV_INVALID,
-		            "no command was given; choose load or run, or see --help");
+		            "no command was given; choose load, run or wire, or see --help");
 	if (strcmp(line->words[0], "load") != 0 && strcmp(line->words[0], "run") != 0)
-		return fail(RPKV_INVALID, "unknown command '%s'; choose load or run",
+		return fail(RPKV_INVALID, "unknown command '%s'; choose load, run or wire",
 		            shown(line->words[0]));
 	if (line->word_count > 1)
 		return fail(RPKV_INVALID,
