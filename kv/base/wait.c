@@ -11,15 +11,15 @@
 #include "kv/base/clock.h"
 
 #define SPIN_NS (60 * NS_PER_US)
-#define YIELD_EVERY_NS (4 * NS_PER_US)
+
 #define MISSES_FORGIVEN 3
 #define MOST_MISSES 9
 #define LOCK_SPINS 200
 
 void spinner_progress(struct spinner *spinner)
 {
-	if (spinner->idle_since != 0)
-		spinner->misses = 0;
+	if (spinner->idle_since != 0 && spinner->misses > 0)
+		spinner->misses--;
 	spinner->idle_since = 0;
 }
 
@@ -33,25 +33,25 @@ bool spinner_continues(struct spinner *spinner, uint64_t now_ns)
 			return false;
 		}
 		spinner->idle_since = now_ns;
-		spinner->yield_at = now_ns + YIELD_EVERY_NS;
 	}
-	if (spinner->mode == RPKV_WAIT_ADAPTIVE && now_ns - spinner->idle_since > SPIN_NS) {
-		/* Where spinning keeps failing, as it does on a disk, try it ever more rarely. */
-		if (spinner->misses < MOST_MISSES)
-			spinner->misses++;
-		if (spinner->misses > MISSES_FORGIVEN)
-			spinner->skips = 1U << (spinner->misses - MISSES_FORGIVEN);
-		spinner->idle_since = 0;
-		return false;
-	}
-	/* With more threads than cores, the thread that we wait for may need this core. */
-	if (now_ns >= spinner->yield_at) {
-		sched_yield();
-		spinner->yield_at = now_ns + YIELD_EVERY_NS;
-	} else {
+	if (now_ns - spinner->idle_since <= SPIN_NS) {
 		cpu_relax();
+		return true;
 	}
-	return true;
+	spinner->idle_since = 0;
+	/* Never when adaptive: a yield gives any busy thread a whole time slice, and a sleep does
+	 * not. */
+	if (spinner->mode == RPKV_WAIT_BUSY) {
+		sched_yield();
+		return true;
+	}
+	/* Where spinning keeps failing, on a disk or with too few cores, try it ever more rarely.
+	 */
+	if (spinner->misses < MOST_MISSES)
+		spinner->misses++;
+	if (spinner->misses > MISSES_FORGIVEN)
+		spinner->skips = 1U << (spinner->misses - MISSES_FORGIVEN);
+	return false;
 }
 
 static uint64_t time_left(uint64_t deadline_ns)

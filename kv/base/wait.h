@@ -21,7 +21,7 @@ static inline void cpu_relax(void)
 struct spinner {
 	enum rpkv_wait mode;
 	uint64_t idle_since; /* 0 while work keeps coming */
-	uint64_t yield_at;
+
 	uint32_t misses; /* recent spins that ended in a sleep */
 	uint32_t skips;  /* waits left that go straight to sleep */
 };
