@@ -53,7 +53,7 @@ def describe_machine(options: argparse.Namespace) -> str:
     return (
         f"{model[1] if model else os.uname().machine}, {os.cpu_count()} cores, "
         f"Linux {os.uname().release}. {options.keys:,} keys; the median of {options.rounds} runs of "
-        f"{options.seconds} s, ± half their range. tmpfs stands in for persistent memory."
+        f"{options.seconds} s, ± half their range. A point of a chart is one run. tmpfs stands in for persistent memory."
     )
 
 
@@ -87,7 +87,8 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
 def main() -> int:
     options = read_options()
     # So that the rigs are cleared away.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(1))
     if options.inside_guest:
         with Rig(options.keys, options.seconds) as rig:
             headline.inside_guest(rig, options.rounds)

@@ -34,6 +34,7 @@ COMPARISONS = [
     Comparison("embedded put, tmpfs, 2 threads", "embedded put, tmpfs", 1.6),
     Comparison("embedded get, tmpfs, 2 threads", "embedded get, tmpfs", 1.6),
     Comparison("embedded put, 75% live", "embedded put, tmpfs", 1 / 3),
+    Comparison("embedded put, 75% live", "LMDB put, tmpfs"),
     Comparison("embedded put, disk", "LMDB put, disk", floor="bare sync"),
     Comparison("embedded put, disk", "RocksDB put, disk"),
     over_tcp("put, tmpfs", 2, "bare socket"),
@@ -91,12 +92,12 @@ def cpu_table(chosen: list[Comparison], results: Results) -> Table:
 
 
 def tails_table(tails: list[str], results: Results) -> Table:
-    table = Table("Tail latency", ["case", "median", "p99.9", "ratio", "p99.999"])
+    table = Table("Tail latency", ["case", "median", "p99.9", "ratio"])
     for name in tails:
         latency = typical(results[name]).percentiles_ns
         row = [name, time_text(latency["50"]), time_text(latency["99.9"])]
         ratio = latency["99.9"] / latency["50"]
-        table.rows.append([*row, f"{ratio:.1f}", time_text(latency["99.999"])])
+        table.rows.append([*row, f"{ratio:.1f}"])
     return table
 
 

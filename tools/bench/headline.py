@@ -49,8 +49,10 @@ def measure(rig: Rig, rounds: int, store: str, scratch: str | None, *options: st
         runs[f"only {way}"] = partial(runs[f"YCSB A, {way}"], *writes)
 
     results = alternate(runs, rounds)
-    header = ["case", "ops/s", "median", "p99", "server CPU/op", "time / wire's"]
-    table = Table(f"APM and GPSPM over {store.split(':')[0]}://, records of 1,000 bytes", header)
+    header = ["case", "ops/s", "write's median", "p99", "server CPU/op", "time / wire's"]
+    table = Table(
+        f"APM and GPSPM over {store.split(':')[0]}://, 1,000 records of 1,000 bytes", header
+    )
     for name, samples in results.items():
         sample = typical(samples)
         row = [name, rate_of(samples), *(time_text(sample.percentiles_ns[p]) for p in ("50", "99"))]

@@ -29,12 +29,13 @@ Results = dict[str, list[Sample]]
 
 def kvbench(program: str, arguments: list[str], prefault: bool = False) -> Sample:
     report = json.loads(output_of([program, *arguments, "--json"], PREFAULT if prefault else None))
-    busiest = max(report["groups"].values(), key=lambda group: int(group["count"]))
+    groups = report["groups"]
+    writes_if_any = groups.get("UPDATE") or groups.get("INSERT") or groups["READ"]
     return Sample(
         report["ops_per_second"],
         report["client_cpu_ns_per_op"],
         report["server_cpu_ns_per_op"],
-        busiest["percentiles_ns"],
+        writes_if_any["percentiles_ns"],
     )
 
 

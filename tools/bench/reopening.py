@@ -1,4 +1,4 @@
-"""The time from a start after SIGKILL to the first answer, and how it grows with the keys."""
+"""The time from a start after SIGKILL until the server is ready, and how it grows with the keys."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def measure_reopening(rig: Rig, rounds: int) -> Table:
     }
     results = alternate(runs, rounds)
     reference = typical(results[many_name])
-    header = ["store", "reopens in", f"time / {many_name}", "DRAM"]
+    header = ["store", "reopens in", f"time / {many_name}", "DRAM beside the files"]
     table = Table("Reopening after a kill, on tmpfs (target: Redis takes 15 times as long)", header)
     for name, samples in results.items():
         sample = typical(samples)

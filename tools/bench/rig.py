@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -30,8 +31,13 @@ class Server:
         return next(address for address in self.addresses if address.startswith(scheme))
 
     def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        kill_with_children(self.process)
+
+
+def kill_with_children(process: subprocess.Popen[str]) -> None:
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def tool(name: str) -> str:
@@ -76,12 +82,16 @@ class Rig:
 
     def __exit__(self, *_: object) -> None:
         for process in self.processes:
-            process.kill()
-            process.wait()
+            kill_with_children(process)
         for folder in self.folders:
             shutil.rmtree(folder, ignore_errors=True)
 
     def folder(self, medium: str) -> Path:
+        parent = self.parents[medium]
+        if (output_of(["stat", "-f", "-c", "%T", parent]).strip() == "tmpfs") != (
+            medium == "tmpfs"
+        ):
+            raise BenchError(f"{parent} is not {medium}; TMPDIR must be on a disk")
         self.folders.append(Path(tempfile.mkdtemp(prefix="rpkv-bench.", dir=self.parents[medium])))
         return self.folders[-1]
 
@@ -94,7 +104,12 @@ class Rig:
         environment = {**os.environ, **(PREFAULT if prefault else {})}
         with tempfile.TemporaryFile("w+") as log:
             process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+                command,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env=environment,
+                start_new_session=True,
             )
             self.processes.append(process)
             assert process.stdout is not None
@@ -117,7 +132,7 @@ class Rig:
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder)]
         command += ["--unixsocket", str(path), "--save", "", "--logfile", "redis.log"]
         command += ["--appendonly", "yes", "--appendfsync", "always", *options]
-        process = subprocess.Popen(command, text=True)
+        process = subprocess.Popen(command, text=True, start_new_session=True)
         self.processes.append(process)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not answers_ping(path):

@@ -1,6 +1,8 @@
 /* kvbench: from the command line to a workload, and from its result to an exit status. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "kv/base/bytes.h"
 #include "tools/common/options.h"
@@ -178,6 +180,8 @@ static int benchmark(struct store_settings *store, const struct workload *worklo
 	int status = runner_run(store->connections > 1 ? &driver_fan : driver_for(store->address),
 	                        store, workload, result);
 
+	if (status == RPKV_OK && out != stdout && ftruncate(fileno(out), 0) != 0 && errno != EINVAL)
+		status = fail_errno("cannot empty the exportfile");
 	if (status == RPKV_OK) {
 		(json ? report_print_json : report_print)(out, store, workload, result);
 		status = judge(&result->measured);
@@ -198,7 +202,9 @@ static int benchmark_and_export(struct settings *settings, const struct workload
 	if (*path == '\0')
 		return benchmark(&settings->store, workload, settings->json, stdout);
 
-	FILE *out = fopen(path, "we");
+	/* Emptied only once there is a report, so that a run that cannot start keeps the last one.
+	 */
+	FILE *out = fopen(path, "ae");
 
 	if (out == NULL)
 		return fail_errno("cannot create exportfile '%s'", shown(path));

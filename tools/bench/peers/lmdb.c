@@ -27,6 +27,20 @@ static int check(int result)
 	            mdb_strerror(result));
 }
 
+/* Untimed, as rpkv's prefaulting is: touches every page of the tree. */
+static int warm_up(MDB_txn *transaction)
+{
+	MDB_cursor *cursor = NULL;
+	MDB_val key;
+	MDB_val value;
+	int result = mdb_cursor_open(transaction, database, &cursor);
+
+	while (result == 0)
+		result = mdb_cursor_get(cursor, &key, &value, MDB_NEXT);
+	mdb_cursor_close(cursor);
+	return result == MDB_NOTFOUND ? 0 : result;
+}
+
 static int open_environment(const char *folder)
 {
 	MDB_txn *transaction = NULL;
@@ -40,6 +54,8 @@ static int open_environment(const char *folder)
 		result = mdb_txn_begin(environment, NULL, 0, &transaction);
 	if (result == 0)
 		result = mdb_dbi_open(transaction, NULL, 0, &database);
+	if (result == 0)
+		result = warm_up(transaction);
 	return result == 0 ? mdb_txn_commit(transaction) : result;
 }
 

@@ -29,6 +29,21 @@ static int check(char *error)
 	return RPKV_IO;
 }
 
+/* Untimed, as rpkv's prefaulting is: compacts what was loaded, and fills the block cache. */
+static void warm_up(void)
+{
+	rocksdb_readoptions_t *reading = rocksdb_readoptions_create();
+
+	rocksdb_compact_range(database, NULL, 0, NULL, 0);
+
+	rocksdb_iterator_t *walk = rocksdb_create_iterator(database, reading);
+
+	for (rocksdb_iter_seek_to_first(walk); rocksdb_iter_valid(walk);)
+		rocksdb_iter_next(walk);
+	rocksdb_iter_destroy(walk);
+	rocksdb_readoptions_destroy(reading);
+}
+
 static int open_database(const char *folder)
 {
 	rocksdb_options_t *options = rocksdb_options_create();
@@ -38,9 +53,11 @@ static int open_database(const char *folder)
 	rocksdb_options_increase_parallelism(options, 2);
 	rocksdb_options_optimize_for_point_lookup(options, BLOCK_CACHE_MIB);
 	rocksdb_options_set_compression(options, rocksdb_no_compression);
-	rocksdb_options_set_recycle_log_file_num(options, 4);
+
 	database = rocksdb_open(options, folder, &error);
 	rocksdb_options_destroy(options);
+	if (error == NULL)
+		warm_up();
 	return check(error);
 }
 
