@@ -22,6 +22,7 @@ struct group {
 	uint32_t *shards; /* in rising order, each once */
 	size_t shard_count;
 	uint32_t tail; /* of the lease, once the planned records are in */
+	bool blind;    /* its one write was accepted without a lookup */
 };
 
 bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
@@ -37,6 +38,7 @@ bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
 	write->size = (uint32_t)record_size(header);
 	write->key = record_key(header, record, store->seed);
 	table_prefetch(&store->table, write->key.hash);
+	prefetch_to_write(table_shard(&store->table, write->key.hash));
 	return true;
 }
 
@@ -112,7 +114,6 @@ static void stamp_unit(struct group *group, struct write *unit, size_t length)
 	for (size_t i = 0; i < length; i++) {
 		struct write *write = &unit[i];
 		struct record *header = &write->header;
-		const uint64_t before = write->before.slot;
 
 		table_shard(table, write->key.hash)->last_stamp = stamp;
 		header->stamp = stamp | (write->effective ? 0 : STAMP_VOID) |
@@ -122,9 +123,7 @@ static void stamp_unit(struct group *group, struct write *unit, size_t length)
 				header, write->key.hash, segment->stored.lease_nonce, group->tail);
 		header->stamp_check = record_stamp_check(header, write->key.hash, write->expiry_ms,
 		                                         segment->stored.nonce, group->tail);
-		write->slot = location_of(segment->number, group->tail) |
-		              (header->kind == RECORD_VALUE ? slot_values_plus_one(before)
-		                                            : SLOT_GONE | (before & SLOT_VALUES));
+		write->location = location_of(segment->number, group->tail);
 		group->tail += write->size;
 	}
 }
@@ -195,6 +194,9 @@ static int persist_messages(const struct group *group)
 	}
 	if (status == RPKV_OK && staged > 0)
 		status = store_write(store, target, staging, staged);
+	/* By now the bucket has come, and the record that it names can come during the fence. */
+	if (group->blind)
+		read_prefetch(store, group->writes->key.hash, READ_KEY_LINES);
 	return status != RPKV_OK ? status : store_persist(store, &span, 1);
 }
 
@@ -246,7 +248,7 @@ static void publish_write(struct writer *writer, const struct write *write)
 	if (write->expiry_ms != 0)
 		expire_note(store, writer->segment, write->expiry_ms);
 	if (before->slot == 0) {
-		table_insert(&store->table, write->key.hash, write->slot);
+		table_insert(&store->table, write->key.hash, write_slot(write));
 		return;
 	}
 
@@ -255,7 +257,7 @@ static void publish_write(struct writer *writer, const struct write *write)
 	if (store->snapshots != NULL)
 		snapshots_preserve(store, write->key.hash, before);
 	probe_seek(&probe, before->slot & SLOT_LOCATION);
-	probe_replace(&probe, write->slot);
+	probe_replace(&probe, write_slot(write));
 	/* A value that is gone by expiry was counted dead then. */
 	if (!(before->slot & SLOT_GONE) || before->stamp & ENTRY_TOMBSTONE)
 		segment_add_dead(&store->segments[slot_segment(before->slot)], before->size);
@@ -301,14 +303,23 @@ static size_t commit_group(struct group *group, bool relieved)
 	group->tail = writer->segment->tail;
 	list_shards(group, (uint64_t *)scratch);
 	plan_link_keys(group->writes, group->count, group->shards + group->count);
+	for (size_t i = 0; group->count > 1 && i < group->count; i++)
+		read_prefetch(writer->store, group->writes[i].key.hash, READ_KEY_LINES);
 
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_acquire(&group_shard(group, i)->lock);
-	plan(group, relieved);
+
+	group->blind = group->count == 1 && plan_blindly(writer, group->writes);
+	if (group->blind)
+		stamp_unit(group, group->writes, 1);
+	else
+		plan(group, relieved);
 
 	/* Durable first, then visible: no reader may see what a crash could take back. */
 	const int status = persist(group);
 
+	if (status == RPKV_OK && group->blind)
+		plan_look_up(writer, group->writes);
 	if (status == RPKV_OK)
 		publish(group);
 	else
@@ -349,10 +360,10 @@ void commit(struct writer *writer, struct write *writes, size_t count, enum plac
 		const uint32_t room =
 			writer->segment == NULL ? 0 : segment_room(store, writer->segment);
 		uint32_t needed;
-		struct group group = {
-			writer,    writes, count_fitting(writes, count, room, &needed),
-			placement, NULL,   0,
-			0};
+		struct group group = {.writer = writer,
+		                      .writes = writes,
+		                      .count = count_fitting(writes, count, room, &needed),
+		                      .placement = placement};
 		size_t done = 0;
 
 		if (load_relaxed(&store->failure) != 0) {

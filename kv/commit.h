@@ -21,8 +21,15 @@ struct write {
 	uint32_t size;
 	uint64_t expiry_ms;
 	struct found before; /* what it supersedes */
-	uint64_t slot;
+	uint64_t location;
 };
+
+static inline uint64_t write_slot(const struct write *write)
+{
+	return write->location | (write->header.kind == RECORD_VALUE
+	                                  ? slot_values_plus_one(write->before.slot)
+	                                  : SLOT_GONE | (write->before.slot & SLOT_VALUES));
+}
 
 /* Where a group's records are. */
 enum placement {

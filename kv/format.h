@@ -78,7 +78,8 @@ struct descriptor {
 	uint32_t count;       /* records below it */
 	uint8_t state;
 	uint8_t cold; /* the cleaner began it */
-	uint8_t reserved[6];
+	uint16_t reserved;
+	uint32_t shard_slots; /* a hint for sizing the table at the next open */
 };
 
 /* A stamp word is a sequence number, which is the key's version, and these flags. */

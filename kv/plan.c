@@ -2,6 +2,9 @@
 
 #include "kv/space.h"
 
+/* A blind write borrows its whole charge for a moment, which others may need in a full pool. */
+#define LARGEST_BLIND_WRITE (4 * KIB)
+
 static size_t cells_for(size_t count)
 {
 	return (size_t)4 << (63 - __builtin_clzll(count));
@@ -62,7 +65,7 @@ static void find_before(struct store *store, struct write *writes, size_t index,
 		return;
 	}
 	write->before = (struct found){
-		.slot = earlier->slot,
+		.slot = write_slot(earlier),
 		.stamp = record_entry(&earlier->header, 0, 0).stamp,
 		.expiry_ms = earlier->expiry_ms,
 		.size = earlier->size,
@@ -154,4 +157,25 @@ int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t 
 		return RPKV_FULL;
 	writer->credit -= added;
 	return RPKV_OK;
+}
+
+bool plan_blindly(struct writer *writer, struct write *write)
+{
+	struct store *store = writer->store;
+
+	if (write->size > LARGEST_BLIND_WRITE || write->header.kind != RECORD_VALUE ||
+	    write->header.flags & ~(RECORD_APPEND | RECORD_EXPIRES) ||
+	    check_origin(write) != RPKV_OK || !table_has_room(&store->table, write->key.hash, 1) ||
+	    !space_borrow(writer, space_charge(store, write->size)))
+		return false;
+	write->status = RPKV_OK;
+	write->effective = true;
+	write->expiry_ms = resolve_expiry(store, write);
+	return true;
+}
+
+void plan_look_up(struct writer *writer, struct write *write)
+{
+	find_before(writer->store, write, 0, 0);
+	writer->credit -= plan_added_bytes(writer->store, write);
 }

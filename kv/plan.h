@@ -24,6 +24,13 @@ size_t plan_scratch_bytes(size_t count);
  */
 int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t length);
 
+/*
+ * For a lone put that nothing in the table could refuse: accepts it without looking its key up, so
+ * that the lookup's cache misses overlap the persist. plan_look_up must follow before publishing.
+ */
+bool plan_blindly(struct writer *writer, struct write *write);
+void plan_look_up(struct writer *writer, struct write *write);
+
 /* What the record adds to the live bytes and to the keys; either may be negative. */
 int64_t plan_added_bytes(const struct store *store, const struct write *write);
 int64_t plan_added_keys(const struct write *write);

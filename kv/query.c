@@ -69,6 +69,8 @@ static int read_together(struct session *session, struct wanted wanted)
 		table_prefetch(&store->table, hash);
 		shards[count++] = shard_number(store->table.shard_bits, hash);
 	}
+	for (const uint8_t *next = wanted.first; next < wanted.end; next += frame_at(next).length)
+		read_prefetch(store, key_at(store, next).hash, READ_RECORD_LINES);
 	counter_add(&session->gets, (int64_t)count);
 	count = table_sort_shards(shards, count);
 	for (size_t i = 0; i < count; i++)

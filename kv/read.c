@@ -47,8 +47,8 @@ bool read_match(const struct store *store, uint64_t slot, const struct key *key,
 	struct record *header = &found->header;
 
 	found->slot = slot;
-	__builtin_prefetch(record + CACHE_LINE);
-	__builtin_prefetch(record + 2 * (size_t)CACHE_LINE);
+	for (size_t line = 1; line < READ_RECORD_LINES; line++)
+		__builtin_prefetch(record + line * CACHE_LINE);
 	if (key->bytes != NULL && record_load(record, store->segment_bytes - offset, header) &&
 	    !record_is_lost(header) && header->key_length == key->length &&
 	    memcmp(record + record_key_offset(header), key->bytes, key->length) == 0) {

@@ -30,6 +30,21 @@ bool read_match(const struct store *store, uint64_t slot, const struct key *key,
 void read_find(const struct store *store, const struct key *key, struct probe *probe,
                struct found *found);
 
+/* How many cache lines hold the header and key of a usual record, and all of it. */
+#define READ_KEY_LINES 2
+#define READ_RECORD_LINES 4
+
+/* Starts fetching the record that the hash probably names. Returns whether there is one. */
+static inline bool read_prefetch(const struct store *store, uint64_t hash, size_t lines)
+{
+	struct probe probe = probe_start(&store->table, hash);
+	const uint64_t slot = probe_next(&probe);
+
+	for (size_t line = 0; slot != 0 && line < lines; line++)
+		__builtin_prefetch(slot_record(store, slot) + line * CACHE_LINE);
+	return slot != 0;
+}
+
 /* The key of an entry's record; without bytes if the record is damaged. */
 struct key read_key_of_entry(const struct store *store, const struct segment *segment,
                              const struct entry *entry);

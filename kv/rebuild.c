@@ -5,12 +5,14 @@
 #include "kv/recover.h"
 #include "kv/space.h"
 
-#define PREFETCH_AHEAD 16
+#define BUCKETS_AHEAD 24
+#define RECORDS_AHEAD 12
 
 struct tally {
 	int64_t keys;
 	int64_t live_bytes;
 	uint64_t tombstones;
+	uint32_t repeats; /* falls to 0 where entries have not been meeting their keys again */
 };
 
 static void count(const struct store *store, struct tally *tally, uint64_t stamp, uint32_t size,
@@ -46,6 +48,7 @@ static int apply(struct store *store, struct segment *segment, const struct entr
 	struct probe probe = probe_start(&store->table, entry->hash);
 	struct found found = {.slot = probe_next(&probe)};
 
+	tally->repeats = found.slot != 0 ? RECORDS_AHEAD : tally->repeats - (tally->repeats > 0);
 	if (found.slot != 0) {
 		const struct key key = read_key_of_entry(store, segment, entry);
 
@@ -76,6 +79,16 @@ static int apply(struct store *store, struct segment *segment, const struct entr
 	return RPKV_OK;
 }
 
+static void prefetch_rivals(const struct store *store, const struct segment *segment,
+                            const struct entry *entry)
+{
+	if (read_prefetch(store, entry->hash, READ_KEY_LINES) &&
+	    entry->offset < store->segment_bytes) {
+		__builtin_prefetch(segment->base + entry->offset);
+		__builtin_prefetch(segment->base + entry->offset + CACHE_LINE - 8);
+	}
+}
+
 static int apply_segment(struct store *store, struct segment *segment, struct tally *tally)
 {
 	const uint32_t entries = load_relaxed(&segment->count);
@@ -85,9 +98,12 @@ static int apply_segment(struct store *store, struct segment *segment, struct ta
 	for (uint32_t i = 0; i < entries && status == RPKV_OK; i++) {
 		const struct entry *entry = segment_entry(store, segment, i);
 
-		if (i + PREFETCH_AHEAD < entries)
+		if (i + BUCKETS_AHEAD < entries)
 			table_prefetch(&store->table,
-			               segment_entry(store, segment, i + PREFETCH_AHEAD)->hash);
+			               segment_entry(store, segment, i + BUCKETS_AHEAD)->hash);
+		if (i + RECORDS_AHEAD < entries && tally->repeats > 0)
+			prefetch_rivals(store, segment,
+			                segment_entry(store, segment, i + RECORDS_AHEAD));
 		if (!segment_entry_is_sound(segment, entry))
 			return fail(RPKV_CORRUPT,
 			            "the pool's index names records that cannot exist; "
@@ -129,8 +145,13 @@ static void drop_needless_tombstones(struct store *store, struct segment *segmen
 int recover_table(struct store *store)
 {
 	struct tally tally = {0};
+	uint64_t entries = 0;
 	int status = RPKV_OK;
 
+	for (uint32_t i = 0; i < store->segment_count; i++)
+		entries += load_relaxed(&store->segments[i].count);
+	table_presize(&store->table,
+	              min_u64(store->shard_slots_at_open, entries >> store->table.shard_bits));
 	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
 		status = apply_segment(store, &store->segments[i], &tally);
 	for (uint32_t i = 0; i < store->segment_count && tally.tombstones > 0 && status == RPKV_OK;

@@ -75,7 +75,10 @@ static int load_descriptor(struct store *store, struct segment *segment)
 	store_relaxed(&segment->nonce, stored->nonce);
 	store_relaxed(&segment->count, stored->count);
 	store_relaxed(&segment->next_expiry_ms, UINT64_MAX);
-	store_relaxed(&store->serial, max_u64(load_relaxed(&store->serial), stored->serial));
+	if (stored->serial > load_relaxed(&store->serial)) {
+		store_relaxed(&store->serial, stored->serial);
+		store->shard_slots_at_open = stored->shard_slots;
+	}
 	return status;
 }
 
@@ -228,6 +231,7 @@ int recover(struct store *store)
 	const struct layout *layout = &store->layout;
 	int status = store_note_result(store, cells_persist(layout));
 
+	store->recovering = true;
 	if (status == RPKV_OK)
 		status = load_state(store);
 	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
@@ -236,6 +240,7 @@ int recover(struct store *store)
 		status = recover_lease(store, &store->segments[i]);
 	if (status == RPKV_OK)
 		status = recover_table(store);
+	store->recovering = false;
 	if (status != RPKV_OK)
 		return status;
 

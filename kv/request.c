@@ -8,6 +8,7 @@
 #include "kv/tail.h"
 
 #define LARGEST_GREETING 1024
+#define GETS_AHEAD 32
 
 /* Whatever must see, or follow, the session's earlier writes. */
 static void settle(const struct session *session, struct round *round)
@@ -25,6 +26,7 @@ static int serve_get(struct session *session, struct round *round, const uint8_t
 
 	const struct key key = key_of(bytes + sizeof(frame), frame.detail, session->store->seed);
 
+	table_prefetch(&session->store->table, key.hash);
 	if (round_may_hold(round, session, key.hash))
 		round_finish(round);
 	counter_add(&session->gets, 1);
@@ -204,9 +206,35 @@ static int serve(struct session *session, struct round *round, const uint8_t *fr
 	return serve_in_order(session, type, frame);
 }
 
+/* Overlaps the cache misses of the gets at the front of `bytes`. Returns how far it looked. */
+static size_t prefetch_gets(const struct store *store, const uint8_t *bytes, size_t length)
+{
+	uint64_t hashes[GETS_AHEAD];
+	size_t count = 0;
+	size_t offset = 0;
+
+	while (count < GETS_AHEAD && length - offset >= sizeof(struct frame)) {
+		const struct frame frame = frame_at(bytes + offset);
+
+		if (frame.length < sizeof(frame) + frame.detail || frame.length > length - offset)
+			break;
+		if (frame.type == FRAME_GET) {
+			hashes[count] =
+				key_of(bytes + offset + sizeof(frame), frame.detail, store->seed)
+					.hash;
+			table_prefetch(&store->table, hashes[count++]);
+		}
+		offset += frame.length;
+	}
+	for (size_t i = 0; i < count; i++)
+		read_prefetch(store, hashes[i], READ_RECORD_LINES);
+	return offset;
+}
+
 int session_execute(struct session *session, struct round *round, const uint8_t *bytes,
                     size_t length, size_t *consumed)
 {
+	size_t prefetched = 0;
 	int status = RPKV_OK;
 
 	*consumed = 0;
@@ -223,6 +251,10 @@ int session_execute(struct session *session, struct round *round, const uint8_t 
 			            frame.length);
 		if (frame.length > length - *consumed)
 			break;
+		if (frame.type == FRAME_GET && *consumed >= prefetched &&
+		    frame.length < length - *consumed)
+			prefetched = *consumed + prefetch_gets(session->store, bytes + *consumed,
+			                                       length - *consumed);
 		status = serve(session, round, bytes + *consumed);
 		*consumed += frame.length;
 	}

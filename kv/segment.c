@@ -55,6 +55,8 @@ static int write_descriptor(struct store *store, struct segment *segment, struct
 	int error = load_relaxed(&store->failure);
 
 	next.serial = atomic_fetch_add(&store->serial, 1) + 1;
+	next.shard_slots =
+		store->recovering ? store->shard_slots_at_open : table_typical_slots(&store->table);
 	if (error == 0)
 		error = cell_write(&store->layout, FIRST_DESCRIPTOR_CELL + segment->number, &next);
 	if (error == 0)

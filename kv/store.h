@@ -110,6 +110,8 @@ struct store {
 	uint32_t segment_bytes;
 	uint64_t seed;
 	uint64_t epoch;
+	bool recovering; /* the table is not built yet */
+	uint32_t shard_slots_at_open;
 	/* The engine's writers, then the clients'. */
 	struct writer *writers;
 	uint32_t engine_writers;

@@ -11,6 +11,8 @@
 #define MOST_KEYS_PER_SHARD 40000
 /* Beyond twice its share, so that a whole group fits in any shard of the smallest pool. */
 #define SPARE_SLOTS 8192
+#define SAMPLED_SHARDS 8
+#define SMALL_SHARD_BUCKETS 1024
 
 static uint64_t bytes_for(uint32_t shard_bits, uint32_t buckets)
 {
@@ -31,6 +33,14 @@ static void *map_shareable(struct table *table)
 	return mmap(NULL, table->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, table->fd, 0);
 }
 
+static void set_width(struct table *table, size_t shard, uint32_t buckets)
+{
+	store_relaxed(&table->shards[shard].buckets, buckets);
+	store_relaxed(&table->widths[shard], buckets);
+	if (buckets > load_relaxed(&table->widest))
+		store_relaxed(&table->widest, buckets);
+}
+
 int table_open(struct table *table, uint64_t most_keys, bool shareable)
 {
 	*table = (struct table){.shard_bits = FEWEST_SHARD_BITS, .fd = -1, .widest = RUN_BUCKETS};
@@ -47,7 +57,8 @@ int table_open(struct table *table, uint64_t most_keys, bool shareable)
 
 	table->shards = mapping == MAP_FAILED ? NULL : mapping;
 	table->spare = spare == MAP_FAILED ? NULL : spare;
-	if (table->shards == NULL || table->spare == NULL) {
+	table->widths = calloc((size_t)1 << table->shard_bits, sizeof(*table->widths));
+	if (table->shards == NULL || table->spare == NULL || table->widths == NULL) {
 		const int status = fail_errno("cannot map the lookup table");
 
 		table_close(table);
@@ -56,8 +67,31 @@ int table_open(struct table *table, uint64_t most_keys, bool shareable)
 	madvise(mapping, table->mapped_bytes, MADV_HUGEPAGE);
 	table->buckets = (struct bucket *)(table->shards + ((size_t)1 << table->shard_bits));
 	for (size_t i = 0; i < (size_t)1 << table->shard_bits; i++)
-		store_relaxed(&table->shards[i].buckets, RUN_BUCKETS);
+		set_width(table, i, RUN_BUCKETS);
 	return RPKV_OK;
+}
+
+uint32_t table_typical_slots(const struct table *table)
+{
+	uint32_t slots = 0;
+
+	for (size_t i = 0; i < SAMPLED_SHARDS; i++)
+		slots += load_relaxed(&table->shards[i].slots);
+	return slots / SAMPLED_SHARDS;
+}
+
+void table_presize(struct table *table, uint64_t slots)
+{
+	/* Five eighths full, which leaves the fuller shards short of growing. */
+	const uint64_t buckets =
+		min_u64(align_up(slots * 8 / 5 / BUCKET_SLOTS, RUN_BUCKETS), table->most_buckets);
+
+	if (buckets <= RUN_BUCKETS)
+		return;
+	for (size_t i = 0; i < (size_t)1 << table->shard_bits; i++)
+		set_width(table, i, (uint32_t)buckets);
+	/* One call in place of a fault for each page. Old kernels refuse it, and fault instead. */
+	madvise(table->shards, table_used_bytes(table), MADV_POPULATE_WRITE);
 }
 
 void table_close(struct table *table)
@@ -66,6 +100,7 @@ void table_close(struct table *table)
 		munmap(table->shards, table->mapped_bytes);
 	if (table->spare != NULL)
 		munmap(table->spare, table->most_buckets * sizeof(struct bucket));
+	free(table->widths);
 	if (table->fd >= 0)
 		close(table->fd);
 	*table = (struct table){.fd = -1};
@@ -101,12 +136,17 @@ static void move_bucket(struct bucket *target, struct bucket *source)
 	store_relaxed(&source->overflow, 0);
 }
 
-/* By half, not double: that keeps the memory for each key under 32 bytes. */
+/* By half, not double: that keeps the memory for each key under 32 bytes. Small ones leap. */
+static uint64_t next_width(uint64_t buckets)
+{
+	return buckets < SMALL_SHARD_BUCKETS / 2 ? 4 * buckets
+	                                         : align_up(buckets + buckets / 2, RUN_BUCKETS);
+}
+
 static void grow(struct table *table, uint32_t shard)
 {
 	const uint32_t before = load_relaxed(&table->shards[shard].buckets);
-	const uint32_t after =
-		(uint32_t)min_u64(align_up(before + before / 2, RUN_BUCKETS), table->most_buckets);
+	const uint32_t after = (uint32_t)min_u64(next_width(before), table->most_buckets);
 
 	lock_acquire(&table->growth);
 	for (uint32_t i = 0; i < before; i++)
@@ -120,9 +160,7 @@ static void grow(struct table *table, uint32_t shard)
 				      slot);
 		}
 	}
-	store_relaxed(&table->shards[shard].buckets, after);
-	if (after > load_relaxed(&table->widest))
-		store_relaxed(&table->widest, after);
+	set_width(table, shard, after);
 	lock_release(&table->growth);
 }
 
@@ -131,17 +169,20 @@ void table_insert(struct table *table, uint64_t hash, uint64_t slot)
 	const uint32_t number = shard_number(table->shard_bits, hash);
 	struct shard *shard = &table->shards[number];
 	const uint32_t buckets = load_relaxed(&shard->buckets);
+	const uint32_t slots = load_relaxed(&shard->slots);
 
-	if (shard->slots >= buckets * BUCKET_SLOTS / 4 * 3 && buckets < table->most_buckets)
+	if (slots >= buckets * BUCKET_SLOTS / 4 * 3 && buckets < table->most_buckets)
 		grow(table, number);
 	place(table, number, load_relaxed(&shard->buckets), (uint32_t)hash, slot);
-	shard->slots++;
+	store_relaxed(&shard->slots, slots + 1);
 }
 
 void probe_remove(const struct probe *probe)
 {
+	struct shard *shard = &probe->table->shards[probe->shard];
+
 	probe_replace(probe, 0);
-	probe->table->shards[probe->shard].slots--;
+	store_relaxed(&shard->slots, load_relaxed(&shard->slots) - 1);
 	for (uint32_t position = home_bucket(probe->tag, probe->buckets);
 	     position != probe->position;
 	     position = position + 1 == probe->buckets ? 0 : position + 1) {

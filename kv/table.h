@@ -58,7 +58,7 @@ struct bucket {
 struct shard {
 	_Alignas(CACHE_LINE) _Atomic uint64_t version; /* odd while the shard changes */
 	_Atomic uint32_t buckets;
-	uint32_t slots;
+	_Atomic uint32_t slots;
 	struct lock lock;
 	uint64_t last_stamp; /* of any of its keys, so a stamp needs no counter that cores share */
 };
@@ -66,6 +66,9 @@ struct shard {
 struct table {
 	struct shard *shards; /* also the start of the mapping */
 	struct bucket *buckets;
+	/* Each shard's buckets again, for prefetching: no writer takes these lines from other
+	 * cores. */
+	_Atomic uint32_t *widths;
 	uint32_t shard_bits;
 	uint32_t most_buckets; /* in one shard */
 	uint64_t mapped_bytes;
@@ -77,6 +80,12 @@ struct table {
 
 int table_open(struct table *table, uint64_t most_keys, bool shareable);
 void table_close(struct table *table);
+
+/* Slots in a typical shard, which is what table_presize takes. */
+uint32_t table_typical_slots(const struct table *table);
+
+/* Spares an empty table its growth. */
+void table_presize(struct table *table, uint64_t slots);
 
 /* A hash's top bits choose the shard, and its low half is the tag, which chooses the bucket. */
 static inline uint32_t shard_number(uint32_t shard_bits, uint64_t hash)
@@ -135,7 +144,7 @@ static inline uint32_t bucket_matches(struct bucket *bucket, uint32_t tag)
 static inline void table_prefetch(const struct table *table, uint64_t hash)
 {
 	const uint32_t shard = shard_number(table->shard_bits, hash);
-	const uint32_t buckets = load_relaxed(&table->shards[shard].buckets);
+	const uint32_t buckets = load_relaxed(&table->widths[shard]);
 	const struct bucket *home =
 		table_bucket(table, shard, home_bucket((uint32_t)hash, buckets));
 
@@ -222,7 +231,8 @@ void probe_remove(const struct probe *probe);
 /* Fails only for keys that were chosen to collide. */
 static inline bool table_has_room(const struct table *table, uint64_t hash, size_t more)
 {
-	return table_shard(table, hash)->slots + more < (size_t)table->most_buckets * BUCKET_SLOTS;
+	return load_relaxed(&table_shard(table, hash)->slots) + more <
+	       (size_t)table->most_buckets * BUCKET_SLOTS;
 }
 
 /* May grow the shard, which ends any probe in it. */

@@ -17,6 +17,16 @@ static inline void cpu_relax(void)
 #endif
 }
 
+/* Takes the cache line from other cores in one step, not two. Old x86 processors ignore it. */
+static inline void prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__)
+	__asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+	__builtin_prefetch(address, 1);
+#endif
+}
+
 /* Decides when a loop that finds no work stops spinning. Zeroed, it is adaptive. */
 struct spinner {
 	enum rpkv_wait mode;
