@@ -7,6 +7,8 @@
 #define PREFETCH_AHEAD 8
 /* Work is saved up to this much, so that a step is worth its fixed costs. */
 #define SMALLEST_STEP 1024
+/* Checking an entry costs about as much as passing this many bytes of records. */
+#define BYTES_PER_CHECKED_ENTRY 4
 
 static uint32_t dead_bytes(const struct store *store, const struct segment *segment)
 {
@@ -66,23 +68,15 @@ static struct segment *choose_victim(struct store *store, uint32_t least_gain, b
 	return victim;
 }
 
-static bool index_is_usable(struct store *store, struct segment *segment)
-{
-	return segment_index_is_intact(store, segment) ||
-	       segment_rebuild_index(store, segment) == RPKV_OK;
-}
-
 static bool begin_victim(struct store *store, uint32_t least_gain, bool forced)
 {
 	struct cleaner *cleaner = &store->cleaner;
 
-	/* One whose records cannot all be named is never freed: it stays USE_CLEANING. */
-	do
-		cleaner->victim = choose_victim(store, least_gain, forced);
-	while (cleaner->victim != NULL && !index_is_usable(store, cleaner->victim));
+	cleaner->victim = choose_victim(store, least_gain, forced);
 	if (cleaner->victim == NULL)
 		return false;
-	cleaner->next_entry = 0;
+	cleaner->next_entry = cleaner->summed_entries = 0;
+	cleaner->index_sum = 0;
 	/* Half as fast again as the writers use up what it will give. */
 	cleaner->pace =
 		1 + cleaner->victim->tail * UINT64_C(3) / 2 / gain_of(store, cleaner->victim, true);
@@ -271,6 +265,28 @@ static int release_victim(struct store *store)
 	return RPKV_OK;
 }
 
+/* RPKV_AGAIN until it has come to the end, over as many calls as `bytes` makes it take. */
+static int check_index(struct store *store, uint64_t bytes)
+{
+	struct cleaner *cleaner = &store->cleaner;
+	struct segment *victim = cleaner->victim;
+	const uint32_t first = cleaner->summed_entries;
+
+	if (first == victim->stored.count)
+		return RPKV_OK;
+	cleaner->summed_entries =
+		(uint32_t)min_u64(first + bytes / BYTES_PER_CHECKED_ENTRY, victim->stored.count);
+	cleaner->index_sum += segment_sum_entries(store, victim, first, cleaner->summed_entries);
+	if (cleaner->summed_entries < victim->stored.count)
+		return RPKV_AGAIN;
+	if (cleaner->index_sum == victim->stored.index_sum ||
+	    segment_rebuild_index(store, victim) == RPKV_OK)
+		return RPKV_OK;
+	/* One whose records cannot all be named is never freed: it stays USE_CLEANING. */
+	cleaner->victim = NULL;
+	return RPKV_AGAIN;
+}
+
 /* Works through about `bytes` of the victim. */
 static int advance(struct store *store, uint64_t bytes)
 {
@@ -278,6 +294,8 @@ static int advance(struct store *store, uint64_t bytes)
 	const struct segment *victim = cleaner->victim;
 	const uint32_t count = victim->stored.count;
 
+	if (check_index(store, bytes) != RPKV_OK)
+		return RPKV_OK;
 	for (uint64_t passed = 0; cleaner->next_entry < count; cleaner->next_entry++) {
 		const struct entry entry = *segment_entry(store, victim, cleaner->next_entry);
 		struct shard *shard = table_shard(&store->table, entry.hash);

@@ -88,9 +88,8 @@ int segment_lease(struct store *store, struct segment *segment, enum segment_sta
 	return write_descriptor(store, segment, next);
 }
 
-/* A sum, so that a mark need only add the entries that are new. */
-static uint64_t sum_entries(const struct store *store, const struct segment *segment,
-                            uint32_t first, uint32_t end)
+uint64_t segment_sum_entries(const struct store *store, const struct segment *segment,
+                             uint32_t first, uint32_t end)
 {
 	const uint64_t nonce = segment->stored.nonce;
 	uint64_t sum = 0;
@@ -119,7 +118,7 @@ int segment_mark(struct store *store, struct segment *segment, enum segment_stat
 	struct descriptor next = segment->stored;
 	const uint32_t count = load_relaxed(&segment->count);
 
-	next.index_sum += sum_entries(store, segment, next.count, count);
+	next.index_sum += segment_sum_entries(store, segment, next.count, count);
 
 	/* The entries first: the descriptor's sum vouches for them. */
 	const int status = persist_entries(store, segment, next.count, count);
@@ -147,7 +146,8 @@ int segment_release(struct store *store, struct segment *segment)
 
 bool segment_index_is_intact(const struct store *store, const struct segment *segment)
 {
-	return sum_entries(store, segment, 0, segment->stored.count) == segment->stored.index_sum;
+	return segment_sum_entries(store, segment, 0, segment->stored.count) ==
+	       segment->stored.index_sum;
 }
 
 int segment_rebuild_index(struct store *store, struct segment *segment)

@@ -83,6 +83,10 @@ int segment_mark(struct store *store, struct segment *segment, enum segment_stat
 /* Durably forgets the segment's records. */
 int segment_release(struct store *store, struct segment *segment);
 
+/* The index's check is a sum, so that it can be taken a few entries at a time. */
+uint64_t segment_sum_entries(const struct store *store, const struct segment *segment,
+                             uint32_t first, uint32_t end);
+
 /* Whether the entries below the mark are as they were written. */
 bool segment_index_is_intact(const struct store *store, const struct segment *segment);
 

@@ -82,6 +82,8 @@ struct cleaner {
 	struct segment *victim;
 	struct segment *target;
 	uint32_t next_entry;
+	uint32_t summed_entries; /* none is acted on before all are checked */
+	uint64_t index_sum;
 	uint64_t pace; /* bytes of the victim for each byte written */
 	uint64_t owed_bytes;
 	bool found_none;

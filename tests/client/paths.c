@@ -76,8 +76,39 @@ static void power_loss_can_be_required(void **state)
 	rpkv_close(db);
 }
 
+/* Returning credits takes a request now and then, so the count is of the cheapest of a few. */
+static uint64_t fewest_work_requests(rpkv *db, bool appends, size_t depth)
+{
+	uint64_t fewest = UINT64_MAX;
+	for (int try = 0; try < 8; try++) {
+		const uint64_t before = paths_of(db).work_requests;
+		for (size_t i = 0; i < depth; i++)
+			assert_ok((appends ? rpkv_submit_append : rpkv_submit_put)(
+				db, "posted", 6, "value", 5, NULL, NULL));
+		drain(db);
+		const uint64_t posted = paths_of(db).work_requests - before;
+		fewest = posted < fewest ? posted : fewest;
+	}
+	return fewest;
+}
+
+static void work_requests_are_few(void **state)
+{
+	rpkv *db = *state;
+	const bool appends = store_options.method == RPKV_METHOD_APM;
+	if (!has_scheme("rdma://") && !has_scheme("ofi://")) {
+		assert_int_equal(fewest_work_requests(db, appends, 1), 0);
+		return;
+	}
+	/* A write, and a flush or a send; `auto` puts so short a record in the send. */
+	assert_int_equal(fewest_work_requests(db, appends, 1),
+	                 store_options.method == RPKV_METHOD_AUTO ? 1 : 2);
+	assert_in_range(fewest_work_requests(db, appends, 64), 1, 4);
+}
+
 static const struct CMUnitTest tests[] = {
 	CLIENT_TEST(counts_fit_the_method),
+	CLIENT_TEST(work_requests_are_few),
 	CLIENT_TEST(apm_opens_only_where_it_is_offered),
 	CLIENT_TEST(power_loss_can_be_required),
 };
