@@ -11,6 +11,8 @@
 #include "kv/base/clock.h"
 
 #define SPIN_NS (60 * NS_PER_US)
+/* On a slow machine a reply takes longer too, so a spin also lasts this many looks. */
+#define FEWEST_LOOKS 256
 
 #define MISSES_FORGIVEN 3
 #define MOST_MISSES 9
@@ -33,8 +35,9 @@ bool spinner_continues(struct spinner *spinner, uint64_t now_ns)
 			return false;
 		}
 		spinner->idle_since = now_ns;
+		spinner->looks = 0;
 	}
-	if (now_ns - spinner->idle_since <= SPIN_NS) {
+	if (++spinner->looks < FEWEST_LOOKS || now_ns - spinner->idle_since <= SPIN_NS) {
 		cpu_relax();
 		return true;
 	}

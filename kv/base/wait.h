@@ -32,6 +32,7 @@ struct spinner {
 	enum rpkv_wait mode;
 	uint64_t idle_since; /* 0 while work keeps coming */
 
+	uint32_t looks;
 	uint32_t misses; /* recent spins that ended in a sleep */
 	uint32_t skips;  /* waits left that go straight to sleep */
 };
