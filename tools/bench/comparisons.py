@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from measure import Results, alternate, typical
+from measure import Results, alternate, ratio, typical
 from rig import Rig
 from stores import embedded_runs, served_runs
 from table import Table, cpu_of, rate_of, time_text
@@ -60,21 +60,21 @@ def runs_of(comparison: Comparison) -> list[str]:
     return [name for name in names if name is not None]
 
 
-def ratio_text(ratio: float, target: float | None) -> list[str]:
+def ratio_text(times: float, target: float | None) -> list[str]:
     if target is None:
-        return [f"{ratio:.2f}", ""]
-    return [f"{ratio:.2f}", f"{target:.2g}" + ("" if ratio >= target else " MISSED")]
+        return [f"{times:.2f}", ""]
+    return [f"{times:.2f}", f"{target:.2g}" + ("" if times >= target else " MISSED")]
 
 
 def rates_table(chosen: list[Comparison], results: Results) -> Table:
     header = ["case", "ops/s", "against", "ops/s", "ratio", "target", "floor", "of floor"]
     table = Table("rpkv beside its peers", header)
     for each in chosen:
-        rate = typical(results[each.subject]).rate
+        ours = results[each.subject]
         row = [each.subject, rate_of(results[each.subject]), each.peer, rate_of(results[each.peer])]
-        row += ratio_text(rate / typical(results[each.peer]).rate, each.target)
+        row += ratio_text(ratio(ours, results[each.peer]), each.target)
         if each.floor is not None:
-            row += [rate_of(results[each.floor]), f"{rate / typical(results[each.floor]).rate:.2f}"]
+            row += [rate_of(results[each.floor]), f"{ratio(ours, results[each.floor]):.2f}"]
         table.rows.append(row)
     return table
 
@@ -86,8 +86,8 @@ def cpu_table(chosen: list[Comparison], results: Results) -> Table:
         if each.sleeping:
             asleep = results[f"{each.subject}, sleeping"]
             row = [each.subject, cpu_of(results[each.subject]), cpu_of(results[each.peer])]
-            ratio = typical(asleep).rate / typical(results[each.peer]).rate
-            table.rows.append([*row, cpu_of(asleep), rate_of(asleep), f"{ratio:.2f}"])
+            share = ratio(asleep, results[each.peer])
+            table.rows.append([*row, cpu_of(asleep), rate_of(asleep), f"{share:.2f}"])
     return table
 
 
@@ -96,8 +96,8 @@ def tails_table(tails: list[str], results: Results) -> Table:
     for name in tails:
         latency = typical(results[name]).percentiles_ns
         row = [name, time_text(latency["50"]), time_text(latency["99.9"])]
-        ratio = latency["99.9"] / latency["50"]
-        table.rows.append([*row, f"{ratio:.1f}"])
+        times = latency["99.9"] / latency["50"]
+        table.rows.append([*row, f"{times:.1f}"])
     return table
 
 

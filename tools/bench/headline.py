@@ -9,7 +9,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from measure import Run, Sample, alternate, kvbench, properties, typical, wire
+from measure import Run, Sample, alternate, kvbench, properties, ratio, typical, wire
 from rig import Rig, free_port, output_of, tool
 from table import Table, rate_of, time_text
 
@@ -59,7 +59,7 @@ def measure(rig: Rig, rounds: int, store: str, scratch: str | None, *options: st
         row.append(time_text(sample.server_cpu_ns))
         if name.startswith("only ") and scratch is not None:
             bare = results[f"wire {WAYS[name.removeprefix('only ')][0].upper()}"]
-            row.append(f"{typical(bare).rate / sample.rate:.2f}")
+            row.append(f"{ratio(bare, samples):.2f}")
         table.rows.append(row)
     return table
 
@@ -81,7 +81,7 @@ def over_shm(rig: Rig, rounds: int) -> Table:
 
 def inside_guest(rig: Rig, rounds: int) -> None:
     host = os.environ["RPKV_RDMA_HOST"]
-    table = locally(rig, rounds, f"rdma://{host}:{free_port()}", f"rdma://{host}:7300", "64M")
+    table = locally(rig, rounds, f"rdma://{host}:{free_port()}", f"rdma://{host}:7300", "512M")
     print("TABLE", json.dumps(asdict(table)))
 
 

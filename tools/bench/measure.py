@@ -100,3 +100,8 @@ def spread(samples: list[Sample]) -> float:
     """Half of the range, as a share of the median."""
     rates = [sample.rate for sample in samples]
     return (max(rates) - min(rates)) / 2 / typical(samples).rate
+
+
+def ratio(ours: list[Sample], theirs: list[Sample]) -> float:
+    """The median of each round's, since the machine's speed drifts more between rounds."""
+    return statistics.median(one.rate / other.rate for one, other in zip(ours, theirs))

@@ -124,6 +124,6 @@ def served_runs(rig: Rig) -> dict[str, Run]:
         runs[f"shm put{suffix}"] = partial(served, rig, "shm", "tmpfs", wait, "put")
     by_shm = partial(served, rig, "shm", "tmpfs", "adaptive")
     runs["shm append"] = partial(by_shm, "put", "--append", *SAMPLED)
-    runs["shm one-sided get"] = partial(by_shm, "get", *SAMPLED)
+    runs["shm one-sided get"] = partial(by_shm, "get", "--warm", *SAMPLED)
     runs["Redis put, Unix socket"] = partial(by_redis, rig, 1, "tmpfs", "put")
     return runs

@@ -10,6 +10,7 @@ struct store_settings {
 	uint32_t depth;       /* operations in flight on each thread; 1: blocking calls */
 	uint32_t connections; /* that share them, for driver_fan */
 	bool append;
+	bool warm;
 };
 
 struct store_description {

@@ -76,6 +76,8 @@ static const struct option_spec options[] = {
          "operations a second, of all threads (no limit)"},
 	{"--status", "-s", NULL, read_status, FIELD(overrides), "print progress on standard error"},
 	{"--label", "-l", "TEXT", read_label, FIELD(overrides), "begins each line of progress"},
+	{"--warm", NULL, NULL, option_flag, FIELD(store.warm),
+         "each thread first reads every record, untimed"},
 	{"--verify", NULL, NULL, read_verify, FIELD(overrides),
          "find stale, lost and torn data; the load needs it too"},
 	{"--sample", NULL, "N", read_sample, FIELD(overrides), "time only one operation in N (1)"},

@@ -37,6 +37,24 @@ static int check_store(const struct run *run, void *handle, struct store_descrip
 	return status;
 }
 
+static int warm_up(const struct job *job, void *handle)
+{
+	const struct workload *workload = job->workload;
+	int status = RPKV_OK;
+
+	for (uint64_t i = 0; i < workload->insert_count && status == RPKV_OK; i++) {
+		struct key_name key;
+		const void *value;
+		size_t length;
+
+		key_name_format(&key, workload, workload->insert_start + i);
+		status = job->driver->read(handle, key.text, key.length, &value, &length);
+	}
+	return status == RPKV_OK
+	               ? RPKV_OK
+	               : fail(RPKV_IO, "--warm could not read every record: %s", rpkv_errmsg());
+}
+
 static int open_worker(const struct run *run, uint64_t index, struct store_description *store,
                        struct thread *thread)
 {
@@ -49,6 +67,8 @@ static int open_worker(const struct run *run, uint64_t index, struct store_descr
 		return status;
 	if (first)
 		status = check_store(run, handle, store);
+	if (status == RPKV_OK && run->job.settings->warm && run->job.workload->phase == PHASE_RUN)
+		status = warm_up(&run->job, handle);
 	if (status == RPKV_OK)
 		status = worker_create(&run->job, handle, index, &thread->worker);
 	thread->handle = handle;
