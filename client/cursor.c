@@ -9,7 +9,7 @@
 static int ask(const rpkv_cursor *cursor, enum frame_type type, const uint8_t **reply)
 {
 	const struct scan_request request = {cursor->listing.position, cursor->snapshot,
-	                                     (uint32_t)cursor->prefix_length, cursor->keys_only};
+	                                     (uint32_t)cursor->prefix_length, cursor->keys_only, 0};
 	uint8_t payload[sizeof(request) + RPKV_MAX_KEY];
 
 	memcpy(payload, &request, sizeof(request));

@@ -45,10 +45,8 @@ int queue_check_key(const void *key, size_t key_len)
 
 int queue_close_frame(rpkv *db, int status)
 {
-	const uint32_t length = (uint32_t)(buffer_length(&db->requests) - db->request_start);
-
 	if (status == RPKV_OK)
-		memcpy(buffer_data(&db->requests) + db->request_start, &length, sizeof(length));
+		frame_close(&db->requests, db->request_start);
 	else
 		buffer_truncate(&db->requests, db->request_start);
 	return status;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "kv/addition.h"
 #include "kv/base/error.h"
 #include "kv/clean.h"
 #include "kv/expire.h"
@@ -35,6 +36,7 @@ bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
 	            (header->kind == RECORD_VALUE ? store->layout.super.max_value : 0))
 		return false;
 	write->record = record;
+	write->adds = false;
 	write->size = (uint32_t)record_size(header);
 	write->key = record_key(header, record, store->seed);
 	table_prefetch(&store->table, write->key.hash);
@@ -137,6 +139,8 @@ static void plan(struct group *group, bool relieved)
 		const int status = plan_unit(group->writer, group->writes, first, length);
 
 		if (status == RPKV_FULL && !relieved) {
+			if (unit->adds)
+				addition_unresolve(unit);
 			group->count = first;
 			return;
 		}

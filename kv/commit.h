@@ -15,6 +15,12 @@ struct write {
 	size_t reply;          /* the caller's */
 	int status;
 
+	/* See addition.h. */
+	bool adds;
+	int64_t amount;
+	int64_t sum;
+	uint8_t *room;
+
 	/* commit's own */
 	int32_t earlier; /* the group's previous write to this key, or -1 */
 	bool effective;

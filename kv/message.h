@@ -28,11 +28,13 @@ enum frame_type {
 	FRAME_CHECK,    /* a position; the reply is a listing */
 	FRAME_VIEW,     /* the reply is a struct view */
 	FRAME_TALLY,    /* a count of one-sided gets; no reply */
+	FRAME_ADD, /* an amount, then a key of `detail` bytes; a FRAME_WRITE reply with the sum */
 };
 
 /*
- * A failed write's reply has the errno value behind it in `detail`. A failed get's is an item.
- * Any other failure's is a text with a final NUL.
+ * In `detail`, a failed write's reply has the errno value behind it, and that of a write in a
+ * message has the number of keys that it changed. A failed get's is an item. Any other failure's is
+ * a text with a final NUL.
  */
 struct frame {
 	uint32_t length; /* of the whole frame; a multiple of 8 */
@@ -125,7 +127,8 @@ struct scan_request {
 	uint64_t position;
 	uint64_t snapshot; /* 0: none */
 	uint32_t prefix_length;
-	uint32_t keys_only;
+	uint16_t keys_only;
+	uint16_t most_keys; /* to pass in this step, roughly; 0: as many as suit */
 };
 
 /* Followed by item frames. */
@@ -166,6 +169,14 @@ static inline uint8_t *frame_begin(struct buffer *out, struct frame frame)
 	memset(bytes + frame.length - 8, 0, 8);
 	memcpy(bytes, &frame, sizeof(frame));
 	return bytes + sizeof(frame);
+}
+
+/* Gives the frame that begins at `start` the length of all that has been appended since. */
+static inline void frame_close(struct buffer *out, size_t start)
+{
+	const uint32_t length = (uint32_t)(buffer_length(out) - start);
+
+	memcpy(buffer_data(out) + start, &length, sizeof(length));
 }
 
 int frame_append(struct buffer *out, enum frame_type type, const void *payload, size_t length);

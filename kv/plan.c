@@ -1,5 +1,6 @@
 #include "kv/plan.h"
 
+#include "kv/addition.h"
 #include "kv/space.h"
 
 /* A blind write borrows its whole charge for a moment, which others may need in a full pool. */
@@ -141,9 +142,10 @@ int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t 
 		const bool present = read_is_visible(store, &write->before);
 
 		write->effective = write->header.kind == RECORD_VALUE || present;
-		write->expiry_ms = resolve_expiry(store, write);
+		write->expiry_ms = write->adds ? 0 : resolve_expiry(store, write);
 		if (status == RPKV_OK)
-			status = check_condition(write, present);
+			status = write->adds ? addition_resolve(store, writes, i, present)
+			                     : check_condition(write, present);
 		if (status == RPKV_OK && write->before.slot == 0 &&
 		    !table_has_room(&store->table, write->key.hash, end))
 			status = RPKV_FULL;
@@ -163,7 +165,8 @@ bool plan_blindly(struct writer *writer, struct write *write)
 {
 	struct store *store = writer->store;
 
-	if (write->size > LARGEST_BLIND_WRITE || write->header.kind != RECORD_VALUE ||
+	if (write->adds || write->size > LARGEST_BLIND_WRITE ||
+	    write->header.kind != RECORD_VALUE ||
 	    write->header.flags & ~(RECORD_APPEND | RECORD_EXPIRES) ||
 	    check_origin(write) != RPKV_OK || !table_has_room(&store->table, write->key.hash, 1) ||
 	    !space_borrow(writer, space_charge(store, write->size)))

@@ -132,6 +132,7 @@ int query_scan(struct session *session, const uint8_t *frame)
 	if (!load_scan_request(frame, &request, &scan.filter))
 		return fail_malformed();
 	scan.position = request.position;
+	scan.keys_left = request.most_keys;
 	if (request.snapshot != 0)
 		scan.snapshot = snapshot_find(store, session, request.snapshot);
 

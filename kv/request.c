@@ -56,7 +56,7 @@ static int answer_lease_writes(struct session *session, const struct writer *wri
 
 		if (reply == NULL)
 			return RPKV_IO;
-		reply_to_write(reply, session->store, &writes[i]);
+		reply_to_write(reply, session->store, &writes[i], 0);
 	}
 	return RPKV_OK;
 }
@@ -196,7 +196,7 @@ static int serve(struct session *session, struct round *round, const uint8_t *fr
 		session->ignoring = type != FRAME_RESUME;
 		return RPKV_OK;
 	}
-	if (type == FRAME_WRITE)
+	if (type == FRAME_WRITE || type == FRAME_ADD)
 		return round_add(round, session, frame);
 	if (type == FRAME_GET)
 		return serve_get(session, round, frame);

@@ -83,6 +83,7 @@ static int pass_tag(struct store *store, struct scan *scan, struct buffer *out)
 		while (status == RPKV_OK && (slot = probe_next(&probe)) != 0)
 			status = emit(store, scan, slot, out);
 	}
+	scan->keys_left -= present;
 	scan->position = number * TAGS_END + tag + present;
 	if (scan->snapshot != NULL)
 		store_relaxed(&scan->snapshot->position, scan->position);
@@ -97,6 +98,8 @@ int scan_step(struct store *store, struct scan *scan, struct buffer *out)
 	bool nothing_aside = true;
 	int status = RPKV_OK;
 
+	if (scan->keys_left == 0)
+		scan->keys_left = STEP_TAGS;
 	if (scan->snapshot != NULL)
 		scan->position = load_relaxed(&scan->snapshot->position);
 
@@ -106,8 +109,8 @@ int scan_step(struct store *store, struct scan *scan, struct buffer *out)
 	if (scan->snapshot != NULL)
 		status = snapshot_drain(store, scan->snapshot, out, limit + 8 * STEP_BYTES,
 		                        &nothing_aside);
-	for (int tags = 0; status == RPKV_OK && tags < STEP_TAGS && scan->position < end &&
-	                   (tags == 0 || buffer_length(out) < limit) &&
+	for (int tags = 0; status == RPKV_OK && tags < STEP_TAGS && scan->keys_left > 0 &&
+	                   scan->position < end && (tags == 0 || buffer_length(out) < limit) &&
 	                   buffer_length(out) < limit + 8 * STEP_BYTES;
 	     tags++)
 		status = pass_tag(store, scan, out);

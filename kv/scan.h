@@ -37,6 +37,7 @@ struct scan {
 	uint64_t position; /* SCAN_END once all are passed */
 	struct snapshot *snapshot;
 	struct filter filter;
+	uint32_t keys_left; /* that this step may pass; 0: any number */
 };
 
 /* Appends a bounded number of item frames, perhaps none, and moves the position. */

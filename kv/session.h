@@ -47,6 +47,8 @@ struct session {
 struct round {
 	struct store *store;
 	struct buffer writes;
+	struct buffer sums; /* room for the records of additions */
+	size_t sum_bytes;
 	uint64_t number;
 	uint64_t hashes[16]; /* a filter of their keys */
 	uint32_t favourite_writer;
@@ -79,7 +81,8 @@ int query_snapshot(struct session *session, const uint8_t *frame);
 int query_check(struct session *session, const uint8_t *frame);
 int round_add(struct round *round, struct session *session, const uint8_t *frame);
 bool round_may_hold(const struct round *round, const struct session *session, uint64_t hash);
-void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write);
+void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write,
+                    uint16_t changed_keys);
 
 #define fail_malformed() fail(RPKV_INVALID, "it sent a malformed request")
 #define WRITE_REPLY_BYTES (sizeof(struct frame) + sizeof(uint64_t))

@@ -14,7 +14,9 @@
 int connection_open(struct loop *loop, struct entrance *entrance, struct link *link,
                     struct connection **connection)
 {
-	struct connection *opened = malloc(sizeof(*opened));
+	const bool speaks_redis = entrance->listener->address.scheme == SCHEME_REDIS;
+	struct connection *opened =
+		malloc(sizeof(*opened) + (speaks_redis ? sizeof(struct redis) : 0));
 
 	if (opened == NULL) {
 		link_close(link);
@@ -31,7 +33,10 @@ int connection_open(struct loop *loop, struct entrance *entrance, struct link *l
 	const struct session_host host = entrance_host(opened);
 
 	session_open(&opened->session, loop->server->store, &host);
-
+	if (speaks_redis) {
+		opened->redis = (struct redis *)(opened + 1);
+		redis_open(opened->redis, &opened->session, loop->server->gate);
+	}
 	*connection = opened;
 	return RPKV_OK;
 }
@@ -42,7 +47,9 @@ void connection_close(struct connection *connection)
 	session_close(&connection->session);
 	link_close(connection->link);
 	buffer_free(&connection->in);
-	if (connection->established)
+	if (connection->redis != NULL)
+		redis_trim(connection->redis);
+	if (connection->admitted)
 		atomic_fetch_sub(&connection->loop->server->connection_count, 1);
 	else
 		connection->loop->strangers--;
@@ -88,19 +95,39 @@ static int receive(struct connection *connection)
 }
 
 /* Only the admitted count against the limit, so that strangers cannot use it up. */
-static int establish(struct connection *connection)
+static int count_if_admitted(struct connection *connection)
 {
 	rpkv_server *server = connection->loop->server;
-	const int status = connection->link->transport->establish(connection->link);
 
-	if (status != RPKV_OK)
-		return status;
-	connection->established = connection->progressed = true;
+	if (connection->admitted || (connection->redis != NULL && !connection->session.greeted))
+		return RPKV_OK;
+	connection->admitted = true;
 	connection->loop->strangers--;
 	if (atomic_fetch_add(&server->connection_count, 1) >= server->options.max_connections)
 		return fail(RPKV_BUSY, "there are %u connections already; raise --max-connections",
 		            server->options.max_connections);
 	return RPKV_OK;
+}
+
+static int execute(struct connection *connection)
+{
+	struct round *round = &connection->loop->round;
+	const uint8_t *bytes = buffer_data(&connection->in);
+	const size_t length = buffer_length(&connection->in);
+
+	if (connection->redis == NULL)
+		return session_execute(&connection->session, round, bytes, length,
+		                       &connection->executed);
+
+	const int status =
+		redis_execute(connection->redis, round, bytes, length, &connection->executed);
+
+	if (connection->redis->guessed_wrong)
+		server_log(connection->loop->server, "%s: a client gave the wrong secret",
+		           connection->entrance->address);
+	connection->redis->guessed_wrong = false;
+	connection->progressed |= connection->redis->executed > 0;
+	return status;
 }
 
 void connection_take_input(struct connection *connection)
@@ -110,22 +137,43 @@ void connection_take_input(struct connection *connection)
 	connection->progressed = false;
 	if (connection->failed)
 		return;
-	if (!connection->established && (status = establish(connection)) == RPKV_AGAIN)
-		return;
+	if (!connection->established) {
+		status = connection->link->transport->establish(connection->link);
+		if (status == RPKV_AGAIN)
+			return;
+		connection->established = connection->progressed = status == RPKV_OK;
+	}
+	if (status == RPKV_OK)
+		status = count_if_admitted(connection);
 	if (status == RPKV_OK)
 		status = receive(connection);
+	/* A Redis client may shut its side and still wait for the answers. */
+	connection->hung_up |= status == RPKV_IO && connection->redis != NULL;
+	if (status == RPKV_OK || connection->hung_up)
+		status = execute(connection);
 	if (status == RPKV_OK)
-		status = session_execute(&connection->session, &connection->loop->round,
-		                         buffer_data(&connection->in),
-		                         buffer_length(&connection->in), &connection->executed);
+		status = count_if_admitted(connection);
 	if (status != RPKV_OK)
 		drop(connection, status);
 }
 
+static struct buffer *output_of(struct connection *connection)
+{
+	return connection->redis != NULL ? &connection->redis->out : &connection->session.out;
+}
+
+static bool is_busy(const struct connection *connection)
+{
+	return connection->redis != NULL && redis_is_busy(connection->redis);
+}
+
 void connection_give_output(struct connection *connection)
 {
-	struct buffer *out = &connection->session.out;
+	struct buffer *out = output_of(connection);
 	size_t sent = 0;
+
+	if (connection->redis != NULL && redis_collect(connection->redis) != RPKV_OK)
+		drop(connection, RPKV_IO);
 
 	buffer_consume(&connection->in, connection->executed);
 	connection->progressed |= connection->executed > 0;
@@ -140,6 +188,9 @@ void connection_give_output(struct connection *connection)
 	buffer_consume(out, sent);
 	connection->progressed |= sent > 0;
 	connection->blocked = buffer_length(out) > 0;
+	if (connection->redis != NULL && !connection->blocked && !is_busy(connection) &&
+	    (connection->redis->closing || (connection->hung_up && !connection->progressed)))
+		connection->failed = true;
 }
 
 bool connection_cool(struct connection *connection)
@@ -147,12 +198,12 @@ bool connection_cool(struct connection *connection)
 	struct link *link = connection->link;
 
 	/* Input that we will not take would wake the loop for ever, so it is reviewed instead. */
-	if (input_is_full(connection) && connection->blocked) {
+	if ((input_is_full(connection) || connection->hung_up) && connection->blocked) {
 		link_unwatch(link);
 		return true;
 	}
 	/* Requests that waited for the output to drain raise no event. */
-	if (connection->progressed && buffer_length(&connection->in) > 0)
+	if (connection->progressed && (buffer_length(&connection->in) > 0 || is_busy(connection)))
 		return false;
 	if (link->epoll_fd < 0 &&
 	    link_watch(link, connection->loop->epoll_fd, connection) != RPKV_OK) {
@@ -205,6 +256,10 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 
 	const bool probes = probe_if_idle(connection, idle_ns, now_ns);
 	const bool large_input = trim(&connection->in, idle_ns > TRIM_NS);
+	const bool trims_later = connection->redis != NULL && idle_ns <= TRIM_NS;
 
-	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input || probes;
+	if (connection->redis != NULL && !trims_later && !is_busy(connection))
+		redis_trim(connection->redis);
+	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input || probes ||
+	       trims_later;
 }

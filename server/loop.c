@@ -70,7 +70,7 @@ static void drop_oldest_strangers(struct loop *loop)
 
 	for (struct connection *connection = loop->connections; connection != NULL;
 	     connection = connection->next) {
-		if (!connection->established && ++seen > MOST_STRANGERS) {
+		if (!connection->admitted && ++seen > MOST_STRANGERS) {
 			connection->failed = true;
 			heat(loop, connection);
 		}

@@ -7,6 +7,7 @@
 #include "kv/base/error.h"
 #include "kv/pool.h"
 #include "kv/session.h"
+#include "server/redis.h"
 #include "server/rpkv_server.h"
 #include "transport/transport.h"
 
@@ -44,13 +45,16 @@ struct connection {
 	struct entrance *entrance;
 	struct link *link;
 	struct session session;
+	struct redis *redis; /* NULL unless the client speaks that protocol */
 	struct buffer in;
 	size_t executed; /* the bytes of `in` that the current round refers to */
 	bool established;
-	bool hot;     /* the loop polls it, rather than waiting for an event */
-	bool blocked; /* output waits for the peer */
-	bool eager;   /* the last receive filled its room */
+	bool admitted; /* and so counted against the limit */
+	bool hot;      /* the loop polls it, rather than waiting for an event */
+	bool blocked;  /* output waits for the peer */
+	bool eager;    /* the last receive filled its room */
 	bool failed;
+	bool hung_up;
 	bool progressed;
 	_Atomic bool summoned; /* by another thread */
 	uint64_t active_at_ns;

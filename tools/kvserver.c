@@ -60,6 +60,7 @@ static void print_help(void)
 {
 	puts("Usage: kvserver --pool PATH [--size SIZE] [--listen ADDRESS]... [OPTIONS]\n\n"
 	     "Serves a pool at shm://PATH, or at HOST[:PORT] after tcp://, rdma:// or ofi://.\n"
+	     "At redis://HOST[:PORT] it serves Redis's clients.\n"
 	     "Prints 'ready ADDRESS' for each listener. SIGTERM or SIGINT stops it cleanly.\n"
 	     "A listener beyond loopback needs --auth-file or --no-auth.\n");
 	options_print_help(options, COUNT_OF(options));

@@ -84,10 +84,17 @@ static bool is_blank(const uint8_t *bytes, size_t length)
 	return length == 0;
 }
 
-static int derive_key(const char *path, const uint8_t *bytes, size_t length, struct secret *secret)
+static void hash_secret(const void *bytes, size_t length, struct secret *secret)
 {
 	static const uint8_t purpose[] = "rpkv admission key";
 
+	crypto_generichash(secret->key, sizeof(secret->key), bytes, length, purpose,
+	                   sizeof(purpose) - 1);
+	secret->present = true;
+}
+
+static int derive_key(const char *path, const uint8_t *bytes, size_t length, struct secret *secret)
+{
 	if (length > 0 && bytes[length - 1] == '\n')
 		length -= length > 1 && bytes[length - 2] == '\r' ? 2 : 1;
 	if (is_blank(bytes, length) || length > LONGEST_SECRET)
@@ -98,9 +105,7 @@ static int derive_key(const char *path, const uint8_t *bytes, size_t length, str
 			path, length > LONGEST_SECRET ? "too long" : "empty", LONGEST_SECRET);
 	if (sodium_init() < 0)
 		return fail(RPKV_IO, "libsodium cannot start; check that it is installed properly");
-	crypto_generichash(secret->key, sizeof(secret->key), bytes, length, purpose,
-	                   sizeof(purpose) - 1);
-	secret->present = true;
+	hash_secret(bytes, length, secret);
 	return RPKV_OK;
 }
 
@@ -164,6 +169,25 @@ void gate_close(struct gate *gate)
 		return;
 	secret_wipe(&gate->secret);
 	free(gate);
+}
+
+bool gate_has_secret(const struct gate *gate)
+{
+	return gate->secret.present;
+}
+
+bool gate_knows_secret(const struct gate *gate, const void *bytes, size_t length)
+{
+	struct secret offered;
+
+	if (!gate->secret.present)
+		return true;
+	hash_secret(bytes, length, &offered);
+
+	const bool same = sodium_memcmp(offered.key, gate->secret.key, sizeof(offered.key)) == 0;
+
+	secret_wipe(&offered);
+	return same;
 }
 
 static enum verdict_reason remember(struct replay_set *set, const struct greeting *greeting)

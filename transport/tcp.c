@@ -270,3 +270,41 @@ const struct transport tcp_transport = {
 	.woken = tcp_woken,
 	.close = tcp_close,
 };
+
+static int plain_listen(const struct address *address, struct gate *gate,
+                        struct listener **listener)
+{
+	const int status = tcp_listen(address, gate, listener);
+
+	if (status == RPKV_OK)
+		(*listener)->transport = &plain_tcp_transport;
+	return status;
+}
+
+static int plain_accept(struct listener *listener, struct link **link)
+{
+	const int status = tcp_accept(listener, link);
+
+	if (status == RPKV_OK)
+		((struct tcp_link *)*link)->established = true;
+	return status;
+}
+
+static int plain_connect(const struct address *address, const struct secret *secret,
+                         uint32_t attempt, struct link **link)
+{
+	(void)address;
+	(void)secret;
+	(void)attempt;
+	(void)link;
+	return fail(RPKV_INVALID, "redis:// is for Redis's clients; give the server a tcp:// "
+	                          "listener too, and use that");
+}
+
+/* Its links are tcp_transport's. */
+const struct transport plain_tcp_transport = {
+	.listen = plain_listen,
+	.accept = plain_accept,
+	.stop = tcp_stop,
+	.connect = plain_connect,
+};

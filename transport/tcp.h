@@ -6,4 +6,7 @@
 
 extern const struct transport tcp_transport;
 
+/* Listens only, and has no greeting: whoever reads the bytes must do the admitting. */
+extern const struct transport plain_tcp_transport;
+
 #endif

@@ -18,6 +18,9 @@ int transport_find(enum scheme scheme, const struct transport **transport)
 	case SCHEME_RDMA:
 		*transport = &rdma_transport;
 		return RPKV_OK;
+	case SCHEME_REDIS:
+		*transport = &plain_tcp_transport;
+		return RPKV_OK;
 	case SCHEME_SHM:
 		*transport = &shm_transport;
 		return RPKV_OK;

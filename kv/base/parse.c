@@ -20,7 +20,7 @@ static const struct {
 	uint16_t default_port;
 } schemes[] = {
 	[SCHEME_PATH] = {"", 0},   [SCHEME_TCP] = {"tcp", 7204}, [SCHEME_RDMA] = {"rdma", 7204},
-	[SCHEME_SHM] = {"shm", 0}, [SCHEME_OFI] = {"ofi", 7205},
+	[SCHEME_SHM] = {"shm", 0}, [SCHEME_OFI] = {"ofi", 7205}, [SCHEME_REDIS] = {"redis", 6379},
 };
 
 static const char *const method_names[] = {"auto", "apm", "gpspm"};

@@ -13,6 +13,7 @@ enum scheme {
 	SCHEME_RDMA,
 	SCHEME_SHM,
 	SCHEME_OFI,
+	SCHEME_REDIS, /* only a server listens there */
 };
 
 struct address {
