@@ -13,6 +13,7 @@ import headline
 from chart import Chart
 from comparisons import compare
 from page import page_html
+from redis_protocol import measure_redis_protocol
 from reopening import measure_reopening
 from rig import BUILD, BenchError, Rig
 from sweeps import percentiles, sweep
@@ -42,7 +43,8 @@ def read_options() -> argparse.Namespace:
         type=pattern,
         default="",
         metavar="REGEX",
-        help="parts to run: 'shm headline', 'rdma headline', 'peers: CASE', 'charts', 'reopening'",
+        help="parts to run: 'shm headline', 'rdma headline', 'peers: CASE', 'charts', "
+        "'redis-benchmark', 'reopening'",
     )
     parser.add_argument("--inside-guest", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
@@ -78,9 +80,13 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
         show(*compared)
         if options.only.search("charts"):
             charts = [*sweep(rig), percentiles(results)]
-    if options.only.search("reopening"):
-        with Rig(options.keys, options.seconds) as rig:
-            show(measure_reopening(rig, options.rounds))
+    for part, measure in (
+        ("redis-benchmark", measure_redis_protocol),
+        ("reopening", measure_reopening),
+    ):
+        if options.only.search(part):
+            with Rig(options.keys, options.seconds) as rig:
+                show(measure(rig, options.rounds))
     return charts, tables
 
 

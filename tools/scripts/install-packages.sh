@@ -11,7 +11,7 @@ packages_of() {
 		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev ;;
 	test) echo libcmocka-dev lmdb-utils jq ;;
 	sanitizers) echo clang libclang-rt-14-dev llvm-14 ;;
-	bench) echo python3 redis-server libhiredis-dev liblmdb-dev librocksdb-dev ;;
+	bench) echo python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;
 	lint) echo clang-format clang-tidy shellcheck black flake8 mypy ;;
 	rdma)
 		echo ibverbs-providers
