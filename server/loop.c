@@ -11,8 +11,9 @@
 #define ACCEPTS_AT_ONCE 64
 #define MOST_STRANGERS 256
 #define STAYS_HOT_NS (200 * NS_PER_US)
-/* While only hot connections are busy, the epoll set is looked at this often. */
-#define QUIET_EVENTS_NS (25 * NS_PER_US)
+/* While only hot connections are busy, the epoll set waits this many turns, or this long. */
+#define QUIET_TURNS 128
+#define QUIET_EVENTS_NS (500 * NS_PER_US)
 #define TICK_AFTER_WORK_NS (2 * NS_PER_MS)
 #define REVIEW_NS (500 * NS_PER_MS)
 #define REVIEW_UNWATCHED_NS NS_PER_MS
@@ -277,7 +278,8 @@ void loop_run(struct loop *loop)
 	while (!load_relaxed(&loop->server->stopping)) {
 		const uint64_t now_ns = clock_now_ns();
 
-		if (loop->hot == NULL || now_ns >= loop->events_due_ns) {
+		if (loop->hot == NULL || now_ns >= loop->events_due_ns ||
+		    ++loop->turns % QUIET_TURNS == 0) {
 			if (take_events(loop, 0))
 				loop->events_seen_ns = now_ns;
 			loop->events_due_ns = now_ns - loop->events_seen_ns < STAYS_HOT_NS

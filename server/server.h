@@ -77,6 +77,7 @@ struct loop {
 	size_t hot_count;
 	size_t strangers; /* connections that are not admitted yet */
 	bool hot_alone;
+	uint32_t turns;
 	uint64_t events_seen_ns;
 	uint64_t events_due_ns;
 	uint64_t tick_due_ns;

@@ -52,9 +52,29 @@ static void a_stamp_from_before_an_interrupted_recovery_does_not_reorder_appends
 	assert_int_equal(read_expecting(&rig->peer, "key", "later"), RPKV_OK);
 }
 
+static void a_wrong_hint_for_the_tables_size_is_harmless(void **state)
+{
+	struct rig *rig = *state;
+	struct descriptor descriptor;
+
+	assert_int_equal(write_now(&rig->peer, "key", "value"), RPKV_OK);
+
+	const uint64_t table_bytes = table_used_bytes(&rig->store->table);
+
+	rig_close(rig);
+	assert_int_equal(cell_read(&rig->layout, FIRST_DESCRIPTOR_CELL, &descriptor), CELL_WHOLE);
+	descriptor.shard_slots = UINT32_MAX;
+	assert_int_equal(cell_write(&rig->layout, FIRST_DESCRIPTOR_CELL, &descriptor), 0);
+	assert_int_equal(rig_open(rig), RPKV_OK);
+	assert_int_equal(rig->store->shard_slots_at_open, UINT32_MAX);
+	assert_int_equal(table_used_bytes(&rig->store->table), table_bytes);
+	assert_int_equal(read_expecting(&rig->peer, "key", "value"), RPKV_OK);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		RIG_TEST(a_wrong_hint_for_the_tables_size_is_harmless),
 		RIG_TEST(a_stamp_from_before_an_interrupted_recovery_does_not_reorder_appends),
 	};
 

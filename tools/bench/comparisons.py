@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from measure import Results, alternate, ratio, typical
 from rig import Rig
 from stores import embedded_runs, served_runs
-from table import Table, cpu_of, rate_of, time_text
+from table import Table, at_most, cpu_of, rate_of, time_text
 
 
 @dataclass
@@ -92,12 +92,12 @@ def cpu_table(chosen: list[Comparison], results: Results) -> Table:
 
 
 def tails_table(tails: list[str], results: Results) -> Table:
-    table = Table("Tail latency", ["case", "median", "p99.9", "ratio"])
+    table = Table("Tail latency", ["case", "median", "p99.9", "ratio", "aim"])
     for name in tails:
         latency = typical(results[name]).percentiles_ns
         row = [name, time_text(latency["50"]), time_text(latency["99.9"])]
         times = latency["99.9"] / latency["50"]
-        table.rows.append([*row, f"{times:.1f}"])
+        table.rows.append([*row, f"{times:.1f}", at_most(times, 10)])
     return table
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measure import Run, Sample, alternate, kvbench, properties, ratio, typical, wire
 from rig import Rig, free_port, output_of, tool
-from table import Table, rate_of, time_text
+from table import Table, at_most, rate_of, time_text
 
 RECORD_BYTES = 1056  # YCSB's 1,000, its key and the header
 WAYS = {
@@ -49,7 +49,7 @@ def measure(rig: Rig, rounds: int, store: str, scratch: str | None, *options: st
         runs[f"only {way}"] = partial(runs[f"YCSB A, {way}"], *writes)
 
     results = alternate(runs, rounds)
-    header = ["case", "ops/s", "write's median", "p99", "server CPU/op", "time / wire's"]
+    header = ["case", "ops/s", "write's median", "p99", "server CPU/op", "time / wire's", "target"]
     table = Table(
         f"APM and GPSPM over {store.split(':')[0]}://, 1,000 records of 1,000 bytes", header
     )
@@ -60,6 +60,8 @@ def measure(rig: Rig, rounds: int, store: str, scratch: str | None, *options: st
         if name.startswith("only ") and scratch is not None:
             bare = results[f"wire {WAYS[name.removeprefix('only ')][0].upper()}"]
             row.append(f"{ratio(bare, samples):.2f}")
+            if store.startswith("rdma") and name != "only APM put":
+                row.append(at_most(ratio(bare, samples), 1.25))
         table.rows.append(row)
     return table
 

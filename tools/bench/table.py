@@ -45,3 +45,7 @@ def rate_of(samples: list[Sample]) -> str:
 def cpu_of(samples: list[Sample]) -> str:
     sample = typical(samples)
     return f"{time_text(sample.client_cpu_ns)} + {time_text(sample.server_cpu_ns)}"
+
+
+def at_most(times: float, limit: float) -> str:
+    return f"≤ {limit:g}" + ("" if times <= limit else " MISSED")
