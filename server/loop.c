@@ -13,7 +13,7 @@
 #define STAYS_HOT_NS (200 * NS_PER_US)
 /* While only hot connections are busy, the epoll set waits this many turns, or this long. */
 #define QUIET_TURNS 128
-#define QUIET_EVENTS_NS (500 * NS_PER_US)
+#define QUIET_EVENTS_NS (200 * NS_PER_US)
 #define TICK_AFTER_WORK_NS (2 * NS_PER_MS)
 #define REVIEW_NS (500 * NS_PER_MS)
 #define REVIEW_UNWATCHED_NS NS_PER_MS

@@ -28,7 +28,7 @@ static void commit_group(struct rig *rig, int status, int error)
 
 		peer_close(&peers[i]);
 		assert_int_equal(reply.status, status);
-		assert_int_equal(reply.detail, error);
+		assert_int_equal(reply.detail, status == RPKV_OK ? 1 : error);
 	}
 }
 
