@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "server/server.h"
+#include "transport/socket.h"
 
 #define RECEIVE_BYTES (8 * KIB)
 #define BUSY_RECEIVE_BYTES (64 * KIB)
@@ -167,6 +168,16 @@ static bool is_busy(const struct connection *connection)
 	return connection->redis != NULL && redis_is_busy(connection->redis);
 }
 
+/* A link counts the end of its input as failure, but a half-closed socket still takes bytes. */
+static int send_output(struct connection *connection, const struct buffer *out, size_t *sent)
+{
+	struct link *link = connection->link;
+
+	return connection->hung_up
+	               ? socket_send(link->watch[0].fd, buffer_data(out), buffer_length(out), sent)
+	               : link->transport->send(link, buffer_data(out), buffer_length(out), sent);
+}
+
 void connection_give_output(struct connection *connection)
 {
 	struct buffer *out = output_of(connection);
@@ -179,8 +190,7 @@ void connection_give_output(struct connection *connection)
 	connection->progressed |= connection->executed > 0;
 	connection->executed = 0;
 	if (buffer_length(out) > 0) {
-		const int status = connection->link->transport->send(
-			connection->link, buffer_data(out), buffer_length(out), &sent);
+		const int status = send_output(connection, out, &sent);
 
 		if (status != RPKV_OK)
 			drop(connection, status);

@@ -27,10 +27,18 @@ int redis_quit(struct redis *redis, struct command command)
 	return say_ok(redis);
 }
 
+/* Unlike a command's name, a user's has one case. */
+static bool is_default_user(struct word user)
+{
+	static const char name[] = "default";
+
+	return user.length == strlen(name) && memcmp(user.bytes, name, user.length) == 0;
+}
+
 /* `user` may be NULL. */
 static bool try_secret(struct redis *redis, const struct word *user, struct word secret)
 {
-	const bool right = (user == NULL || word_is(*user, "default")) &&
+	const bool right = (user == NULL || is_default_user(*user)) &&
 	                   gate_knows_secret(redis->gate, secret.bytes, secret.length);
 
 	if (right)

@@ -148,6 +148,9 @@ static bool is_listed(const struct redis *redis, const uint8_t *frame, struct wo
 
 	key->bytes = item_parse(frame, &item);
 	key->length = item.key_length;
+	/* In Redis, the empty key matches one star but not two. */
+	if (key->length == 0 && redis->held.key.length > 1)
+		return false;
 	return !(frame_at(frame).detail & ITEM_KEYLESS) && word_matches(*key, redis->held.key);
 }
 
@@ -234,6 +237,8 @@ int redis_dbsize(struct redis *redis, struct command command)
 	return ask_for_stats(redis, answer_size);
 }
 
+/* Clients split db0 into fields only if it has a comma. To Redis too, an avg_ttl of 0 is unknown.
+ */
 static int answer_info(struct redis *redis, const uint8_t *reply)
 {
 	rpkv_store_stats stats = {0};
@@ -247,7 +252,7 @@ static int answer_info(struct redis *redis, const uint8_t *reply)
 	         "# Persistence\r\nloading:0\r\nrpkv_survives:%s\r\nrpkv_live_bytes:%" PRIu64
 	         "\r\nrpkv_free_bytes:%" PRIu64 "\r\n\r\n"
 	         "# Replication\r\nrole:master\r\nconnected_slaves:0\r\n\r\n"
-	         "# Keyspace\r\ndb0:keys=%" PRIu64 "\r\n",
+	         "# Keyspace\r\ndb0:keys=%" PRIu64 ",avg_ttl=0\r\n",
 	         stats.connections, stats.survives_power_loss ? "power-loss" : "process-crash",
 	         stats.live_bytes, stats.free_bytes, stats.keys);
 	return resp_text(&redis->out, text);
