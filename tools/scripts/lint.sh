@@ -31,8 +31,8 @@ check_scripts() {
 }
 
 check_python() {
-	black --check --quiet --diff --line-length 100 tools/bench &&
-		flake8 --extend-ignore E501,E203 tools/bench &&
+	black --check --quiet --diff --line-length 100 tools/bench tests/redis &&
+		flake8 --extend-ignore E501,E203 tools/bench tests/redis &&
 		mypy --strict --no-error-summary --cache-dir /dev/null tools/bench/*.py
 }
 
