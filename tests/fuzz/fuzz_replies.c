@@ -220,6 +220,9 @@ const struct transport tcp_transport = {.one_sided = &scripted_access,
                                         .woken = woken,
                                         .close = close_link};
 
+/* Defined so that transport/tcp.c stays out of the link. */
+const struct transport plain_tcp_transport = {0};
+
 /* The real server must satisfy every call, or the seeds would be poor ones. */
 static bool succeeded(int status)
 {

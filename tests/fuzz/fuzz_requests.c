@@ -240,6 +240,26 @@ static void seed_named_churn(void)
 	finish_seed(&seed);
 }
 
+/* To a missing key, to a sum of the same round, and to a value that is no number. */
+static void seed_additions(void)
+{
+	const struct {
+		int64_t amount;
+		char key[8];
+	} addition = {INT64_MAX / 2, "a"};
+	struct frame frame = {sizeof(addition.amount) + 1, FRAME_ADD, ROUND_GOES_ON | REPEATS, 1};
+	struct buffer seed = {0};
+	struct buffer records = {0};
+
+	add(&seed, frame, &addition);
+	frame.status = FROM_SECOND_CLIENT;
+	add(&seed, frame, &addition);
+	append_record(&records, "a", "text", 0);
+	add_write(&seed, ROUND_GOES_ON, &records);
+	add(&seed, frame, &addition);
+	finish_seed(&seed);
+}
+
 void fuzz_make_seeds(void)
 {
 	static const uint8_t flags[] = {0, RECORD_APPEND, RECORD_EXPIRES, RECORD_IF_VERSION,
@@ -250,4 +270,5 @@ void fuzz_make_seeds(void)
 		seed_lease(flags[i]);
 	}
 	seed_named_churn();
+	seed_additions();
 }

@@ -1,0 +1,281 @@
+/*
+ * A Redis client's bytes, arriving in pieces, as the server's loop handles them. Every whole
+ * request gets one well-formed answer, a stranger changes nothing, and the pool stays undamaged.
+ *
+ * An input begins with a struct steering.
+ */
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "kv/base/decimal.h"
+#include "server/redis.h"
+#include "tests/fuzz/arena.h"
+#include "tests/fuzz/fuzz.h"
+
+#define SECRET "sesame"
+/* Far above what any input of a fuzzer's size needs. */
+#define MOST_ROUNDS 1000000
+
+enum option {
+	HAS_SECRET = 1 << 0,
+	TIME_PASSES = 1 << 1,
+	SMALL_LIMIT = 1 << 2, /* so that a short input can be oversized */
+};
+
+struct steering {
+	uint8_t options;
+	uint8_t pieces[3]; /* their lengths, in turn; 0: all the rest */
+};
+
+struct scene {
+	struct arena *arena;
+	struct store *store;
+	struct round round;
+	struct peer peer;
+	struct redis redis;
+	struct buffer in;
+	size_t answers;
+	size_t rounds;
+};
+
+const unsigned fuzz_usual_runs = 4000;
+
+static struct input take_bytes(struct input *output, size_t length)
+{
+	const struct input taken = {output->bytes, length};
+
+	require(output->length >= 2 && length <= output->length - 2);
+	require(memcmp(output->bytes + length, "\r\n", 2) == 0);
+	output->bytes += length + 2;
+	output->length -= length + 2;
+	return taken;
+}
+
+static void take_answer(struct input *output)
+{
+	for (int64_t values = 1; values > 0; values--) {
+		const uint8_t *end = memchr(output->bytes, '\r', output->length);
+		int64_t number = 0;
+
+		require(end != NULL);
+
+		const struct input line = take_bytes(output, (size_t)(end - output->bytes));
+		const uint8_t kind = line.bytes[0];
+
+		require(line.length >= 2 && memchr(line.bytes, '\n', line.length) == NULL);
+		if (kind == '+' || kind == '-')
+			continue;
+		require(decimal_read(line.bytes + 1, line.length - 1, &number));
+		require(kind == ':' || (kind == '$' && number >= -1) ||
+		        (kind == '*' && number >= 0));
+		if (kind == '$' && number >= 0)
+			take_bytes(output, (size_t)number);
+		if (kind == '*')
+			values += number;
+	}
+}
+
+/* The bytes have an allocation of their own, so that reading past them, or later, is seen. */
+static size_t execute(struct scene *scene)
+{
+	const size_t length = buffer_length(&scene->in);
+	uint8_t *bytes = must_have(malloc(max_u64(length, 1)));
+	size_t consumed = 0;
+
+	copy_bytes(bytes, buffer_data(&scene->in), length);
+	require(redis_execute(&scene->redis, &scene->round, bytes, length, &consumed) == RPKV_OK);
+	require(consumed <= length);
+	free(bytes);
+	return consumed;
+}
+
+/* Says whether it made progress, by the measure of server/connection.c. */
+static bool run_round(struct scene *scene)
+{
+	struct redis *redis = &scene->redis;
+	const size_t consumed = execute(scene);
+	const bool executed = redis->executed > 0;
+
+	require(++scene->rounds < MOST_ROUNDS);
+	round_finish(&scene->round);
+	require(redis_collect(redis) == RPKV_OK);
+	buffer_consume(&scene->in, consumed);
+
+	const size_t sent = buffer_length(&redis->out);
+
+	for (struct input output = {buffer_data(&redis->out), sent}; output.length > 0;
+	     scene->answers++)
+		take_answer(&output);
+	buffer_clear(&redis->out);
+	return consumed > 0 || executed || sent > 0;
+}
+
+/* With no progress the server sleeps, so nothing but part of a request may be left. */
+static void require_rest(struct scene *scene)
+{
+	struct resp_reader reader = {.limit = scene->redis.reader.limit,
+	                             .skipping = scene->redis.reader.skipping,
+	                             .skipped_words = scene->redis.reader.skipped_words,
+	                             .skipped_bytes = scene->redis.reader.skipped_bytes};
+	size_t consumed = 0;
+
+	require(!redis_is_busy(&scene->redis) && buffer_length(&scene->redis.frames) == 0 &&
+	        buffer_length(&scene->peer.session.out) == 0);
+	if (scene->redis.closing)
+		return;
+	require(resp_read(&reader, buffer_data(&scene->in), buffer_length(&scene->in), &consumed) ==
+	        RESP_INCOMPLETE);
+	require(consumed == 0);
+	buffer_free(&reader.words);
+	buffer_free(&reader.unquoted);
+}
+
+/* Those that deserve an answer, if the bytes come all at once. */
+static size_t count_requests(struct input input, size_t limit)
+{
+	struct resp_reader reader = {.limit = limit};
+	enum resp_outcome outcome = RESP_REQUEST;
+	size_t count = 0;
+
+	while (outcome == RESP_REQUEST || outcome == RESP_OVERSIZED) {
+		size_t consumed = 0;
+
+		outcome = resp_read(&reader, input.bytes, input.length, &consumed);
+		input = (struct input){input.bytes + consumed, input.length - consumed};
+		count += outcome == RESP_REQUEST ? buffer_length(&reader.words) > 0
+		                                 : outcome != RESP_INCOMPLETE;
+	}
+	buffer_free(&reader.words);
+	buffer_free(&reader.unquoted);
+	return count;
+}
+
+static void play(struct scene *scene, struct steering steering, struct input input)
+{
+	const size_t limit = scene->redis.reader.limit;
+	const size_t requests = count_requests(input, limit);
+
+	for (size_t turn = 0; input.length > 0 && !scene->redis.closing; turn++) {
+		const size_t piece = steering.pieces[turn % COUNT_OF(steering.pieces)];
+		const size_t length = piece == 0 ? input.length : min_u64(piece, input.length);
+
+		input_take(&input, must_have(buffer_extend(&scene->in, length)), length);
+		while (run_round(scene))
+			continue;
+		require_rest(scene);
+		if (steering.options & TIME_PASSES) {
+			scene->arena->now_ms += 1000;
+			store_tick(scene->store);
+			redis_trim(&scene->redis);
+		}
+	}
+	/* Admission raises the limit, and so changes what counts as a request. */
+	if (scene->redis.reader.limit == limit)
+		require(scene->redis.closing ? scene->answers <= requests
+		                             : scene->answers == requests);
+}
+
+static void inspect(struct store *store, bool must_be_empty)
+{
+	struct peer bystander;
+	rpkv_store_stats stats = {0};
+
+	require(peer_open(&bystander, store) == RPKV_OK);
+	read_everything(&bystander);
+	require(check_everything(&bystander) == 0);
+	frame_payload(peer_ask(&bystander, FRAME_STATS, NULL, 0), &stats, sizeof(stats));
+	require(!must_be_empty || stats.keys == 0);
+	peer_close(&bystander);
+}
+
+static struct secret load_secret(void)
+{
+	const int file = memfd_create("secret", 0);
+	struct secret secret;
+	char path[32];
+
+	require(file >= 0 && dprintf(file, SECRET) > 0);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+	require(secret_load(path, &secret) == RPKV_OK);
+	close(file);
+	return secret;
+}
+
+static struct gate *open_gate(bool has_secret)
+{
+	const struct secret secret = has_secret ? load_secret() : (struct secret){0};
+	struct gate *gate;
+
+	require(gate_open(&secret, &gate) == RPKV_OK);
+	require(gate_knows_secret(gate, SECRET, strlen(SECRET)));
+	return gate;
+}
+
+void fuzz_one(struct input input)
+{
+	static const struct medium medium = {.kind = RPKV_MEDIUM_DEVDAX};
+	const struct session_host host = {.medium = &medium, .wake = peer_wake};
+	struct scene scene = {.arena = arena_format()};
+	struct steering steering;
+
+	input_take(&input, &steering, sizeof(steering));
+
+	struct gate *gate = open_gate(steering.options & HAS_SECRET);
+
+	require(store_open(&scene.arena->layout, (struct store_options){0}, &scene.store) ==
+	        RPKV_OK);
+	round_open(&scene.round, scene.store);
+	session_open(&scene.peer.session, scene.store, &host);
+	redis_open(&scene.redis, &scene.peer.session, gate);
+	if (steering.options & SMALL_LIMIT)
+		scene.redis.reader.limit = 64;
+	play(&scene, steering, input);
+
+	const bool stayed_a_stranger = !scene.peer.session.greeted;
+
+	redis_trim(&scene.redis);
+	buffer_free(&scene.in);
+	peer_close(&scene.peer);
+	round_close(&scene.round);
+	inspect(scene.store, stayed_a_stranger);
+	store_close(scene.store);
+	gate_close(gate);
+}
+
+static void seed_script(struct steering steering, const char *greeting, const char *script)
+{
+	struct buffer seed = {0};
+
+	require(buffer_append(&seed, &steering, sizeof(steering)) == RPKV_OK &&
+	        buffer_append(&seed, greeting, strlen(greeting)) == RPKV_OK &&
+	        buffer_append(&seed, script, strlen(script)) == RPKV_OK);
+	seed_bytes(buffer_data(&seed), buffer_length(&seed));
+	buffer_free(&seed);
+}
+
+void fuzz_make_seeds(void)
+{
+	static const char *const scripts[] = {
+		"*3\r\n$3\r\nSET\r\n$1\r\na\r\n$1\r\n1\r\n*2\r\n$3\r\nGET\r\n$1\r\na\r\n*0\r\n",
+		"set a 1 nx ex 2\nset a 2 xx get px 900\nsetex b 3 x\nttl a\npttl b\nexpire b 0\n",
+		"incr n\nincrby n 9223372036854775806\nincr n\ndecr m\ndecrby m 5\nexpire n 1\n",
+		"mset a 1 b 2 a 3\nmget a b c\nexists a a c\ndel a b a\ndbsize\ninfo\n",
+		"mset ab 1 cd 2\nscan 0 match [^c-d]*\\b? count 1\nscan 1\n",
+		"set \"a\\x00\\n\" 'it\\'s'\necho \"\"\nping\nlpush a b\nquit\nping\n",
+		"hello 2 setname x\nhello 3\nselect 0\nclient setinfo a b\nconfig get "
+		"save\ncommand\n",
+		"*3\r\n$3\r\nset\r\n$50\r\n01234567890123456789012345678901234567890123456789\r\n"
+		"$1\r\nv\r\nping\r\n*5000\r\n$1\r\na\r\n",
+	};
+
+	for (size_t i = 0; i < COUNT_OF(scripts); i++) {
+		seed_script((struct steering){0}, "", scripts[i]);
+		seed_script((struct steering){TIME_PASSES | SMALL_LIMIT, {1, 7, 20}}, "",
+		            scripts[i]);
+		seed_script((struct steering){HAS_SECRET, {9, 0}}, "auth wrong\n", scripts[i]);
+		seed_script((struct steering){HAS_SECRET, {3, 30, 2}},
+		            i % 2 ? "auth " SECRET "\n" : "hello 2 auth default " SECRET "\n",
+		            scripts[i]);
+	}
+}
