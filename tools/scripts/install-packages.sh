@@ -9,7 +9,7 @@ packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
 		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev ;;
-	test) echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis ;;
+	test) echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis nutcracker iproute2 ;;
 	sanitizers) echo clang libclang-rt-14-dev llvm-14 ;;
 	bench) echo python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;
 	lint) echo clang-format clang-tidy shellcheck black flake8 mypy ;;
