@@ -120,6 +120,9 @@ struct view {
 	struct superblock super;
 };
 
+/* In a read frame's `detail`: its items need only their statuses. */
+#define READ_PRESENCE 1
+
 #define SCAN_END UINT64_MAX
 
 /* Followed by the prefix. */

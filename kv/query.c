@@ -31,6 +31,7 @@ static int close_listing(struct buffer *out, size_t start, enum frame_type type,
 struct wanted {
 	const uint8_t *first;
 	const uint8_t *end;
+	bool presence_alone;
 };
 
 static struct key key_at(const struct store *store, const uint8_t *frame)
@@ -51,6 +52,16 @@ static bool is_well_formed(struct wanted wanted)
 			return false;
 	}
 	return true;
+}
+
+static int tell_presence(struct store *store, const struct key *key, struct buffer *out)
+{
+	struct probe probe;
+	struct found found;
+
+	read_find(store, key, &probe, &found);
+	return item_append_failure(out, read_is_visible(store, &found) ? RPKV_OK : RPKV_NOT_FOUND,
+	                           0, NULL);
 }
 
 /* Takes the keys' shards in the writers' order, which makes the reads one instant. */
@@ -81,7 +92,8 @@ static int read_together(struct session *session, struct wanted wanted)
 		const size_t start = buffer_length(&session->out);
 		struct item item;
 
-		status = read_item_unguarded(store, &key, &session->out);
+		status = wanted.presence_alone ? tell_presence(store, &key, &session->out)
+		                               : read_item_unguarded(store, &key, &session->out);
 		if (status == RPKV_OK && item_parse(buffer_data(&session->out) + start, &item))
 			value_bytes += item.value_length;
 		if (status == RPKV_OK &&
@@ -96,7 +108,8 @@ static int read_together(struct session *session, struct wanted wanted)
 
 int query_read(struct session *session, const uint8_t *frame)
 {
-	const struct wanted wanted = {frame + sizeof(struct frame), frame + frame_at(frame).length};
+	const struct wanted wanted = {frame + sizeof(struct frame), frame + frame_at(frame).length,
+	                              frame_at(frame).detail == READ_PRESENCE};
 	const size_t start = buffer_length(&session->out);
 
 	if (!is_well_formed(wanted))

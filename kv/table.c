@@ -12,7 +12,6 @@
 /* Beyond twice its share, so that a whole group fits in any shard of the smallest pool. */
 #define SPARE_SLOTS 8192
 #define SAMPLED_SHARDS 8
-#define SMALL_TABLE_BYTES (5 * MIB)
 
 static uint64_t bytes_for(uint32_t shard_bits, uint32_t buckets)
 {
@@ -136,18 +135,12 @@ static void move_bucket(struct bucket *target, struct bucket *source)
 	store_relaxed(&source->overflow, 0);
 }
 
-/* By half, not double: that keeps the memory for each key under 32 bytes. A small table leaps. */
-static uint64_t next_width(const struct table *table, uint32_t buckets)
-{
-	return bytes_for(table->shard_bits, 4 * buckets) <= SMALL_TABLE_BYTES
-	               ? 4 * (uint64_t)buckets
-	               : align_up(buckets + buckets / 2, RUN_BUCKETS);
-}
-
+/* By half, not double: that keeps the memory for each key under 32 bytes. */
 static void grow(struct table *table, uint32_t shard)
 {
 	const uint32_t before = load_relaxed(&table->shards[shard].buckets);
-	const uint32_t after = (uint32_t)min_u64(next_width(table, before), table->most_buckets);
+	const uint32_t after =
+		(uint32_t)min_u64(align_up(before + before / 2, RUN_BUCKETS), table->most_buckets);
 
 	lock_acquire(&table->growth);
 	for (uint32_t i = 0; i < before; i++)

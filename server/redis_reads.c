@@ -28,10 +28,14 @@ static int get_one(struct redis *redis, struct command command, redis_answer *an
 	                                                         : RPKV_IO;
 }
 
-static int get_many(struct redis *redis, struct command command, redis_answer *answer)
+static int get_many(struct redis *redis, struct command command, uint16_t detail,
+                    redis_answer *answer)
 {
 	const size_t start = buffer_length(&redis->frames);
-	int status = frame_append(&redis->frames, FRAME_READ, NULL, 0);
+	int status =
+		frame_begin(&redis->frames, (struct frame){0, FRAME_READ, RPKV_OK, detail}) == NULL
+			? RPKV_IO
+			: RPKV_OK;
 
 	for (size_t i = 1; i < command.count && status == RPKV_OK; i++)
 		status = redis_ask_for(redis, command.words[i]);
@@ -85,7 +89,7 @@ static int answer_values(struct redis *redis, const uint8_t *reply)
 
 int redis_mget(struct redis *redis, struct command command)
 {
-	return get_many(redis, command, answer_values);
+	return get_many(redis, command, 0, answer_values);
 }
 
 static int answer_how_many_exist(struct redis *redis, const uint8_t *reply)
@@ -101,7 +105,7 @@ static int answer_how_many_exist(struct redis *redis, const uint8_t *reply)
 
 int redis_exists(struct redis *redis, struct command command)
 {
-	return get_many(redis, command, answer_how_many_exist);
+	return get_many(redis, command, READ_PRESENCE, answer_how_many_exist);
 }
 
 static int answer_time_left(struct redis *redis, const uint8_t *reply, uint64_t unit_ms)

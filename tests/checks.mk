@@ -26,7 +26,7 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o \
 fuzzers: $(FUZZERS)
 tsan-programs: $(BUILD)/bin/kvcli $(BUILD)/bin/kvserver $(BUILD)/tests/test_client
 # The suites that tests/sanitize.sh runs.
-asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client test_crashes test_outage test_stack test_bad_peers \
+asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client test_crashes test_outage test_bad_peers \
 	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit transport tools)))))
 
 sanitize:
@@ -51,4 +51,4 @@ soak:
 	$(WITH_BUILD) RPKV_LINEAR_PASSES=20 $(BUILD)/tests/test_histories
 	$(WITH_BUILD) tests/guest/soak-power-cuts.sh
 	@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=120
-	@RPKV_SIM=1,600,200000 RPKV_STACK=1,200 TEST_SECONDS=3600 $(MAKE) --no-print-directory sanitize
+	@RPKV_SIM=1,600,200000 TEST_SECONDS=3600 $(MAKE) --no-print-directory sanitize

@@ -26,13 +26,14 @@ run_under() {
 	return "$status"
 }
 
-export RPKV_SIM=${RPKV_SIM:-1,100,2000} RPKV_STACK=${RPKV_STACK:-1,3}
+export RPKV_SIM=${RPKV_SIM:-1,100,2000}
 both='embedded_on_tmpfs auto|tcp_on_tmpfs --threads 3'
 
 run_under tsan test_client_stores "$both|shm_on_tmpfs gpspm served" &
 threads=$!
+# Not test_stack: ASan does not follow its coroutines.
 # Not test_crowd: it weighs memory, and its thousand processes would each carry a shadow.
-run_under asan '/(unit|transport|tools)/|test_outage|test_crashes|test_stack|test_bad_peers|test_shm|test_client_stores' \
+run_under asan '/(unit|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_client_stores' \
 	"$both|shm_on_tmpfs apm one-sided|transport_suite"
 status=$?
 wait "$threads" || status=1

@@ -107,7 +107,7 @@ def limits(port):
     expect(connection.ask("SET", key, value, "GET"), bulk(value))
     expect(connection.ask("MSET", key, value), OK)
     expect(connection.ask("MGET", *[key] * 20), b"*20\r\n" + bulk(value) * 20)
-    expect(connection.ask("EXISTS", *[key] * 60), b":60\r\n")
+    expect(connection.ask("EXISTS", *[key] * 200), b":200\r\n")
     expect_error(connection.ask("MGET", *[key] * 65), b"64 MiB")
     expect_error(connection.ask("SET", key, value + b"x"), b"too large")
     expect_error(connection.ask("GET", key + "k"), b"4096")
