@@ -123,10 +123,10 @@ static int execute(struct connection *connection)
 	const int status =
 		redis_execute(connection->redis, round, bytes, length, &connection->executed);
 
-	if (connection->redis->guessed_wrong)
-		server_log(connection->loop->server, "%s: a client gave the wrong secret",
-		           connection->entrance->address);
-	connection->redis->guessed_wrong = false;
+	if (connection->redis->complaint != NULL)
+		server_log(connection->loop->server, "%s: %s", connection->entrance->address,
+		           connection->redis->complaint);
+	connection->redis->complaint = NULL;
 	connection->progressed |= connection->redis->executed > 0;
 	return status;
 }

@@ -10,6 +10,7 @@
 /* Beside the largest value: keys, and the protocol's own bytes. */
 #define REQUEST_SLACK (128 * KIB)
 #define FRAMES_AT_ONCE (64 * KIB)
+#define STEPS_ALONE 16
 #define ANY SIZE_MAX
 
 enum trait {
@@ -37,7 +38,7 @@ static const struct command_spec {
 	{"incrby", redis_incr, 3, 3, WRITES, ANY},
 	{"decr", redis_decr, 2, 2, WRITES, ANY},
 	{"decrby", redis_decr, 3, 3, WRITES, ANY},
-	{"expire", redis_expire, 3, ANY, READS, ANY},
+	{"expire", redis_expire, 3, ANY, READS | WRITES, ANY},
 	{"ttl", redis_ttl, 2, 2, READS, ANY},
 	{"pttl", redis_pttl, 2, 2, READS, ANY},
 	{"scan", redis_scan, 2, ANY, READS, 0},
@@ -52,6 +53,11 @@ static const struct command_spec {
 	{"auth", redis_auth, 2, ANY, BEFORE_AUTH, 0},
 	{"hello", redis_hello, 1, ANY, BEFORE_AUTH, 0},
 	{"quit", redis_quit, 1, ANY, BEFORE_AUTH, 0},
+	{"multi", redis_multi, 1, ANY, 0, 0},
+	{"exec", redis_exec, 1, ANY, 0, 0},
+	{"discard", redis_exec, 1, ANY, 0, 0},
+	{"post", redis_http, 1, ANY, BEFORE_AUTH, 0},
+	{"host:", redis_http, 1, ANY, BEFORE_AUTH, 0},
 };
 
 void redis_admit(struct redis *redis)
@@ -107,6 +113,7 @@ int redis_hold(struct redis *redis, struct word key, struct word value)
 	held->key = (struct word){bytes, key.length};
 	held->value = (struct word){bytes + key.length, value.length};
 	redis->holding = true;
+	held->conflicts = 0;
 	return RPKV_OK;
 }
 
@@ -155,6 +162,8 @@ static int dispatch(struct redis *redis, const struct command_spec *spec, struct
 	}
 	if (!redis->session->greeted && !(spec->traits & BEFORE_AUTH))
 		return redis_refuse(redis, "NOAUTH Authentication required.");
+	if (redis->in_transaction && spec->traits & WRITES)
+		return redis_refuse(redis, REDIS_NO_TRANSACTIONS);
 	if (spec->key_step == 1 && command.count - 1 > RPKV_MAX_BATCH)
 		return redis_refuse(redis, "ERR a command takes up to 2048 keys; split it");
 	for (size_t i = 1; spec->key_step != 0 && i < command.count;
@@ -214,10 +223,13 @@ static bool takes_more(const struct redis *redis)
 
 static int translate(struct redis *redis, const uint8_t *bytes, size_t length, size_t *consumed)
 {
+	const bool admitted = redis->session->greeted;
 	int status = RPKV_OK;
 
 	redis->wrote = false;
-	while (status == RPKV_OK && *consumed < length && takes_more(redis)) {
+	/* It stops at admission, for the server may have no room for the client. */
+	while (status == RPKV_OK && *consumed < length && takes_more(redis) &&
+	       redis->session->greeted == admitted) {
 		const size_t ready_before = buffer_length(&redis->ready);
 		size_t taken = 0;
 		const enum resp_outcome outcome =
@@ -239,6 +251,29 @@ static int translate(struct redis *redis, const uint8_t *bytes, size_t length, s
 	return status;
 }
 
+static int execute_frames(struct redis *redis, struct round *round)
+{
+	return session_execute(redis->session, round, buffer_data(&redis->frames),
+	                       buffer_length(&redis->frames), &redis->executed);
+}
+
+/* Where each round writes the key, a read and its write would never meet. So these go alone. */
+static int retry_between_rounds(struct redis *redis, struct round *round)
+{
+	int status = RPKV_OK;
+
+	for (int i = 0;
+	     i < STEPS_ALONE && status == RPKV_OK && redis->holding && redis->held.conflicts > 0;
+	     i++) {
+		round_finish(round);
+		status = execute_frames(redis, round);
+		round_finish(round);
+		if (status == RPKV_OK)
+			status = redis_collect(redis);
+	}
+	return status;
+}
+
 int redis_execute(struct redis *redis, struct round *round, const uint8_t *bytes, size_t length,
                   size_t *consumed)
 {
@@ -246,13 +281,11 @@ int redis_execute(struct redis *redis, struct round *round, const uint8_t *bytes
 	if (buffer_length(&redis->out) >= SESSION_OUTPUT_LIMIT)
 		return RPKV_OK;
 
-	const int status =
-		redis_is_busy(redis) ? RPKV_OK : translate(redis, bytes, length, consumed);
+	int status = retry_between_rounds(redis, round);
 
-	return status != RPKV_OK
-	               ? status
-	               : session_execute(redis->session, round, buffer_data(&redis->frames),
-	                                 buffer_length(&redis->frames), &redis->executed);
+	if (status == RPKV_OK && !redis_is_busy(redis))
+		status = translate(redis, bytes, length, consumed);
+	return status != RPKV_OK ? status : execute_frames(redis, round);
 }
 
 int redis_collect(struct redis *redis)

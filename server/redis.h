@@ -28,6 +28,7 @@ struct redis_held {
 	uint64_t expiry;
 	struct buffer old_value;
 	bool had_value;
+	uint32_t conflicts;
 };
 
 struct redis {
@@ -41,9 +42,11 @@ struct redis {
 	struct buffer out;
 	struct redis_held held;
 	bool holding;
-	bool wrote;         /* among `frames` */
-	bool closing;       /* once `out` is sent */
-	bool guessed_wrong; /* for the server to log, and clear */
+	bool wrote;          /* among `frames` */
+	bool closing;        /* once `out` is sent */
+	bool in_transaction; /* as the client believes, so its writes are refused */
+	uint32_t wrong_guesses;
+	const char *complaint; /* for the server to log, and clear */
 };
 
 void redis_open(struct redis *redis, struct session *session, const struct gate *gate);
@@ -77,7 +80,7 @@ redis_handler redis_get, redis_set, redis_setex, redis_del, redis_exists, redis_
 	redis_incr, redis_decr, redis_expire, redis_ttl, redis_pttl, redis_scan, redis_dbsize,
 	redis_info;
 redis_handler redis_ping, redis_echo, redis_auth, redis_hello, redis_quit, redis_select,
-	redis_client, redis_config, redis_command;
+	redis_client, redis_config, redis_command, redis_multi, redis_exec, redis_http;
 
 /* Follows a frame. A handler without one appends its answer to `ready`. */
 int redis_expect(struct redis *redis, redis_answer *answer);
@@ -97,6 +100,9 @@ int redis_ask_for(struct redis *redis, struct word key);
 /* The release whose replies these are; clients choose their commands by it. */
 #define REDIS_DIALECT "7.0.0"
 #define REDIS_NOT_A_NUMBER "ERR value is not an integer or out of range"
+#define REDIS_NO_TRANSACTIONS                                                                      \
+	"ERR rpkv has no transactions, and refuses writes until EXEC or DISCARD; use a plain "     \
+	"pipeline, or MSET"
 #define REDIS_BAD_SYNTAX "ERR syntax error"
 
 #endif

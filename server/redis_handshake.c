@@ -2,6 +2,7 @@
 #include "kv/base/decimal.h"
 #include "server/redis.h"
 
+#define MOST_WRONG_GUESSES 16
 #define WRONG_SECRET "WRONGPASS invalid username-password pair or user is disabled."
 
 static int say_ok(struct redis *redis)
@@ -43,7 +44,9 @@ static bool try_secret(struct redis *redis, const struct word *user, struct word
 
 	if (right)
 		redis_admit(redis);
-	redis->guessed_wrong |= !right;
+	else
+		redis->complaint = "a client gave the wrong secret";
+	redis->closing |= !redis->session->greeted && ++redis->wrong_guesses == MOST_WRONG_GUESSES;
 	return right;
 }
 
@@ -133,4 +136,29 @@ int redis_command(struct redis *redis, struct command command)
 {
 	(void)command;
 	return resp_array(&redis->ready, 0);
+}
+
+/* A client sends a whole transaction before it reads this, and takes it for undone. */
+int redis_multi(struct redis *redis, struct command command)
+{
+	(void)command;
+	redis->in_transaction = true;
+	return redis_refuse(redis, REDIS_NO_TRANSACTIONS);
+}
+
+int redis_exec(struct redis *redis, struct command command)
+{
+	(void)command;
+	redis->in_transaction = false;
+	return redis_refuse(redis, "ERR rpkv has no transactions, and wrote nothing since MULTI; "
+	                           "use a plain pipeline, or MSET");
+}
+
+/* Or a web page could make a browser send commands as the body of a request. */
+int redis_http(struct redis *redis, struct command command)
+{
+	(void)command;
+	redis->closing = true;
+	redis->complaint = "dropped a client that spoke HTTP";
+	return RPKV_OK;
 }

@@ -5,6 +5,8 @@
 #include "kv/base/decimal.h"
 #include "server/redis.h"
 
+#define MOST_CONFLICTS 1000
+
 struct change {
 	enum record_kind kind;
 	uint8_t flags;
@@ -112,6 +114,14 @@ static int read_held_key(struct redis *redis, redis_answer *then)
 	                                                        : RPKV_IO;
 }
 
+static int try_again(struct redis *redis, redis_answer *then)
+{
+	if (++redis->held.conflicts < MOST_CONFLICTS)
+		return read_held_key(redis, then);
+	return resp_line(&redis->out, '-',
+	                 "TRYAGAIN others kept changing the key, and nothing was written");
+}
+
 static int answer_old_value(struct redis *redis)
 {
 	const struct buffer *old = &redis->held.old_value;
@@ -125,7 +135,7 @@ static redis_answer swap_after_read;
 static int swap_after_write(struct redis *redis, const uint8_t *reply)
 {
 	if (frame_at(reply).status == RPKV_CONFLICT)
-		return read_held_key(redis, swap_after_read);
+		return try_again(redis, swap_after_read);
 	return frame_at(reply).status == RPKV_OK ? answer_old_value(redis)
 	                                         : redis_explain(redis, reply);
 }
@@ -240,7 +250,7 @@ static redis_answer expire_after_read;
 static int expire_after_write(struct redis *redis, const uint8_t *reply)
 {
 	if (frame_at(reply).status == RPKV_CONFLICT)
-		return read_held_key(redis, expire_after_read);
+		return try_again(redis, expire_after_read);
 	return answer_how_many_changed(redis, reply);
 }
 
@@ -273,10 +283,8 @@ int redis_expire(struct redis *redis, struct command command)
 		return redis_refuse(redis, REDIS_NOT_A_NUMBER);
 	if (!to_milliseconds(redis, span, 1000, &span))
 		return refuse_time(redis, "expire");
-	if (span <= 0) {
-		redis->wrote = true;
+	if (span <= 0)
 		return redis_del(redis, (struct command){command.words, 2});
-	}
 	redis->held.expiry = EXPIRY_RELATIVE | (uint64_t)span;
 	return redis_hold(redis, command.words[1], (struct word){0}) == RPKV_OK
 	               ? read_held_key(redis, expire_after_read)

@@ -139,6 +139,23 @@ half_closed_client_gets_every_reply() {
 	scenario half_closed
 }
 
+misled_client_writes_nothing() {
+	serve
+	scenario misled
+}
+
+busy_key_starves_no_expire() {
+	serve
+	scenario hot_key
+}
+
+admission_has_its_limits() {
+	require_secret
+	serve --max-connections 1
+	scenario guesser
+	scenario one_too_many
+}
+
 check clients_work_unchanged open
 check clients_work_unchanged guarded
 for seed in ${REDIS_SEEDS:-1 2}; do
@@ -153,3 +170,6 @@ check limits_are_exact
 check full_pool_refuses_writes_until_keys_are_deleted
 check quit_answers_what_came_before_it
 check half_closed_client_gets_every_reply
+check misled_client_writes_nothing
+check busy_key_starves_no_expire
+check admission_has_its_limits

@@ -149,4 +149,44 @@ def half_closed(port):
     expect(Connection(port).ask("GET", "n"), bulk(300))
 
 
+def misled(port):
+    """Neither a refused transaction nor the body of an HTTP request may write."""
+    connection = Connection(port)
+    for words in (["MULTI"], ["INCR", "n"], ["SET", "a", 1], ["EXEC"]):
+        expect_error(connection.ask(*words), b"no transactions")
+    expect(connection.ask("INCR", "n"), b":1\r\n")
+    for method in (b"POST", b"PUT"):
+        browser = Connection(port)
+        browser.send(method + b" / HTTP/1.1\r\nHost: localhost\r\n\r\nSET a 1\r\n")
+        assert OK not in browser.input.read()
+    expect(connection.ask("GET", "a"), NIL)
+
+
+def hot_key(port):
+    """Every round writes the key, and a read with its write must still get through."""
+    hammer, connection, count = Connection(port), Connection(port), 200000
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(hammer.send, request("INCR", "hot") * count)
+        expect(hammer.reply(), b":1\r\n")
+        sums = pool.submit(lambda: [hammer.reply() for _ in range(count - 1)])
+        for _ in range(20):
+            expect(connection.ask("EXPIRE", "hot", 1000), b":1\r\n")
+        expect(sums.result()[-1], b":%d\r\n" % count)
+
+
+def guesser(port):
+    connection = Connection(port)
+    connection.send(request("AUTH", "guess") * 20)
+    expect(connection.input.read().count(b"WRONGPASS"), 16)
+
+
+def one_too_many(port):
+    """The server takes one connection."""
+    secret, first, second = Path("secret").read_text().strip(), Connection(port), Connection(port)
+    expect(first.ask("AUTH", secret), OK)
+    second.send(request("AUTH", secret) + request("SET", "a", 1))
+    second.input.read()
+    expect(first.ask("GET", "a"), NIL)
+
+
 globals()[sys.argv[1]](*sys.argv[2:])
