@@ -41,7 +41,10 @@ def measure_redis_protocol(rig: Rig, rounds: int) -> Table:
                         redis_benchmark, rig, server, test, pipeline
                     )
 
-    results = alternate(runs, rounds)
+    # There redis-benchmark's own core is the limit, and three rounds cannot tell the servers apart.
+    close = {name: run for name, run in runs.items() if name.endswith("tmpfs, -P 1")}
+    results = alternate(close, 5 * rounds)
+    results |= alternate({name: run for name, run in runs.items() if name not in close}, rounds)
     header = ["case", "rpkv, requests/s", "Redis, requests/s", "ratio", "target"]
     table = Table("redis-benchmark, 50 clients, values of 100 bytes", header)
     for case in cases:
