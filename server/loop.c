@@ -63,7 +63,8 @@ static void heat(struct loop *loop, struct connection *connection)
 	loop->hot_count++;
 }
 
-/* The list is newest first, and a stranger that has waited longest is least likely to be a client.
+/* The list is roughly newest first, and a stranger that has waited longest is least likely to be a
+ * client.
  */
 static void drop_oldest_strangers(struct loop *loop)
 {

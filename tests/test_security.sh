@@ -92,7 +92,7 @@ silent_strangers_take_no_clients_place() {
 	require_secret
 	start_tcp_server --pool pool --size 64M --max-connections 1
 	exec {first}<>"/dev/tcp/127.0.0.1/${address##*:}"
-	for _ in {1..300}; do
+	for _ in {1..400}; do
 		# shellcheck disable=SC2034 # it only stays open
 		exec {stranger}<>"/dev/tcp/127.0.0.1/${address##*:}"
 	done
