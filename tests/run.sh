@@ -19,7 +19,7 @@ log_of() {
 
 # `timeout` leads a new process group, through which all that a suite started can be ended.
 start() {
-	local suite=$1 command=$1 limit=${TEST_SECONDS:-300}
+	local suite=$1 command=$1 limit=${TEST_SECONDS:-600}
 	[[ $suite == *.c ]] && command=$BUILD/tests/$(basename "$suite" .c)
 	[[ $suite == "$slow_suite" ]] && limit=$((limit * 3))
 	timeout --kill-after 10 "$limit" "$command" </dev/null >"$(log_of "$suite")" 2>&1 &

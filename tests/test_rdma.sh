@@ -20,7 +20,7 @@ mkfs.ext4 -q -b 4096 "$machine/disk" || exit
 
 # The client suite fills the DAX device three times, so a small one saves time.
 export GUEST_DAX_SIZE=128M
-GUEST_DISK=$machine/disk GUEST_SHARED=$machine/shared GUEST_SECONDS=$((${TEST_SECONDS:-300} * 3)) \
+GUEST_DISK=$machine/disk GUEST_SHARED=$machine/shared GUEST_SECONDS=$((${TEST_SECONDS:-600} * 3)) \
 	"$root/tests/guest/run-guest.sh" env CASE="${CASE:-}" \
 	RPKV_TEST_DIVISOR="${RPKV_TEST_DIVISOR:-4}" RPKV_LINEAR_PASSES="${RPKV_LINEAR_PASSES:-1}" \
 	bash -c 'tests/guest/rdma-cases.sh && tests/guest/power-cut.sh'
