@@ -1,6 +1,6 @@
 #!/bin/bash
 # Removes each safeguard of the protocol in turn, in a copy of the tree, and expects the simulation
-# to fail. An argument picks safeguards by a regular expression.
+# or the shm:// suite to fail. An argument picks safeguards by a regular expression.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -13,8 +13,9 @@ wanted=${1:-.}
 survivors=0
 
 passes() {
-	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w build/tests/test_stack || exit 1
-	timeout 600 build/tests/test_stack >log 2>&1
+	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w build/tests/test_{stack,transport} || exit 1
+	timeout 600 build/tests/test_stack >log 2>&1 &&
+		timeout 600 build/tests/test_transport shm://socket >log 2>&1
 }
 
 # NAME FILE TEXT REPLACEMENT
@@ -28,7 +29,7 @@ mutate() {
 		printf '%-20s SURVIVED\n' "$1"
 		survivors=$((survivors + 1))
 	else
-		printf '%-20s %s\n' "$1" "$(grep -m1 -o '^ERROR: .*' log || echo 'crashed or hung')"
+		printf '%-20s %s\n' "$1" "$(grep -m1 -oE '^(ERROR: |\[  FAILED  \] [a-z]).*' log || echo 'crashed or hung')"
 	fi
 	printf '%s\n' "$original" >"$2"
 }
