@@ -5,16 +5,7 @@ static int encode_get(rpkv *db, const void *key, size_t key_len)
 {
 	const int status = queue_check_key(key, key_len);
 
-	if (status != RPKV_OK)
-		return status;
-
-	uint8_t *target = frame_begin(&db->requests, (struct frame){(uint32_t)key_len, FRAME_GET,
-	                                                            RPKV_OK, (uint16_t)key_len});
-
-	if (target == NULL)
-		return RPKV_IO;
-	copy_bytes(target, key, key_len);
-	return RPKV_OK;
+	return status != RPKV_OK ? status : frame_append_get(&db->requests, key, key_len);
 }
 
 int rpkv_get(rpkv *db, const void *key, size_t key_len, const void **value, size_t *value_len)

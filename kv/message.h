@@ -182,6 +182,18 @@ static inline void frame_close(struct buffer *out, size_t start)
 	memcpy(buffer_data(out) + start, &length, sizeof(length));
 }
 
+/* The key has at most RPKV_MAX_KEY bytes. */
+static inline int frame_append_get(struct buffer *out, const void *key, size_t length)
+{
+	uint8_t *target = frame_begin(
+		out, (struct frame){(uint32_t)length, FRAME_GET, RPKV_OK, (uint16_t)length});
+
+	if (target == NULL)
+		return RPKV_IO;
+	copy_bytes(target, key, length);
+	return RPKV_OK;
+}
+
 int frame_append(struct buffer *out, enum frame_type type, const void *payload, size_t length);
 
 /* The reply for a failure whose text is in rpkv_errmsg(). */

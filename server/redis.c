@@ -161,7 +161,7 @@ static int dispatch(struct redis *redis, const struct command_spec *spec, struct
 		return redis_refuse(redis, text);
 	}
 	if (!redis->session->greeted && !(spec->traits & BEFORE_AUTH))
-		return redis_refuse(redis, "NOAUTH Authentication required.");
+		return redis_refuse(redis, REDIS_NEEDS_AUTH);
 	if (redis->in_transaction && spec->traits & WRITES)
 		return redis_refuse(redis, REDIS_NO_TRANSACTIONS);
 	if (spec->key_step == 1 && command.count - 1 > RPKV_MAX_BATCH)
@@ -205,10 +205,8 @@ static int take_outcome(struct redis *redis, enum resp_outcome outcome)
 	if (outcome == RESP_REQUEST)
 		return take_request(redis);
 	if (outcome == RESP_OVERSIZED)
-		return redis_refuse(redis, redis->session->greeted
-		                                   ? "ERR the request is too large; split it, or "
-		                                     "make a pool with a larger --max-value"
-		                                   : "NOAUTH Authentication required.");
+		return redis_refuse(redis,
+		                    redis->session->greeted ? REDIS_TOO_LARGE : REDIS_NEEDS_AUTH);
 	redis->closing = true;
 	snprintf(text, sizeof(text), "ERR Protocol error: %s", rpkv_errmsg());
 	return redis_refuse(redis, text);

@@ -94,8 +94,7 @@ int redis_explain(struct redis *redis, const uint8_t *reply);
 /* Copies both words into `held`, and begins holding. */
 int redis_hold(struct redis *redis, struct word key, struct word value);
 
-/* Appends a get frame. */
-int redis_ask_for(struct redis *redis, struct word key);
+int redis_read_key(struct redis *redis, struct word key, redis_answer *answer);
 
 /* The release whose replies these are; clients choose their commands by it. */
 #define REDIS_DIALECT "7.0.0"
@@ -103,6 +102,9 @@ int redis_ask_for(struct redis *redis, struct word key);
 #define REDIS_NO_TRANSACTIONS                                                                      \
 	"ERR rpkv has no transactions, and refuses writes until EXEC or DISCARD; use a plain "     \
 	"pipeline, or MSET"
+#define REDIS_TOO_LARGE                                                                            \
+	"ERR the request is too large; split it, or make a pool with a larger --max-value"
+#define REDIS_NEEDS_AUTH "NOAUTH Authentication required."
 #define REDIS_BAD_SYNTAX "ERR syntax error"
 
 #endif

@@ -93,8 +93,7 @@ int redis_hello(struct redis *redis, struct command command)
 			return redis_refuse(redis, REDIS_BAD_SYNTAX);
 		}
 	}
-	return redis->session->greeted ? introduce(redis)
-	                               : redis_refuse(redis, "NOAUTH Authentication required.");
+	return redis->session->greeted ? introduce(redis) : redis_refuse(redis, REDIS_NEEDS_AUTH);
 }
 
 int redis_select(struct redis *redis, struct command command)

@@ -10,22 +10,11 @@
 #define LONGEST_PATTERN 256
 #define MOST_MATCHED_KEYS 1024
 
-int redis_ask_for(struct redis *redis, struct word key)
+int redis_read_key(struct redis *redis, struct word key, redis_answer *answer)
 {
-	uint8_t *target =
-		frame_begin(&redis->frames, (struct frame){(uint32_t)key.length, FRAME_GET, RPKV_OK,
-	                                                   (uint16_t)key.length});
-
-	if (target == NULL)
-		return RPKV_IO;
-	copy_bytes(target, key.bytes, key.length);
-	return RPKV_OK;
-}
-
-static int get_one(struct redis *redis, struct command command, redis_answer *answer)
-{
-	return redis_ask_for(redis, command.words[1]) == RPKV_OK ? redis_expect(redis, answer)
-	                                                         : RPKV_IO;
+	return frame_append_get(&redis->frames, key.bytes, key.length) == RPKV_OK
+	               ? redis_expect(redis, answer)
+	               : RPKV_IO;
 }
 
 static int get_many(struct redis *redis, struct command command, uint16_t detail,
@@ -38,7 +27,8 @@ static int get_many(struct redis *redis, struct command command, uint16_t detail
 			: RPKV_OK;
 
 	for (size_t i = 1; i < command.count && status == RPKV_OK; i++)
-		status = redis_ask_for(redis, command.words[i]);
+		status = frame_append_get(&redis->frames, command.words[i].bytes,
+		                          command.words[i].length);
 	if (status != RPKV_OK)
 		return status;
 	frame_close(&redis->frames, start);
@@ -59,7 +49,7 @@ static int answer_value(struct redis *redis, const uint8_t *reply)
 
 int redis_get(struct redis *redis, struct command command)
 {
-	return get_one(redis, command, answer_value);
+	return redis_read_key(redis, command.words[1], answer_value);
 }
 
 /* The item after `item`, or the first for NULL; NULL after the last. */
@@ -137,12 +127,12 @@ static int answer_milliseconds_left(struct redis *redis, const uint8_t *reply)
 
 int redis_ttl(struct redis *redis, struct command command)
 {
-	return get_one(redis, command, answer_seconds_left);
+	return redis_read_key(redis, command.words[1], answer_seconds_left);
 }
 
 int redis_pttl(struct redis *redis, struct command command)
 {
-	return get_one(redis, command, answer_milliseconds_left);
+	return redis_read_key(redis, command.words[1], answer_milliseconds_left);
 }
 
 /* The held key is the pattern. A record too damaged to name its key is left out. */

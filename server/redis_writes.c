@@ -48,13 +48,6 @@ static bool is_too_large(const struct redis *redis, uint64_t bytes)
 	return bytes > redis->session->store->layout.super.max_value;
 }
 
-static int refuse_size(struct redis *redis)
-{
-	return redis_refuse(
-		redis,
-		"ERR the request is too large; split it, or make a pool with a larger --max-value");
-}
-
 /* One batch: of keys for tombstones, else of keys and values. */
 static int write_many(struct redis *redis, struct command command, enum record_kind kind,
                       redis_answer *answer)
@@ -66,7 +59,7 @@ static int write_many(struct redis *redis, struct command command, enum record_k
 	for (size_t i = 1; i < command.count; i++)
 		bytes += command.words[i].length;
 	if (is_too_large(redis, command.count == 3 ? command.words[2].length : bytes))
-		return refuse_size(redis);
+		return redis_refuse(redis, REDIS_TOO_LARGE);
 
 	int status = frame_append(&redis->frames, FRAME_WRITE, NULL, 0);
 
@@ -108,16 +101,10 @@ int redis_del(struct redis *redis, struct command command)
 	return write_many(redis, command, RECORD_TOMBSTONE, answer_how_many_changed);
 }
 
-static int read_held_key(struct redis *redis, redis_answer *then)
-{
-	return redis_ask_for(redis, redis->held.key) == RPKV_OK ? redis_expect(redis, then)
-	                                                        : RPKV_IO;
-}
-
 static int try_again(struct redis *redis, redis_answer *then)
 {
 	if (++redis->held.conflicts < MOST_CONFLICTS)
-		return read_held_key(redis, then);
+		return redis_read_key(redis, redis->held.key, then);
 	return resp_line(&redis->out, '-',
 	                 "TRYAGAIN others kept changing the key, and nothing was written");
 }
@@ -197,7 +184,7 @@ static int set(struct redis *redis, struct word key, struct word value, struct s
 	    (span <= 0 || !to_milliseconds(redis, span, options.unit_ms, &span)))
 		return refuse_time(redis, command_name);
 	if (is_too_large(redis, value.length))
-		return refuse_size(redis);
+		return redis_refuse(redis, REDIS_TOO_LARGE);
 
 	const uint64_t expiry = span == 0 ? 0 : EXPIRY_RELATIVE | (uint64_t)span;
 
@@ -207,8 +194,9 @@ static int set(struct redis *redis, struct word key, struct word value, struct s
 			answer_done);
 	redis->held.flags = options.flags;
 	redis->held.expiry = expiry;
-	return redis_hold(redis, key, value) == RPKV_OK ? read_held_key(redis, swap_after_read)
-	                                                : RPKV_IO;
+	return redis_hold(redis, key, value) == RPKV_OK
+	               ? redis_read_key(redis, redis->held.key, swap_after_read)
+	               : RPKV_IO;
 }
 
 int redis_set(struct redis *redis, struct command command)
@@ -287,7 +275,7 @@ int redis_expire(struct redis *redis, struct command command)
 		return redis_del(redis, (struct command){command.words, 2});
 	redis->held.expiry = EXPIRY_RELATIVE | (uint64_t)span;
 	return redis_hold(redis, command.words[1], (struct word){0}) == RPKV_OK
-	               ? read_held_key(redis, expire_after_read)
+	               ? redis_read_key(redis, redis->held.key, expire_after_read)
 	               : RPKV_IO;
 }
 
