@@ -12,7 +12,7 @@ void fate_decide(rpkv *db, uint64_t number, int status)
 	op->status = status;
 	remote->progressed = true;
 	if (status == RPKV_OK) {
-		db->paths.apm_appends += op->kind == OP_APPEND;
+		db->counters.apm_appends += op->kind == OP_APPEND;
 		remote->appends_unpublished |= op->kind == OP_APPEND;
 		return;
 	}

@@ -19,8 +19,8 @@ int handle_read_options(const rpkv_options *given, rpkv_options *options)
 {
 	*options = (rpkv_options)RPKV_OPTIONS_INIT;
 	if (given != NULL) {
-		const int status =
-			options_copy(options, sizeof(*options), given, "RPKV_OPTIONS_INIT");
+		const int status = options_copy(options, offsetof(rpkv_options, reserved), given,
+		                                "RPKV_OPTIONS_INIT");
 
 		if (status != RPKV_OK)
 			return status;
@@ -263,7 +263,7 @@ int rpkv_stats(rpkv *db, rpkv_store_stats *stats, size_t size)
 	return status;
 }
 
-void rpkv_paths(const rpkv *db, rpkv_path_counts *counts, size_t size)
+void rpkv_counters(const rpkv *db, rpkv_handle_counters *counters, size_t size)
 {
-	copy_out(counts, size, &db->paths, sizeof(db->paths));
+	copy_out(counters, size, &db->counters, sizeof(db->counters));
 }

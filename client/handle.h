@@ -76,7 +76,7 @@ struct rpkv {
 	int append_failure;
 	uint64_t append_failed_at; /* the first operation that this concerns */
 	bool in_callback;
-	rpkv_path_counts paths;
+	rpkv_handle_counters counters;
 	char failure_text[ERROR_TEXT_BYTES]; /* explains operations that were decided to fail */
 
 	/* Behind rpkv_fd, once it has been asked for. */

@@ -160,8 +160,8 @@ static void advance(rpkv *db, uint64_t until, uint64_t deadline_ns)
 	while (offset < buffer_length(db->results)) {
 		const struct frame reply = frame_at(buffer_data(db->results) + offset);
 
-		db->paths.embedded_writes += reply.type == FRAME_WRITE;
-		db->paths.embedded_gets += reply.type == FRAME_GET;
+		db->counters.embedded_writes += reply.type == FRAME_WRITE;
+		db->counters.embedded_gets += reply.type == FRAME_GET;
 		handle_answer(db, reply);
 		offset += reply.length;
 	}

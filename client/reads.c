@@ -74,7 +74,7 @@ static int read_one_sided(rpkv *db, struct op *op, bool *taken)
 	handle_answer(db, (struct frame){0});
 	fate_collect(db);
 	remote->progressed = true;
-	db->paths.one_sided_gets++;
+	db->counters.one_sided_gets++;
 	if (++remote->unreported_gets >= TALLY_EVERY && buffer_length(&remote->outgoing) == 0)
 		return reads_report(remote);
 	return RPKV_OK;

@@ -23,7 +23,7 @@ static void close_link(rpkv *db)
 	link_close(remote->link);
 	remote->link = NULL;
 	remote->state = LINK_DOWN;
-	remote->work_requests_before = db->paths.work_requests;
+	remote->work_requests_before = db->counters.work_requests;
 	buffer_clear(&remote->outgoing);
 	buffer_clear(&remote->incoming);
 }
@@ -87,7 +87,7 @@ static int take_welcome(rpkv *db, const uint8_t *frame)
 
 	if (status != RPKV_OK)
 		return status;
-	db->paths.reconnects += !is_first;
+	db->counters.reconnects += !is_first;
 	remote->state = LINK_READY;
 	remote->obstacle[0] = '\0';
 	fate_after_lease(db,
@@ -99,11 +99,11 @@ static int take_welcome(rpkv *db, const uint8_t *frame)
 static void count_path(rpkv *db, const struct op *op)
 {
 	if (op->kind == OP_GET)
-		db->paths.served_gets++;
+		db->counters.served_gets++;
 	else if (op->route == ROUTE_LEASE)
-		*(op->flushed ? &db->paths.apm_puts : &db->paths.gpspm_writes) += 1;
+		*(op->flushed ? &db->counters.apm_puts : &db->counters.gpspm_writes) += 1;
 	else if (op_is_write(op))
-		db->paths.gpspm_messages++;
+		db->counters.gpspm_messages++;
 }
 
 static int take_reply(rpkv *db, const uint8_t *frame)
@@ -215,7 +215,7 @@ static int exchange(rpkv *db, uint64_t now_ns)
 		status = route_operations(db, now_ns);
 	if (status == RPKV_OK)
 		status = send_outgoing(remote);
-	db->paths.work_requests = remote->work_requests_before + remote->link->work_requests;
+	db->counters.work_requests = remote->work_requests_before + remote->link->work_requests;
 	return status;
 }
 

@@ -44,13 +44,14 @@ typedef struct rpkv_options {
 	uint32_t queue_depth;    /* submissions that may be pending, up to 65,536; 0: 256 */
 	bool create;             /* make a missing file pool; ignored for a server's address */
 	bool require_power_loss; /* refuse a store that would not survive loss of power */
+	uint8_t reserved[2];     /* must be zero */
 } rpkv_options;
 
-#define RPKV_OPTIONS_INIT                                                                          \
-	{                                                                                          \
-		sizeof(rpkv_options), 0, 0, NULL, NULL, RPKV_METHOD_AUTO, RPKV_WAIT_ADAPTIVE,      \
-			RPKV_READS_AUTO, 0, 0, false, false                                        \
-	}
+/* clang-format off */
+#define RPKV_OPTIONS_INIT \
+	{sizeof(rpkv_options), 0, 0, NULL, NULL, RPKV_METHOD_AUTO, RPKV_WAIT_ADAPTIVE, \
+	 RPKV_READS_AUTO, 0, 0, false, false, {0}}
+/* clang-format on */
 
 /*
  * Makes a pool in a new file or on an unused DAX device, of options' pool_size and max_value. It
@@ -144,6 +145,7 @@ typedef struct rpkv_item {
 	uint64_t version;
 	uint64_t expires_at_ms; /* 0: never */
 	int status;             /* RPKV_OK, RPKV_NOT_FOUND or RPKV_CORRUPT */
+	uint32_t reserved[3];   /* for later releases to fill in */
 } rpkv_item;
 
 /*
@@ -215,8 +217,8 @@ RPKV_API int rpkv_check(rpkv *db, rpkv_observer *observer, void *context);
 /* Pass sizeof(*stats) as `size`. */
 RPKV_API int rpkv_stats(rpkv *db, rpkv_store_stats *stats, size_t size);
 
-/* How many of one handle's operations took each path. Later releases add fields at the end. */
-typedef struct rpkv_path_counts {
+/* What one handle has done, by the path that it took. Later releases add fields at the end. */
+typedef struct rpkv_handle_counters {
 	uint64_t embedded_writes;
 	uint64_t apm_appends;    /* a one-sided write and flush, and no more */
 	uint64_t apm_puts;       /* the same, then a message to publish it */
@@ -227,10 +229,10 @@ typedef struct rpkv_path_counts {
 	uint64_t served_gets;
 	uint64_t work_requests; /* posted to the NIC's send queue */
 	uint64_t reconnects;
-} rpkv_path_counts;
+} rpkv_handle_counters;
 
-/* Pass sizeof(*counts) as `size`. It asks no server and cannot fail. */
-RPKV_API void rpkv_paths(const rpkv *db, rpkv_path_counts *counts, size_t size);
+/* Pass sizeof(*counters) as `size`. It asks no server and cannot fail. */
+RPKV_API void rpkv_counters(const rpkv *db, rpkv_handle_counters *counters, size_t size);
 
 /*
  * Pipelining. A submission copies its arguments and never blocks on the network. It returns

@@ -30,13 +30,14 @@ typedef struct rpkv_server_options {
 	bool no_auth;             /* admit everyone, even beyond loopback */
 	/* Your word that a NIC's writes reach the medium (on Intel: DDIO is off). APM needs it. */
 	bool direct_write_to_pmem;
+	uint8_t reserved[6]; /* must be zero */
 } rpkv_server_options;
 
-#define RPKV_SERVER_OPTIONS_INIT                                                                   \
-	{                                                                                          \
-		sizeof(rpkv_server_options), NULL, 0, NULL, 0, NULL, NULL, NULL,                   \
-			RPKV_WAIT_ADAPTIVE, 0, 0, 0, false, false                                  \
-	}
+/* clang-format off */
+#define RPKV_SERVER_OPTIONS_INIT \
+	{sizeof(rpkv_server_options), NULL, 0, NULL, 0, NULL, NULL, NULL, RPKV_WAIT_ADAPTIVE, \
+	 0, 0, 0, false, false, {0}}
+/* clang-format on */
 
 /*
  * Listens, then opens and recovers the pool. Clients that connect now are served by

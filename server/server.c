@@ -18,7 +18,8 @@ static int read_options(const rpkv_server_options *given, rpkv_server_options *o
 {
 	static const char *const default_listen[] = {DEFAULT_ADDRESS};
 	struct address address;
-	int status = options_copy(options, sizeof(*options), given, "RPKV_SERVER_OPTIONS_INIT");
+	int status = options_copy(options, offsetof(rpkv_server_options, reserved), given,
+	                          "RPKV_SERVER_OPTIONS_INIT");
 
 	if (status == RPKV_OK)
 		status = parse_address(options->pool != NULL ? options->pool : "", &address);

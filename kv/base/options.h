@@ -7,7 +7,7 @@
 
 #define LARGEST_OPTIONS 4096
 
-/* Fields that the caller lacks keep their values. Fields that we lack must be unused. */
+/* Fields that the caller lacks keep their values. What it has beyond `size` must be zero. */
 static inline int options_copy(void *options, size_t size, const void *given,
                                const char *initialiser)
 {

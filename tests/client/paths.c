@@ -8,7 +8,7 @@ enum {
 	GETS = 4,
 };
 
-static void assert_remote_writes(rpkv *db, const rpkv_path_counts *counts)
+static void assert_remote_writes(rpkv *db, const rpkv_handle_counters *counts)
 {
 	rpkv_store_stats stats;
 	assert_ok(rpkv_stats(db, &stats, sizeof(stats)));
@@ -35,8 +35,8 @@ static void counts_fit_the_method(void **state)
 	for (size_t i = 0; i < GETS; i++)
 		assert_ok(find_seeded(db, "path", 1000, APPENDS - 1));
 
-	rpkv_path_counts counts;
-	rpkv_paths(db, &counts, sizeof(counts));
+	rpkv_handle_counters counts;
+	rpkv_counters(db, &counts, sizeof(counts));
 	bool remote = is_remote();
 	assert_int_equal(counts.embedded_writes, remote ? 0 : WRITES);
 	assert_int_equal(counts.embedded_gets, remote ? 0 : GETS);

@@ -242,7 +242,7 @@ static void assert_gets_are_counted(rpkv *db, enum rpkv_reads reads)
 	for (size_t i = 0; i < GETS; i++)
 		assert_ok(find_text(reader, "counted", "v"));
 	const rpkv_store_stats after = stats_of(reader);
-	const rpkv_path_counts paths = paths_of(reader);
+	const rpkv_handle_counters paths = paths_of(reader);
 	rpkv_close(reader);
 
 	assert_int_equal(paths.one_sided_gets, reads == RPKV_READS_ONE_SIDED ? GETS : 0);

@@ -157,10 +157,10 @@ int write_one(rpkv *db, rpkv_change change)
 	return rpkv_write(db, &change, 1, NULL);
 }
 
-rpkv_path_counts paths_of(const rpkv *db)
+rpkv_handle_counters paths_of(const rpkv *db)
 {
-	rpkv_path_counts paths;
-	rpkv_paths(db, &paths, sizeof(paths));
+	rpkv_handle_counters paths;
+	rpkv_counters(db, &paths, sizeof(paths));
 	return paths;
 }
 

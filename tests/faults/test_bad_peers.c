@@ -132,7 +132,7 @@ static rpkv_store_stats bystander_works(void)
 {
 	static uint64_t counter;
 	rpkv_store_stats stats;
-	rpkv_path_counts paths;
+	rpkv_handle_counters paths;
 	const void *value;
 	size_t length;
 
@@ -142,7 +142,7 @@ static rpkv_store_stats bystander_works(void)
 	assert_int_equal(length, sizeof(counter));
 	assert_memory_equal(value, &counter, length);
 	expect_ok(rpkv_stats(bystander, &stats, sizeof(stats)));
-	rpkv_paths(bystander, &paths, sizeof(paths));
+	rpkv_counters(bystander, &paths, sizeof(paths));
 	assert_int_equal(paths.reconnects, 0);
 	return stats;
 }

@@ -159,9 +159,9 @@ static void append_behind_an_unanswered_put_is_durable_if_it_says_so(void **stat
 {
 	rpkv *db = *state;
 	struct outcome put = {0}, append = {0};
-	rpkv_path_counts paths;
+	rpkv_handle_counters paths;
 	assert_ok(append_text(db, "takes a lease", "v"));
-	rpkv_paths(db, &paths, sizeof(paths));
+	rpkv_counters(db, &paths, sizeof(paths));
 	assert_int_equal(paths.apm_appends, is_one_sided());
 
 	assert_true(child_server_pause(&server));

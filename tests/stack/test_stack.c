@@ -34,7 +34,7 @@ static void run_seed(uint64_t seed)
 
 static void run_flavour(enum flavour flavour)
 {
-	const rpkv_path_counts *paths = &coverage.paths;
+	const rpkv_handle_counters *paths = &coverage.paths;
 	const uint64_t *outcomes = coverage.outcomes;
 
 	coverage = (struct coverage){0};

@@ -317,9 +317,9 @@ static bool open_handle(struct user *user)
 
 static void close_handle(struct user *user)
 {
-	rpkv_path_counts paths;
+	rpkv_handle_counters paths;
 
-	rpkv_paths(user->db, &paths, sizeof(paths));
+	rpkv_counters(user->db, &paths, sizeof(paths));
 	coverage.paths.apm_appends += paths.apm_appends;
 	coverage.paths.apm_puts += paths.apm_puts;
 	coverage.paths.gpspm_writes += paths.gpspm_writes;

@@ -9,7 +9,7 @@
 
 /* What the histories have covered. */
 struct coverage {
-	rpkv_path_counts paths;
+	rpkv_handle_counters paths;
 	uint64_t outcomes[RPKV_UNKNOWN + 1];
 	uint64_t handles;
 	uint64_t crashes;

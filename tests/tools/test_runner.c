@@ -104,7 +104,7 @@ static int finish(void *handle)
 	return RPKV_OK;
 }
 
-static void count_paths(void *handle, rpkv_path_counts *counts)
+static void count_paths(void *handle, rpkv_handle_counters *counts)
 {
 	(void)handle;
 	counts->reconnects = 1;

@@ -44,7 +44,7 @@ struct driver {
 
 	/* Makes the handle's writes visible to all. It is part of the measured time. */
 	int (*finish)(void *handle);
-	void (*count_paths)(void *handle, rpkv_path_counts *counts);
+	void (*count_paths)(void *handle, rpkv_handle_counters *counts);
 };
 
 extern const struct driver driver_rpkv;
@@ -59,6 +59,6 @@ const struct driver *peer_driver_for(const char *address);
 /* For a store that syncs each write to files under this path. */
 void driver_describe_place(const char *path, struct store_description *description);
 int driver_finish_nothing(void *handle);
-void driver_count_no_paths(void *handle, rpkv_path_counts *counts);
+void driver_count_no_paths(void *handle, rpkv_handle_counters *counts);
 
 #endif

@@ -7,16 +7,16 @@ static const struct {
 	const char *name;
 	size_t offset;
 } paths[PATH_KINDS] = {
-	{"embedded_writes", offsetof(rpkv_path_counts, embedded_writes)},
-	{"apm_appends", offsetof(rpkv_path_counts, apm_appends)},
-	{"apm_puts", offsetof(rpkv_path_counts, apm_puts)},
-	{"gpspm_writes", offsetof(rpkv_path_counts, gpspm_writes)},
-	{"gpspm_messages", offsetof(rpkv_path_counts, gpspm_messages)},
-	{"embedded_gets", offsetof(rpkv_path_counts, embedded_gets)},
-	{"one_sided_gets", offsetof(rpkv_path_counts, one_sided_gets)},
-	{"served_gets", offsetof(rpkv_path_counts, served_gets)},
-	{"work_requests", offsetof(rpkv_path_counts, work_requests)},
-	{"reconnects", offsetof(rpkv_path_counts, reconnects)},
+	{"embedded_writes", offsetof(rpkv_handle_counters, embedded_writes)},
+	{"apm_appends", offsetof(rpkv_handle_counters, apm_appends)},
+	{"apm_puts", offsetof(rpkv_handle_counters, apm_puts)},
+	{"gpspm_writes", offsetof(rpkv_handle_counters, gpspm_writes)},
+	{"gpspm_messages", offsetof(rpkv_handle_counters, gpspm_messages)},
+	{"embedded_gets", offsetof(rpkv_handle_counters, embedded_gets)},
+	{"one_sided_gets", offsetof(rpkv_handle_counters, one_sided_gets)},
+	{"served_gets", offsetof(rpkv_handle_counters, served_gets)},
+	{"work_requests", offsetof(rpkv_handle_counters, work_requests)},
+	{"reconnects", offsetof(rpkv_handle_counters, reconnects)},
 };
 
 const char *path_name(size_t path)
@@ -24,7 +24,7 @@ const char *path_name(size_t path)
 	return paths[path].name;
 }
 
-uint64_t path_count(const rpkv_path_counts *counts, size_t path)
+uint64_t path_count(const rpkv_handle_counters *counts, size_t path)
 {
 	return *(const uint64_t *)((const char *)counts + paths[path].offset);
 }
@@ -68,7 +68,7 @@ void measurements_note_failure(struct measurements *measured, const char *action
 		         cause);
 }
 
-static void merge_paths(rpkv_path_counts *target, const rpkv_path_counts *source)
+static void merge_paths(rpkv_handle_counters *target, const rpkv_handle_counters *source)
 {
 	for (size_t i = 0; i < PATH_KINDS; i++)
 		*(uint64_t *)((char *)target + paths[i].offset) += path_count(source, i);

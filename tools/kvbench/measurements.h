@@ -43,7 +43,7 @@ struct measurements {
 	char first_failure[ERROR_TEXT_BYTES]; /* empty if all went well */
 	uint64_t faults[FAULT_KINDS];
 	uint64_t swept; /* records that --verify read after the run */
-	rpkv_path_counts paths;
+	rpkv_handle_counters paths;
 	struct group groups[GROUP_COUNT];
 };
 
@@ -56,10 +56,10 @@ uint64_t group_failures(const struct group *group);
 const char *group_name(size_t group);
 const char *outcome_name(enum outcome outcome);
 
-/* The fields of rpkv_path_counts, by number. */
+/* The fields of rpkv_handle_counters, by number. */
 #define PATH_KINDS 10
 const char *path_name(size_t path);
-uint64_t path_count(const rpkv_path_counts *counts, size_t path);
+uint64_t path_count(const rpkv_handle_counters *counts, size_t path);
 
 void measurements_merge(struct measurements *target, const struct measurements *source);
 

@@ -94,7 +94,7 @@ static void print_conditions(FILE *out, const struct store_settings *settings,
 		print_count(out, "CLIENT", "Sample", workload->sample);
 }
 
-static void print_paths(FILE *out, const rpkv_path_counts *paths)
+static void print_paths(FILE *out, const rpkv_handle_counters *paths)
 {
 	for (size_t i = 0; i < PATH_KINDS; i++)
 		print_count(out, "PATHS", path_name(i), path_count(paths, i));

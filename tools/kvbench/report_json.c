@@ -77,7 +77,7 @@ static void print_groups(FILE *out, const struct measurements *measured)
 	fputs("}", out);
 }
 
-static void print_paths(FILE *out, const rpkv_path_counts *paths)
+static void print_paths(FILE *out, const rpkv_handle_counters *paths)
 {
 	fputs("\"paths\": {", out);
 	for (size_t i = 0; i < PATH_KINDS; i++)

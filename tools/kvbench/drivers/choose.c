@@ -34,8 +34,8 @@ int driver_finish_nothing(void *handle)
 	return RPKV_OK;
 }
 
-void driver_count_no_paths(void *handle, rpkv_path_counts *counts)
+void driver_count_no_paths(void *handle, rpkv_handle_counters *counts)
 {
 	(void)handle;
-	*counts = (rpkv_path_counts){0};
+	*counts = (rpkv_handle_counters){0};
 }

@@ -210,7 +210,7 @@ static int finish(void *handle)
 	return fan->driver->finish(fan->branches[0].handle);
 }
 
-static void count_paths(void *handle, rpkv_path_counts *counts)
+static void count_paths(void *handle, rpkv_handle_counters *counts)
 {
 	const struct fan *fan = handle;
 	uint64_t total[sizeof(*counts) / sizeof(uint64_t)] = {0};

@@ -116,11 +116,11 @@ static int finish(void *handle)
 	return session->append ? rpkv_sync(session->db) : RPKV_OK;
 }
 
-static void count_paths(void *handle, rpkv_path_counts *counts)
+static void count_paths(void *handle, rpkv_handle_counters *counts)
 {
 	const struct session *session = handle;
 
-	rpkv_paths(session->db, counts, sizeof(*counts));
+	rpkv_counters(session->db, counts, sizeof(*counts));
 }
 
 const struct driver driver_rpkv = {
