@@ -10,6 +10,14 @@ COMPILE = $(CC) $(PREPROCESS) $(WARNINGS) -fPIC -fvisibility=hidden -pthread $(C
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
 LIBS = -lrpma -lpmemobj -lpmem -lxxhash -lsodium
 
+VERSION := $(shell sed -n 's/^.define RPKV_VERSION "\(.*\)"$$/\1/p' kv/base/rpkv_base.h)
+SONAME = librpkv.so.$(firstword $(subst ., ,$(VERSION)))
+SHARED_FILE = librpkv.so.$(VERSION)
+VERSION_SCRIPT = tools/packaging/librpkv.map
+
+# The programs that are unpacked for the tests and the bench, not installed.
+export PATH := $(PATH):$(shell tools/scripts/install-packages.sh --path)
+
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
 # ofi:// needs only libfabric's headers here, since the library is loaded on demand.
@@ -35,10 +43,14 @@ $(INTERNAL): $(LIBRARY_OBJECTS)
 	@rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/lib/librpkv.so: $(LIBRARY_OBJECTS)
+$(BUILD)/lib/$(SHARED_FILE): $(LIBRARY_OBJECTS) $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,librpkv.so.0 $^ $(LIBS) -o $@.0
-	ln -sf librpkv.so.0 $@
+	$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=$(VERSION_SCRIPT) \
+		$(LIBRARY_OBJECTS) $(LIBS) -o $@
+
+$(BUILD)/lib/librpkv.so: $(BUILD)/lib/$(SHARED_FILE)
+	ln -sf $(SHARED_FILE) $(@D)/$(SONAME)
+	ln -sf $(SONAME) $@
 
 $(BUILD)/lib/librpkv.a: $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)

@@ -1,15 +1,33 @@
 #!/bin/bash
 # Installs those Debian packages of the named groups that this machine lacks.
 #
-#   install-packages.sh GROUP...     build, test, sanitizers, rdma, bench or lint
+#   install-packages.sh GROUP...     build, manual, deb, test, sanitizers, rdma, bench or lint
 #   install-packages.sh --update     only refreshes the package lists
+#   install-packages.sh --path       prints the folder of the unpacked programs
+#
+# A package that would enable a daemon is never installed. The one program that is wanted from it is
+# unpacked into a folder that the Makefile adds to PATH, so a test runs it by its plain name:
+# promtool, redis-server or nutcracker.
 set -euo pipefail
+
+unpacked=${XDG_CACHE_HOME:-${HOME:-}/.cache}/rpkv/bin
+declare -A program_of_daemon=(
+	[prometheus]=usr/bin/promtool
+	[redis-server]=usr/bin/redis-server
+	[nutcracker]=usr/sbin/nutcracker
+)
 
 packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
 		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev ;;
-	test) echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis nutcracker iproute2 ;;
+	manual) echo scdoc ;;
+	deb) echo scdoc build-essential debhelper ;;
+	test)
+		packages_of deb
+		echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis nutcracker \
+			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils pkgconf bash-completion
+		;;
 	sanitizers) echo clang libclang-rt-14-dev llvm-14 ;;
 	bench) echo python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;
 	lint) echo clang-format clang-tidy shellcheck black flake8 mypy ;;
@@ -36,12 +54,47 @@ apt_get() {
 	fi
 }
 
-if [[ ${1:-} == --update ]]; then
+is_installed() {
+	[[ " $(dpkg-query -W -f '${db:Status-Status} ' "$1" 2>/dev/null)" == *" installed "* ]]
+}
+
+is_unpacked() {
+	[[ -x $unpacked/${program_of_daemon[$1]##*/} ]]
+}
+
+download() {
+	apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1"
+}
+
+unpack() (
+	package=$1 program=${program_of_daemon[$1]}
+	echo "Unpacking ${program##*/} into $unpacked" >&2
+	mkdir -p "$unpacked"
+	work=$(mktemp -d "$unpacked/unpacking.XXXXXX")
+	trap 'rm -rf "$work"' EXIT
+	cd "$work"
+	if ! download "$package"; then
+		apt_get update || true
+		download "$package"
+	fi
+	dpkg-deb --fsys-tarfile ./*.deb | tar -x "./$program"
+	# redis-server is only a link to a program of redis-tools.
+	[[ ! -L $program ]] || ln -sf "/${program%/*}/$(readlink "$program")" "$program"
+	mv "$program" "$unpacked/"
+)
+
+case ${1:-} in
+--update)
 	apt_get update
 	exit
-fi
+	;;
+--path)
+	echo "$unpacked"
+	exit
+	;;
+esac
 
-wanted=$(for group; do packages_of "$group"; done)
+wanted=$(for group; do packages_of "$group" || exit; done | xargs -n 1 | sort -u)
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
 	echo "This is not Debian, so nothing is installed. rpkv needs the equivalents of:" >&2
@@ -49,14 +102,23 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
 	exit 0
 fi
 
-missing=()
+missing=() daemons=()
 for package in $wanted; do
-	state=$(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) || true
-	[[ " $state" == *" installed "* ]] || missing+=("$package")
+	if is_installed "$package"; then
+		continue
+	elif [[ -v program_of_daemon[$package] ]]; then
+		daemons+=("$package")
+	else
+		missing+=("$package")
+	fi
 done
-((${#missing[@]} > 0)) || exit 0
 
-echo "Installing ${missing[*]}" >&2
-# One broken source fails the update, though the others may hold all that is needed.
-apt_get update || true
-apt_get install -y --no-install-recommends "${missing[@]}" >/dev/null
+if ((${#missing[@]} > 0)); then
+	echo "Installing ${missing[*]}" >&2
+	# One broken source fails the update, though the others may hold all that is needed.
+	apt_get update || true
+	apt_get install -y --no-install-recommends "${missing[@]}" >/dev/null
+fi
+for package in "${daemons[@]}"; do
+	is_unpacked "$package" || unpack "$package"
+done
