@@ -64,7 +64,8 @@ $(BUILD)/include/rpkv.h: $(PUBLIC_HEADERS)
 	cp $^ $(@D)
 
 TOOL_OBJECTS = $(call objects,tools/common/*.c)
-$(BUILD)/bin/kvserver: $(call objects,tools/kvserver.c) $(TOOL_OBJECTS) $(INTERNAL)
+$(BUILD)/bin/kvserver: $(call objects,tools/kvserver/*.c) $(TOOL_OBJECTS) $(INTERNAL)
+$(BUILD)/bin/kvserver: private LIBS += -lmicrohttpd
 $(BUILD)/bin/kvcli: $(call objects,tools/kvcli/*.c) $(TOOL_OBJECTS) $(INTERNAL)
 KVBENCH_OBJECTS = $(call objects,tools/kvbench/*.c tools/kvbench/drivers/*.c)
 $(BUILD)/bin/kvbench: $(KVBENCH_OBJECTS) $(TOOL_OBJECTS) $(INTERNAL)

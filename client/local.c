@@ -230,7 +230,8 @@ int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 	const struct medium *medium = &local->shared->pool.medium;
 	const struct session_host host = {
 		.medium = medium,
-		.in_process = true,
+		.embedded = true,
+		.builds_records = true,
 		.apm_refusal = medium->kind == RPKV_MEDIUM_FILE ? APM_NEEDS_MEMORY : NULL,
 	};
 

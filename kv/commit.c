@@ -355,6 +355,24 @@ static size_t count_fitting(const struct write *writes, size_t count, uint32_t r
 	return fitting;
 }
 
+static void count_outcomes(struct writer *writer, const struct write *writes, size_t count)
+{
+	for (const struct write *write = writes; write < writes + count; write++) {
+		const uint8_t flags = write->header.flags;
+
+		if (flags & RECORD_INTERNAL)
+			continue;
+		if (write->status != RPKV_OK)
+			counter_add(&writer->refused[write->status], 1);
+		else if (write->header.kind == RECORD_TOMBSTONE)
+			counter_add(&writer->written[WRITE_DELETE], 1);
+		else
+			counter_add(
+				&writer->written[flags & RECORD_APPEND ? WRITE_APPEND : WRITE_PUT],
+				1);
+	}
+}
+
 void commit(struct writer *writer, struct write *writes, size_t count, enum placement placement)
 {
 	struct store *store = writer->store;
@@ -392,6 +410,7 @@ void commit(struct writer *writer, struct write *writes, size_t count, enum plac
 				done = count;
 			}
 		}
+		count_outcomes(writer, writes, done);
 		writes += done;
 		count -= done;
 	}

@@ -29,6 +29,7 @@ enum frame_type {
 	FRAME_VIEW,     /* the reply is a struct view */
 	FRAME_TALLY,    /* a count of one-sided gets; no reply */
 	FRAME_ADD, /* an amount, then a key of `detail` bytes; a FRAME_WRITE reply with the sum */
+	FRAME_TYPES,
 };
 
 /*

@@ -64,12 +64,24 @@ static int tell_presence(struct store *store, const struct key *key, struct buff
 	                           0, NULL);
 }
 
+/* Not under the shards' locks, since damage is logged. */
+static void count_gets(struct session *session, struct wanted wanted, size_t item)
+{
+	for (const uint8_t *next = wanted.first; next < wanted.end; next += frame_at(next).length) {
+		const struct key key = {next + sizeof(struct frame), frame_at(next).detail, 0};
+
+		session_count_get(session, &key, item);
+		item += frame_at(buffer_data(&session->out) + item).length;
+	}
+}
+
 /* Takes the keys' shards in the writers' order, which makes the reads one instant. */
 static int read_together(struct session *session, struct wanted wanted)
 {
 	struct store *store = session->store;
 	uint32_t shards[RPKV_MAX_BATCH];
-	const size_t limit = buffer_length(&session->out) + LARGEST_REPLY - 2 * KIB;
+	const size_t first_item = buffer_length(&session->out);
+	const size_t limit = first_item + LARGEST_REPLY - 2 * KIB;
 	size_t count = 0;
 	uint64_t value_bytes = 0;
 	int status = RPKV_OK;
@@ -82,7 +94,6 @@ static int read_together(struct session *session, struct wanted wanted)
 	}
 	for (const uint8_t *next = wanted.first; next < wanted.end; next += frame_at(next).length)
 		read_prefetch(store, key_at(store, next).hash, READ_RECORD_LINES);
-	counter_add(&session->gets, (int64_t)count);
 	count = table_sort_shards(shards, count);
 	for (size_t i = 0; i < count; i++)
 		lock_acquire(&store->table.shards[shards[i]].lock);
@@ -103,6 +114,8 @@ static int read_together(struct session *session, struct wanted wanted)
 	}
 	for (size_t i = 0; i < count; i++)
 		lock_release(&store->table.shards[shards[i]].lock);
+	if (status == RPKV_OK)
+		count_gets(session, wanted, first_item);
 	return status;
 }
 

@@ -29,8 +29,13 @@ static int serve_get(struct session *session, struct round *round, const uint8_t
 	table_prefetch(&session->store->table, key.hash);
 	if (round_may_hold(round, session, key.hash))
 		round_finish(round);
-	counter_add(&session->gets, 1);
-	return read_item(session->store, &key, &session->out);
+
+	const size_t start = buffer_length(&session->out);
+	const int status = read_item(session->store, &key, &session->out);
+
+	if (status == RPKV_OK)
+		session_count_get(session, &key, start);
+	return status;
 }
 
 /* Requests behind records that were never applied must not run ahead of them. */
@@ -196,6 +201,7 @@ static int serve(struct session *session, struct round *round, const uint8_t *fr
 		session->ignoring = type != FRAME_RESUME;
 		return RPKV_OK;
 	}
+	round->requests[type < FRAME_TYPES ? type : 0]++;
 	if (type == FRAME_WRITE || type == FRAME_ADD)
 		return round_add(round, session, frame);
 	if (type == FRAME_GET)
@@ -241,7 +247,7 @@ int session_execute(struct session *session, struct round *round, const uint8_t 
 	if (session->origin.lease != NULL && atomic_load(&session->origin.lease_end) != 0)
 		status = announce_lease_end(session);
 	while (status == RPKV_OK && length - *consumed >= sizeof(struct frame) &&
-	       (session->host.in_process || buffer_length(&session->out) < SESSION_OUTPUT_LIMIT)) {
+	       (session->host.embedded || buffer_length(&session->out) < SESSION_OUTPUT_LIMIT)) {
 		const struct frame frame = frame_at(bytes + *consumed);
 
 		if (frame.length < sizeof(frame) || frame.length % 8 != 0 ||

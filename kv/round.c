@@ -67,7 +67,7 @@ static int load_unit(struct round *round, struct session *session, const uint8_t
 			return RPKV_IO;
 		if (!write_load(round->store, records + offset, length - offset, write) ||
 		    write->header.flags & RECORD_INTERNAL ||
-		    !(session->host.in_process ||
+		    !(session->host.builds_records ||
 		      record_body_is_intact(&write->header, write->record)))
 			return fail(RPKV_INVALID, "it sent a malformed or damaged record");
 		offset += write->size;

@@ -163,25 +163,30 @@ int session_greet(struct session *session, struct round *round, const uint8_t *f
 	return welcome(session, reply);
 }
 
-int session_report(struct session *session)
+void sessions_describe(struct store *store, const struct medium *medium, rpkv_store_stats *stats)
 {
-	struct store *store = session->store;
-	rpkv_store_stats stats = {
-		.medium = session->host.medium->kind,
-		.survives_power_loss = session->host.medium->survives_power_loss,
-		.offers_apm = session->host.apm_refusal == NULL,
+	*stats = (rpkv_store_stats){
+		.medium = medium->kind,
+		.survives_power_loss = medium->survives_power_loss,
 		.cpu_ns = clock_cpu_ns(),
 	};
-
-	store_describe(store, &stats);
+	store_describe(store, stats);
 	lock_acquire(&store->sessions_lock);
-	stats.served_gets = store->gets_of_closed_sessions;
-	stats.one_sided_gets = store->one_sided_gets_of_closed_sessions;
+	stats->served_gets = store->gets_of_closed_sessions;
+	stats->one_sided_gets = store->one_sided_gets_of_closed_sessions;
 	for (const struct session *other = store->sessions; other != NULL; other = other->next) {
-		stats.served_gets += (uint64_t)load_relaxed(&other->gets);
-		stats.one_sided_gets += (uint64_t)load_relaxed(&other->one_sided_gets);
-		stats.connections += !other->host.in_process;
+		stats->served_gets += (uint64_t)load_relaxed(&other->gets);
+		stats->one_sided_gets += (uint64_t)load_relaxed(&other->one_sided_gets);
+		stats->connections += !other->host.embedded;
 	}
 	lock_release(&store->sessions_lock);
+}
+
+int session_report(struct session *session)
+{
+	rpkv_store_stats stats;
+
+	sessions_describe(session->store, session->host.medium, &stats);
+	stats.offers_apm = session->host.apm_refusal == NULL;
 	return frame_append(&session->out, FRAME_STATS, &stats, sizeof(stats));
 }

@@ -12,7 +12,8 @@
 /* What a session's surroundings offer. */
 struct session_host {
 	const struct medium *medium;
-	bool in_process;         /* requests cross no wire, and so need no second checksum */
+	bool embedded;           /* it is no connection, and its output has no limit */
+	bool builds_records;     /* in this process, so they need no second checksum */
 	const char *apm_refusal; /* NULL where APM is on offer */
 	/* Where leases are on offer; else `expose` is NULL. It leaves its key in `lease_key`. */
 	struct lease_access access;
@@ -20,6 +21,8 @@ struct session_host {
 	void (*wake)(void *context);
 	/* Fills in a view's keys. NULL where nobody could use them. */
 	int (*show)(void *context, struct view *view);
+	/* Told of each get that meets damage. May be NULL. */
+	void (*damaged)(void *context, const struct key *key);
 };
 
 struct session {
@@ -52,6 +55,7 @@ struct round {
 	uint64_t number;
 	uint64_t hashes[16]; /* a filter of their keys */
 	uint32_t favourite_writer;
+	uint32_t requests[FRAME_TYPES]; /* served, by type or else at 0; its owner may clear them */
 };
 
 void round_open(struct round *round, struct store *store);
@@ -72,6 +76,9 @@ int session_execute(struct session *session, struct round *round, const uint8_t 
 
 void session_close(struct session *session);
 
+/* The statistics of a store and its sessions, but for `offers_apm`. Any thread. */
+void sessions_describe(struct store *store, const struct medium *medium, rpkv_store_stats *stats);
+
 /* For the files that hold requests' handlers. */
 int session_greet(struct session *session, struct round *round, const uint8_t *frame);
 int session_report(struct session *session);
@@ -83,6 +90,15 @@ int round_add(struct round *round, struct session *session, const uint8_t *frame
 bool round_may_hold(const struct round *round, const struct session *session, uint64_t hash);
 void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write,
                     uint16_t changed_keys);
+
+/* Counts a get whose item begins at `start` in the output. */
+static inline void session_count_get(struct session *session, const struct key *key, size_t start)
+{
+	counter_add(&session->gets, 1);
+	if (frame_at(buffer_data(&session->out) + start).status == RPKV_CORRUPT &&
+	    session->host.damaged != NULL)
+		session->host.damaged(session->host.access.context, key);
+}
 
 #define fail_malformed() fail(RPKV_INVALID, "it sent a malformed request")
 #define WRITE_REPLY_BYTES (sizeof(struct frame) + sizeof(uint64_t))

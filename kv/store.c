@@ -198,8 +198,7 @@ int store_note_result(struct store *store, int error)
 
 	if (error == 0)
 		return RPKV_OK;
-	/* Final: after a failed sync the kernel may call pages clean that never reached the disk.
-	 */
+	/* Final: after a failed sync the kernel may call pages clean that it never wrote. */
 	atomic_compare_exchange_strong(&store->failure, &first, error);
 	return fail(RPKV_READ_ONLY,
 	            "cannot write the pool: %s; mend the medium, then open it again",

@@ -11,6 +11,7 @@
 #include "kv/table.h"
 
 #define REMEMBERED_LEASES 1024
+#define STATUS_COUNT (RPKV_UNKNOWN + 1)
 
 enum segment_use {
 	USE_FREE,
@@ -49,6 +50,13 @@ struct origin {
 	void (*lease_taken)(struct origin *origin);
 };
 
+enum write_kind {
+	WRITE_PUT,
+	WRITE_APPEND,
+	WRITE_DELETE,
+	WRITE_KINDS,
+};
+
 /* A lease and what goes with writing into it. Whoever holds the lock is the writer. */
 struct writer {
 	_Alignas(CACHE_LINE) struct lock lock;
@@ -58,6 +66,8 @@ struct writer {
 	int64_t credit; /* taken from the store's budget, and not yet spent */
 	_Atomic int64_t keys;
 	_Atomic int64_t live_bytes;
+	_Atomic int64_t written[WRITE_KINDS]; /* users' records, like the next */
+	_Atomic int64_t refused[STATUS_COUNT];
 	uint32_t tail_at_tick;
 	struct buffer staging;
 	struct buffer scratch;
@@ -121,8 +131,7 @@ struct store {
 	int64_t capacity;
 	uint32_t scarce_segments; /* with no more free than this, the cleaner runs */
 	struct snapshot *snapshots;
-	_Atomic int
-		failure; /* errno of the first failed write or sync; the store is then read-only */
+	_Atomic int failure; /* errno of the first failed write or sync, which is final */
 	_Atomic uint64_t stamp_ceiling;
 	_Atomic uint64_t time_mark_ms;
 	_Atomic uint32_t free_segments;

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "server/server.h"
-#include "transport/socket.h"
 
 #define RECEIVE_BYTES (8 * KIB)
 #define BUSY_RECEIVE_BYTES (64 * KIB)
@@ -15,9 +14,7 @@
 int connection_open(struct loop *loop, struct entrance *entrance, struct link *link,
                     struct connection **connection)
 {
-	const bool speaks_redis = entrance->listener->address.scheme == SCHEME_REDIS;
-	struct connection *opened =
-		malloc(sizeof(*opened) + (speaks_redis ? sizeof(struct redis) : 0));
+	struct connection *opened = malloc(sizeof(*opened) + entrance->protocol->state_bytes);
 
 	if (opened == NULL) {
 		link_close(link);
@@ -34,12 +31,15 @@ int connection_open(struct loop *loop, struct entrance *entrance, struct link *l
 	const struct session_host host = entrance_host(opened);
 
 	session_open(&opened->session, loop->server->store, &host);
-	if (speaks_redis) {
-		opened->redis = (struct redis *)(opened + 1);
-		redis_open(opened->redis, &opened->session, loop->server->gate);
-	}
+	entrance->protocol->open(opened);
 	*connection = opened;
 	return RPKV_OK;
+}
+
+static void trim_protocol(struct connection *connection)
+{
+	if (connection->entrance->protocol->trim != NULL)
+		connection->entrance->protocol->trim(connection);
 }
 
 void connection_close(struct connection *connection)
@@ -48,21 +48,24 @@ void connection_close(struct connection *connection)
 	session_close(&connection->session);
 	link_close(connection->link);
 	buffer_free(&connection->in);
-	if (connection->redis != NULL)
-		redis_trim(connection->redis);
-	if (connection->admitted)
+	trim_protocol(connection);
+	if (connection->admitted) {
 		atomic_fetch_sub(&connection->loop->server->connection_count, 1);
-	else
+		atomic_fetch_sub(&connection->entrance->counts.open, 1);
+	} else {
 		connection->loop->strangers--;
+	}
 	free(connection);
 }
 
-/* A peer that merely leaves is not worth a line. */
-static void drop(struct connection *connection, int status)
+void connection_drop(struct connection *connection, int status)
 {
-	if (status != RPKV_IO)
+	/* A peer that merely leaves is not worth a line. */
+	if (status != RPKV_IO && !connection->failed) {
+		metrics_count_refusal(&connection->entrance->counts, status);
 		server_log(connection->loop->server, "%s: dropped a client: %s",
 		           connection->entrance->address, rpkv_errmsg());
+	}
 	connection->failed = true;
 }
 
@@ -99,40 +102,26 @@ static int receive(struct connection *connection)
 static int count_if_admitted(struct connection *connection)
 {
 	rpkv_server *server = connection->loop->server;
+	struct entrance *entrance = connection->entrance;
 
-	if (connection->admitted || (connection->redis != NULL && !connection->session.greeted))
+	if (connection->admitted ||
+	    (entrance->protocol->admits_by_greeting && !connection->session.greeted))
 		return RPKV_OK;
-	connection->admitted = true;
-	connection->loop->strangers--;
-	if (atomic_fetch_add(&server->connection_count, 1) >= server->options.max_connections)
+	if (atomic_fetch_add(&server->connection_count, 1) >= server->options.max_connections) {
+		atomic_fetch_sub(&server->connection_count, 1);
 		return fail(RPKV_BUSY, "there are %u connections already; raise --max-connections",
 		            server->options.max_connections);
+	}
+	connection->admitted = true;
+	connection->loop->strangers--;
+	atomic_fetch_add(&entrance->counts.open, 1);
+	atomic_fetch_add(&entrance->counts.admitted, 1);
 	return RPKV_OK;
-}
-
-static int execute(struct connection *connection)
-{
-	struct round *round = &connection->loop->round;
-	const uint8_t *bytes = buffer_data(&connection->in);
-	const size_t length = buffer_length(&connection->in);
-
-	if (connection->redis == NULL)
-		return session_execute(&connection->session, round, bytes, length,
-		                       &connection->executed);
-
-	const int status =
-		redis_execute(connection->redis, round, bytes, length, &connection->executed);
-
-	if (connection->redis->complaint != NULL)
-		server_log(connection->loop->server, "%s: %s", connection->entrance->address,
-		           connection->redis->complaint);
-	connection->redis->complaint = NULL;
-	connection->progressed |= connection->redis->executed > 0;
-	return status;
 }
 
 void connection_take_input(struct connection *connection)
 {
+	const struct protocol *protocol = connection->entrance->protocol;
 	int status = RPKV_OK;
 
 	connection->progressed = false;
@@ -148,58 +137,40 @@ void connection_take_input(struct connection *connection)
 		status = count_if_admitted(connection);
 	if (status == RPKV_OK)
 		status = receive(connection);
-	/* A Redis client may shut its side and still wait for the answers. */
-	connection->hung_up |= status == RPKV_IO && connection->redis != NULL;
-	if (status == RPKV_OK || connection->hung_up)
-		status = execute(connection);
+	connection->hung_up |= status == RPKV_IO && protocol->answers_after_hang_up;
+	if (status == RPKV_OK || (connection->hung_up && status == RPKV_IO))
+		status = protocol->execute(connection);
 	if (status == RPKV_OK)
 		status = count_if_admitted(connection);
 	if (status != RPKV_OK)
-		drop(connection, status);
-}
-
-static struct buffer *output_of(struct connection *connection)
-{
-	return connection->redis != NULL ? &connection->redis->out : &connection->session.out;
-}
-
-static bool is_busy(const struct connection *connection)
-{
-	return connection->redis != NULL && redis_is_busy(connection->redis);
-}
-
-/* A link counts the end of its input as failure, but a half-closed socket still takes bytes. */
-static int send_output(struct connection *connection, const struct buffer *out, size_t *sent)
-{
-	struct link *link = connection->link;
-
-	return connection->hung_up
-	               ? socket_send(link->watch[0].fd, buffer_data(out), buffer_length(out), sent)
-	               : link->transport->send(link, buffer_data(out), buffer_length(out), sent);
+		connection_drop(connection, status);
 }
 
 void connection_give_output(struct connection *connection)
 {
-	struct buffer *out = output_of(connection);
+	const struct protocol *protocol = connection->entrance->protocol;
+	struct link *link = connection->link;
+	struct buffer *out = connection->out;
 	size_t sent = 0;
 
-	if (connection->redis != NULL && redis_collect(connection->redis) != RPKV_OK)
-		drop(connection, RPKV_IO);
+	if (protocol->collect != NULL && protocol->collect(connection) != RPKV_OK)
+		connection_drop(connection, RPKV_IO);
 
 	buffer_consume(&connection->in, connection->executed);
 	connection->progressed |= connection->executed > 0;
 	connection->executed = 0;
 	if (buffer_length(out) > 0) {
-		const int status = send_output(connection, out, &sent);
+		const int status =
+			link->transport->send(link, buffer_data(out), buffer_length(out), &sent);
 
 		if (status != RPKV_OK)
-			drop(connection, status);
+			connection_drop(connection, status);
 	}
 	buffer_consume(out, sent);
 	connection->progressed |= sent > 0;
 	connection->blocked = buffer_length(out) > 0;
-	if (connection->redis != NULL && !connection->blocked && !is_busy(connection) &&
-	    (connection->redis->closing || (connection->hung_up && !connection->progressed)))
+	if (!connection->blocked && !connection->busy &&
+	    (connection->closing || (connection->hung_up && !connection->progressed)))
 		connection->failed = true;
 }
 
@@ -213,11 +184,11 @@ bool connection_cool(struct connection *connection)
 		return true;
 	}
 	/* Requests that waited for the output to drain raise no event. */
-	if (connection->progressed && (buffer_length(&connection->in) > 0 || is_busy(connection)))
+	if (connection->progressed && (buffer_length(&connection->in) > 0 || connection->busy))
 		return false;
 	if (link->epoll_fd < 0 &&
 	    link_watch(link, connection->loop->epoll_fd, connection) != RPKV_OK) {
-		drop(connection, RPKV_BUSY);
+		connection_drop(connection, RPKV_BUSY);
 		return false;
 	}
 	return !link_arm(link, connection->blocked);
@@ -252,24 +223,26 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 
 	if (!connection->session.greeted) {
 		if (idle_ns > GREETING_NS)
-			drop(connection, fail(RPKV_TIMEOUT, "it did not finish its greeting"));
+			connection_drop(connection,
+			                fail(RPKV_TIMEOUT, "it did not finish its greeting"));
 		return true;
 	}
 	if (connection->blocked || buffer_length(&connection->in) > 0) {
 		if (idle_ns > STALL_NS)
-			drop(connection,
-			     fail(RPKV_TIMEOUT, connection->blocked
-			                                ? "it does not read its replies"
-			                                : "it stopped in the middle of a request"));
+			connection_drop(connection,
+			                fail(RPKV_TIMEOUT,
+			                     connection->blocked
+			                             ? "it does not read its replies"
+			                             : "it stopped in the middle of a request"));
 		return true;
 	}
 
 	const bool probes = probe_if_idle(connection, idle_ns, now_ns);
 	const bool large_input = trim(&connection->in, idle_ns > TRIM_NS);
-	const bool trims_later = connection->redis != NULL && idle_ns <= TRIM_NS;
+	const bool trims_later = connection->entrance->protocol->trim != NULL && idle_ns <= TRIM_NS;
 
-	if (connection->redis != NULL && !trims_later && !is_busy(connection))
-		redis_trim(connection->redis);
+	if (!trims_later && !connection->busy)
+		trim_protocol(connection);
 	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input || probes ||
 	       trims_later;
 }

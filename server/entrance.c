@@ -55,8 +55,7 @@ void entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
 		else if (one_sided->flush_needs_operator && !server->options.direct_write_to_pmem)
 			entrance->apm_refusal =
 				"a NIC's writes may stop in the server's caches; turn DDIO off and "
-				"start "
-				"kvserver with --direct-write-to-pmem, or use method gpspm";
+				"start kvserver with --direct-write-to-pmem, or use method gpspm";
 	}
 	if (one_sided != NULL && entrance->apm_refusal != NULL)
 		server_log(server, "%s offers no APM: %s", entrance->address,
@@ -117,5 +116,6 @@ struct session_host entrance_host(struct connection *connection)
 		.access = {connection, entrance->offers_leases ? expose_lease : NULL, revoke_lease},
 		.wake = summon,
 		.show = view_show,
+		.damaged = server_report_damage,
 	};
 }

@@ -63,9 +63,7 @@ static void heat(struct loop *loop, struct connection *connection)
 	loop->hot_count++;
 }
 
-/* The list is roughly newest first, and a stranger that has waited longest is least likely to be a
- * client.
- */
+/* The list is roughly newest first, and who has waited longest is least likely a client. */
 static void drop_oldest_strangers(struct loop *loop)
 {
 	size_t seen = 0;
@@ -73,7 +71,9 @@ static void drop_oldest_strangers(struct loop *loop)
 	for (struct connection *connection = loop->connections; connection != NULL;
 	     connection = connection->next) {
 		if (!connection->admitted && ++seen > MOST_STRANGERS) {
-			connection->failed = true;
+			connection_drop(connection,
+			                fail(RPKV_BUSY, "over %d callers wait to be admitted",
+			                     MOST_STRANGERS));
 			heat(loop, connection);
 		}
 	}
@@ -150,9 +150,11 @@ static void accept_clients(struct loop *loop, struct entrance *entrance)
 			break;
 		if (status == RPKV_OK)
 			status = admit(loop->server, entrance, link);
-		if (status != RPKV_OK)
+		if (status != RPKV_OK) {
+			metrics_count_refusal(&entrance->counts, status);
 			server_log(loop->server, "%s: refused a client: %s", entrance->address,
 			           rpkv_errmsg());
+		}
 	}
 	adopt_arrivals(loop);
 }
@@ -242,6 +244,8 @@ static bool serve_hot(struct loop *loop, uint64_t now_ns)
 			connection->active_at_ns = now_ns;
 		progressed |= connection->progressed;
 	}
+	if (progressed)
+		metrics_count_requests(loop->latencies, &loop->round, clock_now_ns() - now_ns);
 	sift_hot(loop, now_ns, false);
 	return progressed;
 }

@@ -69,6 +69,7 @@ void redis_admit(struct redis *redis)
 void redis_open(struct redis *redis, struct session *session, const struct gate *gate)
 {
 	*redis = (struct redis){.session = session, .gate = gate, .reader.limit = STRANGERS_LIMIT};
+	session->host.builds_records = true;
 	if (!gate_has_secret(gate))
 		redis_admit(redis);
 }
@@ -191,8 +192,7 @@ static int take_request(struct redis *redis)
 		spec++;
 	if (spec == commands + COUNT_OF(commands))
 		spec = NULL;
-	/* Redis keeps a connection's order across keys, so a read waits until its writes are
-	 * durable. */
+	/* Redis keeps a connection's order across keys, so a read waits for its writes. */
 	if (spec != NULL && spec->traits & READS && redis->wrote)
 		return RPKV_AGAIN;
 	return dispatch(redis, spec, command);

@@ -31,6 +31,12 @@ struct redis_held {
 	uint32_t conflicts;
 };
 
+/* Of a client, for the server to log, count and clear. */
+struct redis_complaint {
+	int status; /* RPKV_OK: none */
+	const char *text;
+};
+
 struct redis {
 	struct session *session;
 	const struct gate *gate;
@@ -46,7 +52,7 @@ struct redis {
 	bool closing;        /* once `out` is sent */
 	bool in_transaction; /* as the client believes, so its writes are refused */
 	uint32_t wrong_guesses;
-	const char *complaint; /* for the server to log, and clear */
+	struct redis_complaint complaint;
 };
 
 void redis_open(struct redis *redis, struct session *session, const struct gate *gate);

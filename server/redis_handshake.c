@@ -45,7 +45,8 @@ static bool try_secret(struct redis *redis, const struct word *user, struct word
 	if (right)
 		redis_admit(redis);
 	else
-		redis->complaint = "a client gave the wrong secret";
+		redis->complaint =
+			(struct redis_complaint){RPKV_DENIED, "a client gave the wrong secret"};
 	redis->closing |= !redis->session->greeted && ++redis->wrong_guesses == MOST_WRONG_GUESSES;
 	return right;
 }
@@ -158,6 +159,7 @@ int redis_http(struct redis *redis, struct command command)
 {
 	(void)command;
 	redis->closing = true;
-	redis->complaint = "dropped a client that spoke HTTP";
+	redis->complaint =
+		(struct redis_complaint){RPKV_INVALID, "dropped a client that spoke HTTP"};
 	return RPKV_OK;
 }

@@ -1,5 +1,4 @@
-/* Redis commands that write. Those that need the old value read it, and write if it still stands.
- */
+/* Redis commands that write. One that needs the old value reads it, and writes if it stands. */
 #include <stdio.h>
 
 #include "kv/base/decimal.h"

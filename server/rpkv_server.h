@@ -56,6 +56,12 @@ RPKV_API const char *rpkv_server_address(const rpkv_server *server, size_t index
  */
 RPKV_API int rpkv_server_run(rpkv_server *server);
 
+/*
+ * The server's metrics in Prometheus's text format, as a string that the caller gives to free().
+ * Any thread, at any time between open and close. Errors: RPKV_IO without memory.
+ */
+RPKV_API int rpkv_server_metrics(rpkv_server *server, char **text);
+
 /* Makes rpkv_server_run return. Safe in any thread and in a signal handler. */
 RPKV_API void rpkv_server_stop(rpkv_server *server);
 

@@ -63,6 +63,7 @@ static int open_entrance(rpkv_server *server, const char *text)
 		return status;
 	server->entrance_count++;
 	entrance->watched = WATCHED_ENTRANCE;
+	entrance->protocol = protocol_of(address.scheme);
 	format_address(&entrance->listener->address, entrance->address);
 	if (address.scheme == SCHEME_SHM && server->options.socket_mode != 0 &&
 	    chmod(address.host, server->options.socket_mode & ACCESSPERMS) != 0)
@@ -71,8 +72,7 @@ static int open_entrance(rpkv_server *server, const char *text)
 	    !server->options.no_auth)
 		return fail(RPKV_INVALID,
 		            "%s can be reached from other machines; give --auth-file FILE, or "
-		            "--no-auth "
-		            "to admit everyone",
+		            "--no-auth to admit everyone",
 		            entrance->address);
 	return RPKV_OK;
 }

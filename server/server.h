@@ -7,7 +7,8 @@
 #include "kv/base/error.h"
 #include "kv/pool.h"
 #include "kv/session.h"
-#include "server/redis.h"
+#include "server/metrics.h"
+#include "server/protocol.h"
 #include "server/rpkv_server.h"
 #include "transport/transport.h"
 
@@ -31,12 +32,14 @@ struct shown {
 struct entrance {
 	enum watched watched;
 	struct listener *listener;
+	const struct protocol *protocol;
 	char address[ADDRESS_TEXT_BYTES];
 	bool offers_leases;
 	const char *apm_refusal;
 	char refusal_text[ERROR_TEXT_BYTES];
 	atomic_flag told_of_locked_memory;
 	struct shown shown;
+	struct connection_counts counts;
 };
 
 struct connection {
@@ -45,7 +48,7 @@ struct connection {
 	struct entrance *entrance;
 	struct link *link;
 	struct session session;
-	struct redis *redis; /* NULL unless the client speaks that protocol */
+	struct buffer *out;
 	struct buffer in;
 	size_t executed; /* the bytes of `in` that the current round refers to */
 	bool established;
@@ -53,6 +56,8 @@ struct connection {
 	bool hot;      /* the loop polls it, rather than waiting for an event */
 	bool blocked;  /* output waits for the peer */
 	bool eager;    /* the last receive filled its room */
+	bool busy;     /* its protocol has work even without input */
+	bool closing;  /* once its output is sent */
 	bool failed;
 	bool hung_up;
 	bool progressed;
@@ -62,6 +67,7 @@ struct connection {
 	struct connection *next_hot;
 	struct connection *next;
 	struct connection **link_to_it;
+	max_align_t state[]; /* its protocol's */
 };
 
 struct loop {
@@ -82,6 +88,7 @@ struct loop {
 	uint64_t events_due_ns;
 	uint64_t tick_due_ns;
 	uint64_t review_due_ns;
+	struct latencies latencies[REQUEST_KINDS];
 	struct lock arrivals_lock;
 	struct connection *arrivals; /* accepted on another thread */
 };
@@ -97,6 +104,7 @@ struct rpkv_server {
 	size_t loop_count;
 	size_t next_loop;
 	_Atomic uint32_t connection_count;
+	_Atomic uint64_t damaged_reads;
 	_Atomic bool stopping;
 	atomic_flag told_of_failure;
 	struct lock log_lock;
@@ -106,6 +114,9 @@ struct rpkv_server {
 
 /* One line, to the user's callback. A flood is cut short. */
 __attribute__((format(printf, 2, 3))) void server_log(rpkv_server *server, const char *format, ...);
+
+/* A session host's `damaged`: logs and counts it. */
+void server_report_damage(void *context, const struct key *key);
 
 /* Works out what the entrance offers, once the store is open. */
 void entrance_choose_offer(rpkv_server *server, struct entrance *entrance);
@@ -137,5 +148,7 @@ bool connection_cool(struct connection *connection);
 /* Drops it if it has stalled, and trims its memory. Returns whether to review it again. */
 bool connection_review(struct connection *connection, uint64_t now_ns);
 void connection_close(struct connection *connection);
+/* Marks it to be closed, for the reason in `status` and this thread's error. */
+void connection_drop(struct connection *connection, int status);
 
 #endif

@@ -25,6 +25,7 @@ struct tcp_link {
 	struct link base;
 	struct gate *gate; /* NULL in a client */
 	bool established;
+	bool plain; /* no handshake, and it still sends after the end of its input */
 	struct handshake handshake;
 	struct failure failure;
 };
@@ -242,7 +243,7 @@ static int tcp_receive(struct link *link, void *bytes, size_t capacity, size_t *
 	const int status = socket_receive(link->watch[0].fd, bytes, capacity, received);
 
 	if (status != RPKV_OK)
-		return failure_keep(&tcp->failure, status);
+		return tcp->plain ? status : failure_keep(&tcp->failure, status);
 	return *received > 0 ? RPKV_OK : failure_report(&tcp->failure);
 }
 
@@ -285,9 +286,13 @@ static int plain_accept(struct listener *listener, struct link **link)
 {
 	const int status = tcp_accept(listener, link);
 
-	if (status == RPKV_OK)
-		((struct tcp_link *)*link)->established = true;
-	return status;
+	if (status != RPKV_OK)
+		return status;
+
+	struct tcp_link *tcp = (struct tcp_link *)*link;
+
+	tcp->established = tcp->plain = true;
+	return RPKV_OK;
 }
 
 static int plain_connect(const struct address *address, const struct secret *secret,

@@ -20,13 +20,13 @@ declare -A program_of_daemon=(
 packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
-		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev ;;
+		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev libmicrohttpd-dev ;;
 	manual) echo scdoc ;;
 	deb) echo scdoc build-essential debhelper ;;
 	test)
 		packages_of deb
 		echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis nutcracker \
-			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils pkgconf bash-completion
+			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils pkgconf bash-completion curl
 		;;
 	sanitizers) echo clang libclang-rt-14-dev llvm-14 ;;
 	bench) echo python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;

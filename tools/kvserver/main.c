@@ -9,10 +9,12 @@
 #include "rpkv_server.h"
 #include "tools/common/options.h"
 #include "tools/common/program.h"
+#include "tools/kvserver/exporter.h"
 
 struct settings {
 	rpkv_server_options server;
 	struct text_list listen;
+	const char *metrics;
 	bool help;
 	bool version;
 };
@@ -50,6 +52,8 @@ static const struct option_spec options[] = {
          "admit only clients that know this file's secret"},
 	{"--no-auth", NULL, NULL, option_flag, FIELD(server.no_auth),
          "admit everyone, even beyond loopback"},
+	{"--metrics", NULL, "HOST:PORT", option_text, FIELD(metrics),
+         "serve Prometheus metrics there, to anyone"},
 	{"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
 	{"--version", NULL, NULL, option_flag, FIELD(version), "print the version"},
 };
@@ -102,15 +106,17 @@ static void raise_descriptor_limit(void)
 		            "see ulimit -n");
 }
 
-static int announce(const rpkv_server *server)
+static int announce(const rpkv_server *server, const struct exporter *exporter)
 {
 	for (size_t i = 0; rpkv_server_address(server, i) != NULL; i++)
 		printf("ready %s\n", rpkv_server_address(server, i));
+	if (exporter->daemon != NULL)
+		printf("metrics %s\n", exporter->url);
 	return program_flush_output();
 }
 
 /* Signals are held back while there is no server to stop: during recovery and closing. */
-static int serve(const rpkv_server_options *server_options)
+static int serve(const rpkv_server_options *server_options, struct exporter *exporter)
 {
 	const struct sigaction action = {.sa_handler = stop_server, .sa_flags = SA_RESTART};
 	rpkv_server *server;
@@ -124,11 +130,15 @@ static int serve(const rpkv_server_options *server_options)
 	running_server = server;
 	sigaction(SIGTERM, &action, NULL);
 	sigaction(SIGINT, &action, NULL);
+	/* Its thread must not take the signals. */
+	status = exporter_start(exporter, server);
 	mask_stop_signals(SIG_UNBLOCK);
-	status = announce(server);
+	if (status == RPKV_OK)
+		status = announce(server, exporter);
 	if (status == RPKV_OK)
 		status = rpkv_server_run(server);
 	mask_stop_signals(SIG_BLOCK);
+	exporter_stop(exporter);
 	rpkv_server_close(server);
 	return status;
 }
@@ -154,7 +164,16 @@ static int run(struct settings *settings, const struct command_line *line)
 	settings->server.listen_count = settings->listen.count;
 	settings->server.log = log_line;
 	raise_descriptor_limit();
-	return serve(&settings->server);
+
+	/* Before the pool, so that a bad address leaves no new one behind. */
+	struct exporter exporter = {0};
+	int status =
+		settings->metrics == NULL ? RPKV_OK : exporter_listen(&exporter, settings->metrics);
+
+	if (status == RPKV_OK)
+		status = serve(&settings->server, &exporter);
+	exporter_stop(&exporter);
+	return status;
 }
 
 int main(int argc, char **argv)

@@ -1,0 +1,28 @@
+/* What a listener's clients speak: the part of a connection between its bytes and its session. */
+#ifndef SERVER_PROTOCOL_H
+#define SERVER_PROTOCOL_H
+
+#include "kv/base/parse.h"
+
+struct connection;
+
+struct protocol {
+	size_t state_bytes; /* at the connection's `state` */
+	/* The link admits everyone, so a client is a stranger until its session is greeted. */
+	bool admits_by_greeting;
+	/* A client may shut its side and still wait for the answers. */
+	bool answers_after_hang_up;
+
+	/* Points the connection's `out` at the bytes to send. */
+	void (*open)(struct connection *connection);
+	/* Before round_finish. Sets the connection's `executed`. */
+	int (*execute)(struct connection *connection);
+	/* After it: completes `out`, and sets `busy` and `closing`. May be NULL. */
+	int (*collect)(struct connection *connection);
+	/* Frees its memory, when it is idle and at the end. May be NULL. */
+	void (*trim)(struct connection *connection);
+};
+
+const struct protocol *protocol_of(enum scheme scheme);
+
+#endif
