@@ -134,7 +134,7 @@ the_manual_lists_every_metric() {
 	serve --pool pool --size 64M --listen tcp://127.0.0.1:0
 	scrape
 	diff <(awk '$2 == "TYPE" { print $3 }' page | sort) \
-		<(cut -s -d'|' -f2 "$root/docs/metrics.md" | grep -oP '`\K(rpkv|process)_\w+(?=`)' | sort)
+		<(cut -s -d'|' -f2 "$root/docs/metrics.md" | grep -oP '\x60\K(rpkv|process)_\w+(?=\x60)' | sort)
 }
 
 only_the_page_is_served() {
