@@ -39,7 +39,6 @@ static int execute_redis(struct connection *connection)
 		metrics_count_refusal(&connection->entrance->counts, redis->complaint.status);
 		server_log(connection->loop->server, "%s: %s", connection->entrance->address,
 		           redis->complaint.text);
-		redis->complaint.status = RPKV_OK;
 	}
 	connection->progressed |= redis->executed > 0;
 	return status;

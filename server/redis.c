@@ -214,7 +214,7 @@ static int take_outcome(struct redis *redis, enum resp_outcome outcome)
 
 static bool takes_more(const struct redis *redis)
 {
-	return !redis->holding && !redis->closing &&
+	return !redis->holding && !redis->closing && redis->complaint.status == RPKV_OK &&
 	       buffer_length(&redis->frames) < FRAMES_AT_ONCE &&
 	       buffer_length(&redis->ready) < SESSION_OUTPUT_LIMIT;
 }
@@ -276,6 +276,7 @@ int redis_execute(struct redis *redis, struct round *round, const uint8_t *bytes
                   size_t *consumed)
 {
 	*consumed = 0;
+	redis->complaint.status = RPKV_OK;
 	if (buffer_length(&redis->out) >= SESSION_OUTPUT_LIMIT)
 		return RPKV_OK;
 

@@ -31,7 +31,7 @@ struct redis_held {
 	uint32_t conflicts;
 };
 
-/* Of a client, for the server to log, count and clear. */
+/* Of a client, for the server to log and count. Each redis_execute has at most one. */
 struct redis_complaint {
 	int status; /* RPKV_OK: none */
 	const char *text;

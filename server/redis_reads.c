@@ -231,8 +231,7 @@ int redis_dbsize(struct redis *redis, struct command command)
 	return ask_for_stats(redis, answer_size);
 }
 
-/* Clients split db0 into fields only if it has a comma. To Redis too, an avg_ttl of 0 is unknown.
- */
+/* Clients split db0 into fields only if it has a comma. An avg_ttl of 0 means unknown. */
 static int answer_info(struct redis *redis, const uint8_t *reply)
 {
 	rpkv_store_stats stats = {0};

@@ -99,9 +99,10 @@ refusals_are_counted_by_reason() {
 	eventually comes_to 1 "$(refusals "$address" denied)"
 
 	exec {held}<>"/dev/tcp/127.0.0.1/${redis##*:}"
-	printf 'AUTH wrong\r\nAUTH %s\r\n' "$(<secret)" >&"$held"
+	printf 'AUTH wrong\r\nAUTH wrong\r\nAUTH %s\r\n' "$(<secret)" >guesses
+	cat guesses >&"$held"
 	eventually comes_to 1 "rpkv_connections{listener=\"$redis\"}"
-	expect_output 1 total "$(refusals "$redis" denied)"
+	expect_output 2 total "$(refusals "$redis" denied)"
 	expect_failure 3 . client --timeout 1s get a
 	scrape
 	(($(total "$(refusals "$address" limit)") > 0))
