@@ -17,13 +17,10 @@ static void close_link(struct link *link)
 	struct ofi_link *ofi = (struct ofi_link *)link;
 
 	/* The endpoint goes first, so that the provider is done with the memory. */
-	if (ofi->channel.connected)
-		fi_shutdown(ofi->endpoint, 0);
-	CLOSE_FID(ofi->endpoint);
+	ofi_close_endpoint(ofi);
 	CLOSE_FID(ofi->completions);
 	CLOSE_FID(ofi->events);
 	access_close(&ofi->channel);
-	ofi_release_aliases(ofi);
 	local_memory_close(&ofi->staging);
 	local_memory_close(&ofi->messages);
 	if (ofi->is_client)

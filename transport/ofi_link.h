@@ -82,7 +82,7 @@ extern const struct one_sided ofi_one_sided;
 int ofi_window_open(const struct region_key *key, struct channel_window **window);
 void ofi_window_close(struct channel_window *window);
 
-/* Once the link's endpoint is closed. */
-void ofi_release_aliases(struct ofi_link *ofi);
+/* Also lets go of the aliases that the endpoint could still have written. */
+void ofi_close_endpoint(struct ofi_link *ofi);
 
 #endif

@@ -3,7 +3,7 @@
  *
  * The tcp provider checks a key once, as a write begins, and then keeps the pointer. So it is given
  * an alias: a second mapping of the region, which revoking replaces with scrap pages. Those stay
- * until no write can still be under way.
+ * until no write can still be under way. They are mapped in advance, since revoking cannot fail.
  */
 #include <errno.h>
 #include <stdatomic.h>
@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kv/base/wait.h"
 #include "transport/allowance.h"
 #include "transport/ofi_link.h"
 
@@ -29,15 +30,19 @@ struct ofi_exposure {
 	struct fid_mr *registration;
 	struct ofi_key key;
 	uint8_t *alias; /* NULL: there is none */
+	uint8_t *scrap; /* until it takes the alias's place */
 	size_t alias_length;
 	size_t pinned_bytes;
-	atomic_int
-		holders; /* the exposer until it revokes, and the link that may write the alias */
+	/* The exposer until it revokes, and the link that may write the alias. */
+	atomic_int holders;
+	struct fid_ep *writer; /* that link's, until it closes; under writers_lock */
 
 	/* These belong to that link. */
 	uint64_t quiet_at_arrival; /* 0 until it sees the revocation */
 	struct ofi_exposure *next;
 };
+
+static struct lock writers_lock;
 
 static void release(struct ofi_exposure *exposed)
 {
@@ -45,6 +50,8 @@ static void release(struct ofi_exposure *exposed)
 		return;
 	if (exposed->alias != NULL)
 		munmap(exposed->alias, exposed->alias_length);
+	if (exposed->scrap != NULL)
+		munmap(exposed->scrap, exposed->alias_length);
 	allowance_return(exposed->pinned_bytes);
 	free(exposed);
 }
@@ -65,6 +72,13 @@ static int map_alias(struct ofi_exposure *exposed, uint8_t **base)
 	exposed->alias = alias;
 	exposed->alias_length = length;
 	*base = exposed->alias + lead;
+
+	void *scrap = mmap(NULL, length, PROT_READ | PROT_WRITE,
+	                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (scrap == MAP_FAILED)
+		return fail(RPKV_BUSY, "no memory is left for one-sided writes; free some");
+	exposed->scrap = scrap;
 	return RPKV_OK;
 }
 
@@ -144,8 +158,15 @@ static void release_aliases(struct ofi_link *ofi, bool all)
 	}
 }
 
-void ofi_release_aliases(struct ofi_link *ofi)
+void ofi_close_endpoint(struct ofi_link *ofi)
 {
+	lock_acquire(&writers_lock);
+	if (ofi->channel.connected)
+		fi_shutdown(ofi->endpoint, 0);
+	CLOSE_FID(ofi->endpoint);
+	for (struct ofi_exposure *exposed = ofi->aliased; exposed != NULL; exposed = exposed->next)
+		exposed->writer = NULL;
+	lock_release(&writers_lock);
 	release_aliases(ofi, true);
 }
 
@@ -157,6 +178,7 @@ static int region_grant(struct link *link, struct exposure *exposure, struct reg
 	if (exposed->alias != NULL && atomic_load(&exposed->holders) == 1) {
 		release_aliases(ofi, false);
 		atomic_fetch_add(&exposed->holders, 1);
+		exposed->writer = ofi->endpoint;
 		exposed->next = ofi->aliased;
 		ofi->aliased = exposed;
 	}
@@ -165,16 +187,28 @@ static int region_grant(struct link *link, struct exposure *exposure, struct reg
 	return RPKV_OK;
 }
 
+/* Otherwise a late write would damage the segment's next records. */
+static void stop_late_writes(struct ofi_exposure *exposed)
+{
+	if (mremap(exposed->scrap, exposed->alias_length, exposed->alias_length,
+	           MREMAP_MAYMOVE | MREMAP_FIXED, exposed->alias) != MAP_FAILED) {
+		exposed->scrap = NULL;
+		return;
+	}
+	/* The process is at its limit of mappings, so it costs the writer its connection. */
+	lock_acquire(&writers_lock);
+	if (exposed->writer != NULL)
+		fi_shutdown(exposed->writer, 0);
+	lock_release(&writers_lock);
+}
+
 static void region_revoke(struct exposure *exposure)
 {
 	struct ofi_exposure *exposed = (struct ofi_exposure *)exposure;
 
 	CLOSE_FID(exposed->registration);
-	/* To go on would let a late write damage the segment's next records. */
-	if (exposed->alias != NULL &&
-	    mmap(exposed->alias, exposed->alias_length, PROT_READ | PROT_WRITE,
-	         MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
-		abort();
+	if (exposed->alias != NULL)
+		stop_late_writes(exposed);
 	release(exposed);
 }
 
