@@ -265,5 +265,7 @@ int rpkv_stats(rpkv *db, rpkv_store_stats *stats, size_t size)
 
 void rpkv_counters(const rpkv *db, rpkv_handle_counters *counters, size_t size)
 {
-	copy_out(counters, size, &db->counters, sizeof(db->counters));
+	static const rpkv_handle_counters none;
+
+	copy_out(counters, size, db != NULL ? &db->counters : &none, sizeof(none));
 }

@@ -7,7 +7,10 @@
 
 #define LARGEST_OPTIONS 4096
 
-/* Fields that the caller lacks keep their values. What it has beyond `size` must be zero. */
+/*
+ * Fields that the caller lacks keep their values, and so does the size, so that the copy can be
+ * passed on. What the caller has beyond `size` must be zero.
+ */
 static inline int options_copy(void *options, size_t size, const void *given,
                                const char *initialiser)
 {
@@ -18,9 +21,11 @@ static inline int options_copy(void *options, size_t size, const void *given,
 		            initialiser);
 	for (size_t i = size; i < given_size; i++)
 		if (((const uint8_t *)given)[i] != 0)
-			return fail(RPKV_UNSUPPORTED, "an option is newer than rpkv " RPKV_VERSION
-			                              "; upgrade the library");
-	memcpy(options, given, min_u64(size, given_size));
+			return fail(RPKV_UNSUPPORTED,
+			            "an option is newer than rpkv %s; upgrade the library",
+			            RPKV_VERSION);
+	memcpy((uint8_t *)options + sizeof(size_t), (const uint8_t *)given + sizeof(size_t),
+	       min_u64(size, given_size) - sizeof(size_t));
 	return RPKV_OK;
 }
 

@@ -52,11 +52,20 @@ static void null_bytes_are_refused(void **state)
 	assert_status(find_text(db, "null", ""), RPKV_NOT_FOUND);
 }
 
+static void null_handle_has_done_nothing(void **state)
+{
+	rpkv_handle_counters counters = {.reconnects = 1};
+	(void)state;
+	rpkv_counters(NULL, &counters, sizeof(counters));
+	assert_int_equal(counters.reconnects, 0);
+	assert_int_equal(rpkv_pending(NULL), 0);
+	assert_status(rpkv_sync(NULL), RPKV_INVALID);
+}
+
 static const struct CMUnitTest tests[] = {
-	CLIENT_TEST(longest_key_takes_the_longest_value),
-	CLIENT_TEST(oversized_key_is_refused),
-	CLIENT_TEST(oversized_value_is_refused),
-	CLIENT_TEST(null_bytes_are_refused),
+	CLIENT_TEST(longest_key_takes_the_longest_value), CLIENT_TEST(oversized_key_is_refused),
+	CLIENT_TEST(oversized_value_is_refused),          CLIENT_TEST(null_bytes_are_refused),
+	CLIENT_TEST(null_handle_has_done_nothing),
 };
 
 const struct test_table limit_tests = {"limits", tests, COUNT_OF(tests)};

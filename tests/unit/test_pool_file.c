@@ -1,8 +1,9 @@
-/* Opening a real file that this release must not touch. */
+/* A real pool file, where this release meets a later one or damage. */
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "client/rpkv.h"
 #include "kv/pool.h"
 #include "tests/unit/rig.h"
 
@@ -79,14 +80,55 @@ static void one_superblock_is_enough_and_none_is_refused_unchanged(void **state)
 	assert_refused_unchanged(file, RPKV_CORRUPT, "not an rpkv pool");
 }
 
+static void salvage_takes_the_options_of_a_later_release(void **state)
+{
+	const struct pool_file *file = *state;
+	struct {
+		rpkv_options known;
+		uint8_t added[2048];
+	} options = {.known = {.struct_size = sizeof(options)}};
+	char rescued[PATH_MAX];
+
+	snprintf(rescued, sizeof(rescued), "%s/rescued", file->folder);
+	assert_int_equal(rpkv_salvage(file->path, rescued, &options.known, NULL, NULL), RPKV_OK);
+	assert_int_equal(unlink(rescued), 0);
+}
+
+/* A pool opens only if its segments are of this size, so the rule is part of the format. */
+static void segments_have_the_sizes_of_format_1(void **state)
+{
+	static const struct {
+		uint64_t pool_bytes;
+		uint64_t max_value;
+		uint64_t segment_bytes;
+	} sizes[] = {
+		{64 * MIB, MIB, 1280 * KIB},
+		{64 * MIB, MIB + 1, 1344 * KIB},
+		{2 * GIB, 64 * MIB, 64 * MIB + 256 * KIB},
+		{100 * GIB, MIB, 13056 * KIB},
+		{3072 * GIB, MIB, 64 * MIB + 256 * KIB},
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+		uint32_t chosen = 0;
+
+		assert_int_equal(
+			layout_choose_segment(sizes[i].pool_bytes, sizes[i].max_value, &chosen),
+			RPKV_OK);
+		assert_int_equal(chosen, sizes[i].segment_bytes);
+	}
+}
+
+#define FILE_TEST(test) cmocka_unit_test_setup_teardown(test, make_pool_file, remove_pool_file)
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(a_newer_format_is_refused_unchanged, make_pool_file,
-	                                        remove_pool_file),
-		cmocka_unit_test_setup_teardown(
-			one_superblock_is_enough_and_none_is_refused_unchanged, make_pool_file,
-			remove_pool_file),
+		FILE_TEST(a_newer_format_is_refused_unchanged),
+		FILE_TEST(one_superblock_is_enough_and_none_is_refused_unchanged),
+		FILE_TEST(salvage_takes_the_options_of_a_later_release),
+		cmocka_unit_test(segments_have_the_sizes_of_format_1),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
