@@ -30,7 +30,12 @@ int error_set_errno(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	error_set("%s: %s", text, strerror_r(cause, scratch, sizeof(scratch)));
+
+	const char *remedy = strchr(format, ';') != NULL ? strrchr(text, ';') : NULL;
+	const size_t length = remedy != NULL ? (size_t)(remedy - text) : strlen(text);
+
+	error_set("%.*s: %s%s", (int)length, text, strerror_r(cause, scratch, sizeof(scratch)),
+	          text + length);
 	errno = cause;
 	return cause == EACCES || cause == EPERM ? RPKV_DENIED : RPKV_IO;
 }

@@ -9,7 +9,10 @@
 /* The arguments may include rpkv_errmsg() itself, to add context on the way up. */
 __attribute__((format(printf, 1, 2), cold)) void error_set(const char *format, ...);
 
-/* Adds ": " and errno's text. Returns RPKV_DENIED for a lack of permission, else RPKV_IO. */
+/*
+ * Adds ": " and errno's text, in front of the remedy if the format ends in "; remedy". Returns
+ * RPKV_DENIED for a lack of permission, else RPKV_IO.
+ */
 __attribute__((format(printf, 1, 2), cold)) int error_set_errno(const char *format, ...);
 
 /* For outcomes on the fast path, such as a missing key: `text` is static and is not copied. */
