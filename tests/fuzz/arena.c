@@ -4,17 +4,9 @@
 
 #include "client/reply.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/support/seeded.h"
 
 #define STRIDE (SMALL_SEGMENT_BYTES + PAGE_BYTES)
 #define ARENA_BYTES (SMALL_LOG_START + SMALL_SEGMENTS * STRIDE)
-
-static int write_words(void *context, void *target, const void *source, size_t length)
-{
-	(void)context;
-	memcpy(target, source, length);
-	return 0;
-}
 
 static int persist(void *context, const struct span *spans, size_t count)
 {
@@ -22,32 +14,6 @@ static int persist(void *context, const struct span *spans, size_t count)
 	for (size_t i = 0; i < count; i++)
 		require(__asan_region_is_poisoned(spans[i].address, spans[i].length) == NULL);
 	return 0;
-}
-
-static int prepare(void *context, void *address, size_t length, bool unused)
-{
-	(void)context;
-	if (unused)
-		memset(address, 0, length);
-	return 0;
-}
-
-static bool never_held(void *context, const void *address, size_t length)
-{
-	(void)context;
-	(void)address;
-	(void)length;
-	return false;
-}
-
-static uint64_t read_clock(void *context)
-{
-	return ((struct arena *)context)->now_ms;
-}
-
-static uint64_t random_word(void *context)
-{
-	return seeded_next(&((struct arena *)context)->random) | 1;
 }
 
 uint8_t *arena_segment(const struct arena *arena, uint32_t number)
@@ -59,16 +25,11 @@ struct arena *arena_format(void)
 {
 	static _Alignas(CACHE_LINE) uint8_t memory[ARENA_BYTES];
 	static struct arena arena;
-	const struct platform platform = {.context = &arena,
-	                                  .write = write_words,
-	                                  .persist = persist,
-	                                  .prepare = prepare,
-	                                  .is_held = never_held,
-	                                  .wall_ms = read_clock,
-	                                  .random = random_word};
+	struct platform platform = plain_platform(&arena.plain);
 	struct superblock *super = &arena.layout.super;
 
-	arena = (struct arena){.layout = small_layout(memory, platform), .now_ms = 1000};
+	platform.persist = persist;
+	arena.layout = small_layout(memory, platform);
 	super->pool_bytes = ARENA_BYTES;
 	super->extent_count = SMALL_SEGMENTS;
 	for (uint32_t i = 0; i < SMALL_SEGMENTS; i++) {

@@ -3,12 +3,12 @@
 #define TESTS_FUZZ_ARENA_H
 
 #include "tests/sim/peer.h"
+#include "tests/sim/plain_memory.h"
 #include "tests/sim/small_pool.h"
 
 struct arena {
 	struct layout layout;
-	uint64_t now_ms;
-	uint64_t random;
+	struct plain_memory plain;
 };
 
 /* An empty pool. There is one arena, so this ends the use of the last. */

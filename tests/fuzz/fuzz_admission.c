@@ -39,8 +39,7 @@ void fuzz_one(struct input input)
 		judge(open_gate, greeting);
 		require(judge(gate, greeting) != RPKV_OK);
 
-		/* With the right MAC it may get in, but only once. The input never learns the MAC.
-		 */
+		/* With the right MAC, which the input never learns, it gets in only once. */
 		crypto_generichash(greeting + SIGNED_BYTES, MAC_BYTES, greeting, SIGNED_BYTES,
 		                   secret.key, sizeof(secret.key));
 		judge(gate, greeting);

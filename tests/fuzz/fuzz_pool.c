@@ -108,7 +108,7 @@ static void make_image(void)
 			image.offsets[i][image.counts[i]++] = at;
 	}
 	require(image.counts[0] > 0 && store->segments[USED_SEGMENTS].use == USE_FREE);
-	image.random = arena->random;
+	image.random = arena->plain.random;
 	image.made = true;
 	peer_close(&peer);
 	store_close(store);
@@ -195,7 +195,7 @@ static struct arena *damage(struct input changes, uint8_t treatment)
 	struct change change;
 	uint32_t word;
 
-	arena->random = image.random;
+	arena->plain.random = image.random;
 	memcpy(arena->layout.base, image.root, sizeof(image.root));
 	for (uint32_t i = 0; i < USED_SEGMENTS; i++)
 		memcpy(arena_segment(arena, i), image.segments[i], SMALL_SEGMENT_BYTES);
@@ -239,7 +239,7 @@ void fuzz_one(struct input input)
 	require(check_everything(&peer) == 0 || input.length > 0);
 	/* More than the pool holds, so that the cleaner meets the damage. */
 	if ((treatment & (CHURNS | SALVAGES)) == CHURNS) {
-		arena->now_ms += 1000;
+		arena->plain.now_ms += 1000;
 		store_tick(store);
 		for (unsigned i = 0; i < 130; i++)
 			put(&peer, 8 + i % 40, SMALL_MAX_VALUE, 0);

@@ -165,7 +165,7 @@ static void play(struct scene *scene, struct steering steering, struct input inp
 			continue;
 		require_rest(scene);
 		if (steering.options & TIME_PASSES) {
-			scene->arena->now_ms += 1000;
+			scene->arena->plain.now_ms += 1000;
 			store_tick(scene->store);
 			redis_trim(&scene->redis);
 		}

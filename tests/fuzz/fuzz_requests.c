@@ -99,7 +99,7 @@ static void deliver(struct scene *scene, const uint8_t *bytes, size_t length)
 	if (client->dropped || (steering & (ROUND_GOES_ON | TIME_PASSES)) != ROUND_GOES_ON)
 		finish_round(scene);
 	if (steering & TIME_PASSES) {
-		scene->arena->now_ms += 1000;
+		scene->arena->plain.now_ms += 1000;
 		store_tick(scene->store);
 	}
 }

@@ -3,8 +3,7 @@
 #include "tests/sim/verdict.h"
 #include "tests/support/wrap.h"
 
-/* Each recovery opens a table, and faulting in a new one would take half of the simulator's time.
- */
+/* Each recovery opens a table, and faulting in new ones would take half of the time. */
 static struct table idle_tables[8];
 static size_t idle_count;
 

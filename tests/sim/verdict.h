@@ -1,5 +1,4 @@
-/* The first broken promise of a history. It is recorded, not asserted, since some tests want one.
- */
+/* The first broken promise of a history. Recorded, not asserted, since some tests want one. */
 #ifndef TESTS_SIM_VERDICT_H
 #define TESTS_SIM_VERDICT_H
 

@@ -2,14 +2,10 @@
 
 #include <errno.h>
 
-#include "tests/support/seeded.h"
-
 static int write_words(void *context, void *target, const void *source, size_t length)
 {
-	if (((struct rig *)context)->writes_fail)
-		return ENOSPC;
-	memcpy(target, source, length);
-	return 0;
+	return ((struct rig *)context)->writes_fail ? ENOSPC
+	                                            : plain_write(context, target, source, length);
 }
 
 static int persist(void *context, const struct span *spans, size_t count)
@@ -19,32 +15,6 @@ static int persist(void *context, const struct span *spans, size_t count)
 	(void)spans;
 	(void)count;
 	return ++rig->persists == rig->failing_persist ? EIO : 0;
-}
-
-static int prepare(void *context, void *address, size_t length, bool unused)
-{
-	(void)context;
-	if (unused)
-		memset(address, 0, length);
-	return 0;
-}
-
-static bool never_held(void *context, const void *address, size_t length)
-{
-	(void)context;
-	(void)address;
-	(void)length;
-	return false;
-}
-
-static uint64_t read_clock(void *context)
-{
-	return ((struct rig *)context)->now_ms;
-}
-
-static uint64_t random_word(void *context)
-{
-	return seeded_next(&((struct rig *)context)->random) | 1;
 }
 
 int rig_open(struct rig *rig)
@@ -66,16 +36,11 @@ void rig_close(struct rig *rig)
 int rig_setup(void **state)
 {
 	struct rig *rig = must_have(calloc(1, sizeof(*rig)));
-	const struct platform platform = {.context = rig,
-	                                  .write = write_words,
-	                                  .persist = persist,
-	                                  .prepare = prepare,
-	                                  .is_held = never_held,
-	                                  .wall_ms = read_clock,
-	                                  .random = random_word};
+	struct platform platform = plain_platform(&rig->plain);
 
+	platform.write = write_words;
+	platform.persist = persist;
 	*state = rig;
-	rig->now_ms = 1000;
 	rig->layout = small_layout(rig->memory, platform);
 	return layout_format(&rig->layout, false) != 0 || rig_open(rig) != RPKV_OK;
 }

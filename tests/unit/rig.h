@@ -10,15 +10,15 @@
 #include <cmocka.h>
 
 #include "tests/sim/peer.h"
+#include "tests/sim/plain_memory.h"
 #include "tests/sim/small_pool.h"
 
 struct rig {
+	struct plain_memory plain; /* first, so that the platform's context leads here */
 	uint8_t memory[SMALL_POOL_BYTES];
 	struct layout layout;
 	struct store *store; /* NULL while it is closed */
 	struct peer peer;
-	uint64_t random;
-	uint64_t now_ms;
 	uint64_t persists;
 	uint64_t failing_persist; /* its number, from 1; 0: none */
 	bool writes_fail;

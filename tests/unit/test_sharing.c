@@ -53,7 +53,7 @@ static void a_write_takes_back_a_lease_that_was_never_used(void **state)
 	do
 		assert_int_equal(peer_open(&readers[count], rig->store), RPKV_OK);
 	while (ask_for_lease(&readers[count++], LEASE_AHEAD) == RPKV_OK);
-	rig->now_ms += 1000;
+	rig->plain.now_ms += 1000;
 	assert_int_equal(ask_for_lease(&rig->peer, LEASE_AHEAD), RPKV_BUSY);
 	assert_int_equal(ask_for_lease(&rig->peer, 0), RPKV_OK);
 	while (count > 0)

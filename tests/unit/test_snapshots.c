@@ -51,13 +51,13 @@ static void keys_that_expire_meanwhile_stay_in_it(void **state)
 	put_expiring(rig, "swept", 1300);
 	put_expiring(rig, "unswept", 1500);
 	put_expiring(rig, "replaced", 1500);
-	rig->now_ms = 1200;
+	rig->plain.now_ms = 1200;
 
 	struct snapshot *snapshot = open_snapshot(rig, &rig->peer.session, "", false);
 
-	rig->now_ms = 1400;
+	rig->plain.now_ms = 1400;
 	expire_all(rig->store);
-	rig->now_ms = 1600;
+	rig->plain.now_ms = 1600;
 	assert_int_equal(write_now(&rig->peer, "replaced", "new"), RPKV_OK);
 	assert_int_equal(count_keys(rig, snapshot), 3);
 	assert_int_equal(read_expecting(&rig->peer, "unswept", ""), RPKV_NOT_FOUND);
@@ -85,11 +85,11 @@ static void a_stalled_reader_makes_way(void **state)
 	struct snapshot *stalled = open_snapshot(rig, rig, "", false);
 	struct snapshot *latest = NULL;
 
-	rig->now_ms += 29000;
+	rig->plain.now_ms += 29000;
 	for (int i = 0; i < 7; i++)
 		assert_non_null(latest = open_snapshot(rig, &rig->peer.session, "", false));
 	assert_null(open_snapshot(rig, &rig->peer.session, "", false));
-	rig->now_ms += 1000;
+	rig->plain.now_ms += 1000;
 	assert_non_null(open_snapshot(rig, &rig->peer.session, "", false));
 	assert_null(open_snapshot(rig, &rig->peer.session, "", false));
 	assert_int_equal(count_keys(rig, stalled), -1);
