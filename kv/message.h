@@ -153,6 +153,11 @@ struct item {
 	uint32_t key_length;
 };
 
+_Static_assert(sizeof(struct frame) == 8 && sizeof(struct item) == 24, "sent layout");
+_Static_assert(sizeof(struct hello) == 64 && sizeof(struct welcome) == 56, "sent layout");
+_Static_assert(sizeof(struct lease_offer) == 88 && sizeof(struct view) == 4240, "sent layout");
+_Static_assert(sizeof(struct scan_request) == 24 && sizeof(struct listing) == 24, "sent layout");
+
 static inline struct frame frame_at(const uint8_t *bytes)
 {
 	struct frame frame;

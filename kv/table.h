@@ -63,11 +63,14 @@ struct shard {
 	uint64_t last_stamp; /* of any of its keys, so a stamp needs no counter that cores share */
 };
 
+/* Clients read these, so they are part of the protocol, as are the slots' bits. */
+_Static_assert(sizeof(struct shard) == 64 && sizeof(struct bucket) == 64 && RUN_BUCKETS == 16,
+               "sent layout");
+
 struct table {
 	struct shard *shards; /* also the start of the mapping */
 	struct bucket *buckets;
-	/* Each shard's buckets again, for prefetching: no writer takes these lines from other
-	 * cores. */
+	/* Each shard's width again, for prefetching, in lines that writers leave alone. */
 	_Atomic uint32_t *widths;
 	uint32_t shard_bits;
 	uint32_t most_buckets; /* in one shard */
