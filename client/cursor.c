@@ -1,10 +1,7 @@
-/* Walking keys, and checking records: both fetch one bounded listing after another. */
+/* Walking keys, one bounded listing after another. */
 #include "client/cursor.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-#include "kv/base/text.h"
 
 static int ask(const rpkv_cursor *cursor, enum frame_type type, const uint8_t **reply)
 {
@@ -124,48 +121,4 @@ void rpkv_cursor_close(rpkv_cursor *cursor)
 		ask(cursor, FRAME_SNAPSHOT, NULL);
 	buffer_free(&cursor->items);
 	free(cursor);
-}
-
-int rpkv_check(rpkv *db, rpkv_observer *observer, void *context)
-{
-	struct listing listing = {0};
-	uint64_t records = 0;
-	uint64_t findings = 0;
-	bool all_named = true;
-
-	while (listing.position != SCAN_END) {
-		const uint8_t *reply = NULL;
-		struct items items = {0};
-		int status = queue_request(db, FRAME_CHECK, &listing.position,
-		                           sizeof(listing.position), &reply);
-
-		if (status == RPKV_OK)
-			status = decode_listing(reply, &listing, &items);
-		records += listing.count;
-		for (; status == RPKV_OK && items.next < items.end; findings++) {
-			char text[ERROR_TEXT_BYTES];
-			rpkv_item item;
-
-			status = decode_next_item(&items, &item);
-			all_named &= item.key != NULL;
-			if (status == RPKV_OK && observer != NULL)
-				observer(context,
-				         &(rpkv_progress){records, listing_fraction(&listing),
-				                          escape_bytes(item.value, item.value_len,
-				                                       text, sizeof(text)),
-				                          item.key, item.key_len});
-		}
-		if (status != RPKV_OK)
-			return status;
-		if (observer != NULL)
-			observer(context, &(rpkv_progress){.done = records,
-			                                   .fraction = listing_fraction(&listing)});
-	}
-	if (findings > 0)
-		return fail(RPKV_CORRUPT,
-		            "found damage in %" PRIu64
-		            " %s; %srescue the rest with kvcli copy --salvage",
-		            findings, findings == 1 ? "place" : "places",
-		            all_named ? "put or delete those keys, or " : "");
-	return RPKV_OK;
 }

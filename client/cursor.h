@@ -1,3 +1,4 @@
+/* A cursor's state, in which a copy reads how far it has come. */
 #ifndef CLIENT_CURSOR_H
 #define CLIENT_CURSOR_H
 
@@ -13,13 +14,5 @@ struct rpkv_cursor {
 	size_t prefix_length;
 	uint8_t prefix[];
 };
-
-/* How far a scan or a check has come, from 0 to 1. */
-static inline double listing_fraction(const struct listing *listing)
-{
-	return listing->position >= listing->span
-	               ? 1
-	               : (double)listing->position / (double)listing->span;
-}
 
 #endif

@@ -278,8 +278,7 @@ static void take_next_step(struct direct *direct, const struct key *key)
 	}
 }
 
-/* A mapping outlives its server. A later engine changes the epoch before it changes anything else.
- */
+/* A mapping outlives its server. A later engine changes the epoch before anything else. */
 static bool table_is_current(const struct direct *direct)
 {
 	const struct superblock *super = &direct->view.super;

@@ -48,8 +48,9 @@ static int encode_read(rpkv *db, const rpkv_item *items, size_t count)
 		status = encode_get(db, items[i].key, items[i].key_len);
 		key_bytes += items[i].key_len;
 		if (status == RPKV_OK && key_bytes > db->store.max_value)
-			status = fail(RPKV_INVALID, "the keys total more than the pool's value "
-			                            "limit; read fewer at once");
+			status = fail(RPKV_INVALID,
+			              "the keys total more than the pool's value limit; "
+			              "read fewer at once");
 	}
 	return queue_close_frame(db, status);
 }

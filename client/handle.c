@@ -5,11 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/queue.h"
+#include "client/reply.h"
 #include "kv/base/clock.h"
 #include "kv/base/options.h"
-#include "kv/base/text.h"
-#include "kv/pool.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
 #define DEFAULT_QUEUE_DEPTH 256
@@ -50,8 +48,8 @@ int handle_check_pool_path(const char *path)
 	const int status = parse_address(path != NULL ? path : "", &address);
 
 	if (status == RPKV_OK && address.scheme != SCHEME_PATH)
-		return fail(RPKV_INVALID, "this takes a pool's path, not a server's address; run "
-		                          "it where the pool is");
+		return fail(RPKV_INVALID, "this takes a pool's path, not a server's address; "
+		                          "run it where the pool is");
 	return status;
 }
 
@@ -170,11 +168,10 @@ void handle_answer(rpkv *db, struct frame reply)
 
 int handle_refuse_append(const rpkv *db)
 {
-	return fail(
-		db->append_failure,
-		"an earlier append failed (%s), and this one would leave a hole; call rpkv_sync "
-		"to append again",
-		rpkv_strerror(db->append_failure));
+	return fail(db->append_failure,
+	            "an earlier append failed (%s), and this one would leave a hole; "
+	            "call rpkv_sync to append again",
+	            rpkv_strerror(db->append_failure));
 }
 
 int handle_greet(const rpkv *db, struct hello hello, struct buffer *out)
@@ -194,31 +191,6 @@ int handle_greet(const rpkv *db, struct hello hello, struct buffer *out)
 	return frame_append(out, FRAME_HELLO, payload, sizeof(hello) + hello.name_length);
 }
 
-/* The text at `offset` of a frame, which came from a peer and is kept to one line. */
-static const char *frame_text(const uint8_t *frame, size_t offset, char text[ERROR_TEXT_BYTES])
-{
-	const char *bytes = (const char *)frame + offset;
-
-	return escape_bytes(bytes, strnlen(bytes, frame_at(frame).length - offset), text,
-	                    ERROR_TEXT_BYTES);
-}
-
-int reply_status(const uint8_t *frame)
-{
-	const int status = frame_at(frame).status;
-	char text[ERROR_TEXT_BYTES];
-
-	if (status == RPKV_OK)
-		return RPKV_OK;
-
-	const char *cause = frame_text(frame, sizeof(struct frame), text);
-
-	if (cause[0] == '\0')
-		return fail(status, "%s, and the server did not say why; see its log",
-		            rpkv_strerror(status));
-	return fail(status, "%s", cause);
-}
-
 int handle_welcome(rpkv *db, const uint8_t *frame)
 {
 	struct welcome welcome;
@@ -234,38 +206,9 @@ int handle_welcome(rpkv *db, const uint8_t *frame)
 			"the server's greeting is not of this protocol; upgrade the older side");
 	if (db->options.method == RPKV_METHOD_APM && !(welcome.flags & WELCOME_APM))
 		return fail(RPKV_UNSUPPORTED, "APM is not on offer: %s",
-		            frame_text(frame, sizeof(struct frame) + sizeof(welcome), text));
+		            reply_text(frame, sizeof(struct frame) + sizeof(welcome), text));
 	if (db->options.require_power_loss && !(welcome.flags & WELCOME_SURVIVES_POWER_LOSS))
 		return fail(RPKV_UNSUPPORTED, VOLATILE_MEDIUM);
 	db->store = welcome;
 	return RPKV_OK;
-}
-
-/* Fields that this release does not know are zero. */
-static void copy_out(void *target, size_t target_size, const void *source, size_t source_size)
-{
-	memset(target, 0, target_size);
-	memcpy(target, source, min_u64(target_size, source_size));
-}
-
-int rpkv_stats(rpkv *db, rpkv_store_stats *stats, size_t size)
-{
-	const uint8_t *reply = NULL;
-
-	if (stats == NULL)
-		return fail(RPKV_INVALID, "rpkv_stats needs a place for the figures");
-
-	const int status = queue_request(db, FRAME_STATS, NULL, 0, &reply);
-
-	if (status == RPKV_OK)
-		copy_out(stats, size, reply + sizeof(struct frame),
-		         frame_at(reply).length - sizeof(struct frame));
-	return status;
-}
-
-void rpkv_counters(const rpkv *db, rpkv_handle_counters *counters, size_t size)
-{
-	static const rpkv_handle_counters none;
-
-	copy_out(counters, size, db != NULL ? &db->counters : &none, sizeof(none));
 }

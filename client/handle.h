@@ -47,8 +47,7 @@ struct op {
 };
 
 struct backend {
-	/* Works until operation number `until` - 1 has finished, or the deadline passes (0: now).
-	 */
+	/* Works until the operations below `until` have finished, or the deadline (0: now). */
 	void (*advance)(rpkv *db, uint64_t until, uint64_t deadline_ns);
 	/* Makes rpkv_fd wake for the backend's news. Returns when it has work in any case. */
 	uint64_t (*watch)(rpkv *db);
@@ -120,9 +119,6 @@ int handle_greet(const rpkv *db, struct hello hello, struct buffer *out);
 
 /* Takes the reply to it, and checks what the options require. */
 int handle_welcome(rpkv *db, const uint8_t *frame);
-
-/* The status of a reply that carries a text if it failed; sets the error to that. */
-int reply_status(const uint8_t *frame);
 
 /* rpkv_open; with `rescue`, on a private view of a pool that may be damaged. */
 int handle_open(const char *address, const rpkv_options *options,

@@ -1,10 +1,10 @@
 #include "client/queue.h"
 
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "kv/base/clock.h"
-#include "kv/base/wait.h"
 
 #define AT_ONCE 1 /* a time on the monotonic clock that has long passed */
 

@@ -1,5 +1,4 @@
 /* Which gets go one-sided, and obtaining the view that they need. */
-#include <stdio.h>
 
 #include "client/remote.h"
 

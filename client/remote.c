@@ -197,8 +197,7 @@ static int exchange(rpkv *db, uint64_t now_ns)
 	struct remote *remote = db->state;
 	const bool awaits_reply = remote->state == LINK_GREETING || remote->asking ||
 	                          db->finished < remote->announced;
-	/* Before writing after a pause, so that a server that left meanwhile costs no write's fate.
-	 */
+	/* Before writing after a pause, so that a server that has left costs no write's fate. */
 	const bool looks = now_ns - remote->looked_at_ns >= LOOK_EVERY_NS;
 	int status = RPKV_OK;
 

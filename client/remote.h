@@ -7,7 +7,7 @@
 #define CLIENT_REMOTE_H
 
 #include "client/direct.h"
-#include "client/handle.h"
+#include "client/reply.h"
 #include "kv/base/wait.h"
 #include "transport/transport.h"
 
@@ -20,8 +20,7 @@ enum link_state {
 
 /* Offsets are within the lease's segment. */
 struct lease {
-	uint64_t nonce; /* 0: none. It outlasts the link, so that the next one can ask where it
-	                   ended. */
+	uint64_t nonce; /* 0: none; it outlasts the link, so the next can ask for its end */
 	struct window *window;
 	bool appends;
 	bool scarce;
@@ -88,8 +87,7 @@ int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns);
 
 void route_drop_window(struct remote *remote);
 
-/* For the get or OP_CONNECT at `written`. `*taken`: it has finished, or must wait; else it goes on.
- */
+/* For the get or OP_CONNECT at `written`. Unless `*taken` (done, or waiting), it is sent. */
 int reads_route(rpkv *db, struct op *op, bool *taken);
 
 int reads_take_view(rpkv *db, const uint8_t *frame);
@@ -109,8 +107,7 @@ void fate_after_loss(rpkv *db);
 /* The lease has ended. What lies beyond its end, and all that is unanswered, is sent again. */
 void fate_after_lease(rpkv *db, struct lease_notice notice);
 
-/* Without a link: fails what is due by then with `status`, or as unknown if it may have happened.
- */
+/* Without a link: fails what is due with `status`, or as unknown if it may have happened. */
 void fate_give_up(rpkv *db, int status, uint64_t due_ns);
 
 #endif

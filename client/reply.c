@@ -1,13 +1,44 @@
 #include "client/reply.h"
 
+#include "kv/base/text.h"
+
+const char *reply_text(const uint8_t *frame, size_t offset, char text[ERROR_TEXT_BYTES])
+{
+	const char *bytes = (const char *)frame + offset;
+
+	return escape_bytes(bytes, strnlen(bytes, frame_at(frame).length - offset), text,
+	                    ERROR_TEXT_BYTES);
+}
+
+int reply_status(const uint8_t *frame)
+{
+	const int status = frame_at(frame).status;
+	char text[ERROR_TEXT_BYTES];
+
+	if (status == RPKV_OK)
+		return RPKV_OK;
+
+	const char *cause = reply_text(frame, sizeof(struct frame), text);
+
+	if (cause[0] == '\0')
+		return fail(status, "%s, and the server did not say why; see its log",
+		            rpkv_strerror(status));
+	return fail(status, "%s", cause);
+}
+
+static int fail_not_found(void)
+{
+	error_set_static("the key does not exist");
+	return RPKV_NOT_FOUND;
+}
+
 static int explain_write(int status, int cause)
 {
 	char scratch[128];
 
 	switch (status) {
 	case RPKV_NOT_FOUND:
-		error_set_static("the key does not exist");
-		return status;
+		return fail_not_found();
 	case RPKV_CONFLICT:
 		error_set_static(
 			"the condition was not met, and nothing was written; read the key again");
@@ -21,8 +52,8 @@ static int explain_write(int status, int cause)
 	case RPKV_READ_ONLY:
 	case RPKV_UNKNOWN:
 		return fail(status,
-		            "%s: writing the pool failed (%s); mend the medium, then open the pool "
-		            "again",
+		            "%s: writing the pool failed (%s); "
+		            "mend the medium, then open the pool again",
 		            rpkv_strerror(status), strerror_r(cause, scratch, sizeof(scratch)));
 	case RPKV_IO:
 		return fail(status, "the store ran out of memory; free some, and write again");
@@ -41,7 +72,7 @@ int decode_get(const uint8_t *frame, rpkv_result *result)
 		return fail_malformed_reply();
 	result->version = item.version;
 	if (status == RPKV_NOT_FOUND)
-		return explain_write(status, 0);
+		return fail_not_found();
 	if (status != RPKV_OK)
 		return fail(
 			status,
@@ -56,8 +87,8 @@ int decode_result(const rpkv *db, const struct op *op, const uint8_t *reply, rpk
 {
 	if (!op->has_reply) {
 		if (op->status == RPKV_UNKNOWN)
-			error_set("the write may or may not have happened, so read the key to find "
-			          "out: %s",
+			error_set("the write may or may not have happened, "
+			          "so read the key to find out: %s",
 			          db->failure_text);
 		else if (op->status != RPKV_OK)
 			error_set("%s", db->failure_text);

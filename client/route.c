@@ -8,8 +8,7 @@
 #define ONE_SIDED_FROM_BYTES 4096
 #define ASK_AGAIN_NS (100 * NS_PER_MS)
 #define INSIST_AGAIN_NS (3 * NS_PER_MS)
-/* Announcing pauses while this much is unsent, so that large requests are not all copied at once.
- */
+/* Announcing pauses while this much is unsent, so large requests are not all copied at once. */
 #define OUTGOING_LIMIT (256 * KIB)
 
 static bool insists(const rpkv *db)
@@ -319,7 +318,6 @@ static int announce(rpkv *db, struct op *op)
 		lease->ready_end = op->lease_end;
 		lease->ready_flushed &= op->flushed;
 		lease->ready_awaits_reply |= op->route == ROUTE_LEASE;
-
 		return RPKV_OK;
 	}
 
@@ -328,7 +326,6 @@ static int announce(rpkv *db, struct op *op)
 
 	if (status == RPKV_OK)
 		status = reads_report(remote);
-
 	if (status == RPKV_OK)
 		status = buffer_append(&remote->outgoing, op_request(db, op), op->request_length);
 	op->sent_at = remote->bytes_sent + buffer_length(&remote->outgoing);
@@ -375,7 +372,6 @@ int route_operations(rpkv *db, uint64_t now_ns)
 
 	if (remote->lease.scarce && remote->lease.window != NULL)
 		remote->transport->one_sided->rest(remote->lease.window);
-
 	if (status == RPKV_OK)
 		status = note_blocked(remote, flush_written(db));
 	if (status == RPKV_OK && remote->transport->one_sided != NULL) {

@@ -48,11 +48,11 @@ static int check_change(const rpkv *db, const rpkv_change *change)
 {
 	if (change->kind > RPKV_DELETE || change->condition > RPKV_IF_VERSION ||
 	    change->reserved[0] != 0 || change->reserved[1] != 0)
-		return fail(RPKV_INVALID, "a change has an unknown kind, condition or field; zero "
-		                          "it before filling it in");
+		return fail(RPKV_INVALID, "a change has an unknown kind, condition or field; "
+		                          "zero it before filling it in");
 	if (change->version != 0 && change->condition != RPKV_IF_VERSION)
-		return fail(RPKV_INVALID, "a change has a version but no use for it; set its "
-		                          "condition to RPKV_IF_VERSION");
+		return fail(RPKV_INVALID, "a change has a version but no use for it; "
+		                          "set its condition to RPKV_IF_VERSION");
 	if (change->ttl_ms != 0 && change->expires_at_ms != 0)
 		return fail(RPKV_INVALID, "a change has both a ttl and a time of expiry; give one");
 	if (change->kind == RPKV_DELETE &&

@@ -331,8 +331,7 @@ static bool step(struct store *store, uint64_t written_bytes)
 	if (cleaner->victim == NULL) {
 		const bool urgent = load_relaxed(&store->free_segments) <= CLEANER_RESERVE + 1;
 
-		/* After finding none, wait for more writes before looking through them all again.
-		 */
+		/* After finding none, wait for more writes before looking again. */
 		if (cleaner->found_none && cleaner->owed_bytes < store->segment_bytes / 8)
 			return false;
 		expire_some(store);

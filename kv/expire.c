@@ -16,8 +16,7 @@ static void lower_to(_Atomic uint64_t *time_ms, uint64_t earlier_ms)
 
 void expire_note(struct store *store, struct segment *segment, uint64_t expiry_ms)
 {
-	/* A sweep resets these and then reads the entries, so it sees the entry or keeps the time.
-	 */
+	/* A sweep resets these, then reads the entries: it sees the entry or keeps the time. */
 	atomic_thread_fence(memory_order_seq_cst);
 	lower_to(&segment->next_expiry_ms, expiry_ms);
 	lower_to(&store->next_expiry_ms, expiry_ms);

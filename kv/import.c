@@ -29,7 +29,8 @@ static int commit_records(struct import *import)
 	for (size_t i = 0; i < import->count; record += writes[i++].size) {
 		writes[i].origin = NULL;
 		if (!write_load(import->store, record, UINT32_MAX, &writes[i]))
-			return fail(RPKV_INVALID, "a record is malformed");
+			return fail(RPKV_INVALID,
+			            "the source gave a malformed key; run kvcli check on it");
 	}
 	commit_messages(import->store, &favourite, writes, import->count);
 	for (size_t i = 0; i < import->count; i++) {
@@ -57,8 +58,8 @@ int import_add(struct import *import, const void *key, size_t key_length, const 
 
 	if (value_length > import->store->layout.super.max_value)
 		return fail(RPKV_INVALID,
-		            "a value has %zu bytes, more than the new pool takes; give a larger "
-		            "--max-value",
+		            "a value has %zu bytes, more than the new pool takes; "
+		            "give a larger --max-value",
 		            value_length);
 
 	uint8_t *record = buffer_extend(&import->records, record_size(&header));

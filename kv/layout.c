@@ -12,17 +12,18 @@
 #define LIBPMEMOBJ_OVERHEAD (8 * MIB)
 #define LARGEST_POOL (3 * KIB * GIB)
 
+/* Part of the format: a pool whose segments have another size does not open. */
 int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *segment_bytes)
 {
 	if (pool_bytes < RPKV_MIN_POOL_SIZE || pool_bytes > LARGEST_POOL)
 		return fail(RPKV_INVALID,
-		            "a pool of %" PRIu64
-		            " bytes is out of range; choose a size from 64M to 3T",
+		            "a pool of %" PRIu64 " bytes is out of range; "
+		            "choose a size from 64M to 3T",
 		            pool_bytes);
 	if (max_value < RPKV_DEFAULT_MAX_VALUE || max_value > RPKV_LARGEST_MAX_VALUE)
 		return fail(RPKV_INVALID,
-		            "a value limit of %" PRIu64
-		            " bytes is out of range; choose from 1M to 64M",
+		            "a value limit of %" PRIu64 " bytes is out of range; "
+		            "choose from 1M to 64M",
 		            max_value);
 
 	const uint64_t share = min_u64(pool_bytes / USUAL_MOST_SEGMENTS, RPKV_LARGEST_MAX_VALUE);

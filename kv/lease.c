@@ -15,7 +15,7 @@
 #define MOST_CLEANING_ROUNDS 128
 #define MOST_FRUITLESS_ROUNDS 3
 
-static bool is_clients(const struct writer *writer)
+static bool belongs_to_client(const struct writer *writer)
 {
 	return writer >= writer->store->writers + writer->store->engine_writers;
 }
@@ -33,15 +33,14 @@ static void fence(struct writer *writer)
 	writer->exposure = NULL;
 }
 
-static int close_clients(struct writer *writer, enum tail_reading reading)
+static int close_client_lease(struct writer *writer, enum tail_reading reading)
 {
 	struct store *store = writer->store;
 	struct segment *segment = writer->segment;
 
 	fence(writer);
 
-	/* If appends are left unpublished, the lease stays open in the pool for recovery to finish.
-	 */
+	/* If appends are left unpublished, the lease stays open for recovery to finish. */
 	int status = tail_publish_appends(writer, reading);
 
 	if (status == RPKV_OK)
@@ -65,8 +64,8 @@ static int close_lease(struct writer *writer, enum tail_reading reading)
 {
 	int status = RPKV_OK;
 
-	if (writer->segment != NULL && is_clients(writer)) {
-		status = close_clients(writer, reading);
+	if (writer->segment != NULL && belongs_to_client(writer)) {
+		status = close_client_lease(writer, reading);
 	} else if (writer->segment != NULL) {
 		status = segment_mark(writer->store, writer->segment, SEGMENT_CLOSED,
 		                      writer->last_stamp);
@@ -199,8 +198,9 @@ static void take_back_idlest(struct store *store, bool unused_alone)
  * A lease keeps space from everyone else, so it is paid for from the budget: twice its room covers
  * any records, and one segment more covers a client that will not let go. When the budget is too
  * low for that, one client at a time may have a lease in which every record is judged on arrival.
+ * The writer is returned locked.
  */
-static struct writer *lock_free_writer(struct store *store)
+static struct writer *claim_writer(struct store *store)
 {
 	const struct held_count held = space_recheck_held(store);
 	const uint32_t leases = load_relaxed(&store->client_leases);
@@ -231,9 +231,8 @@ static int open_for_client(struct writer *writer, struct lease_request request,
 	struct segment *segment = find_room(writer, request.bytes, request.insistent);
 
 	if (segment == NULL)
-		return fail(RPKV_FULL,
-		            "the pool has no room for a lease; delete keys, or move to a "
-		            "larger pool with kvcli copy");
+		return fail(RPKV_FULL, "the pool has no room for a lease; "
+		                       "delete keys, or move to a larger pool with kvcli copy");
 
 	int status = begin(writer, segment,
 	                   request.appends && writer->prepaid ? SEGMENT_APPEND_LEASE
@@ -252,16 +251,15 @@ static int open_for_client(struct writer *writer, struct lease_request request,
 int lease_grant(struct store *store, struct origin *origin, struct lease_request request,
                 const struct lease_access *access, struct lease_terms *terms)
 {
-	struct writer *writer = lock_free_writer(store);
+	struct writer *writer = claim_writer(store);
 
 	if (writer == NULL && !request.ahead) {
 		take_back_idlest(store, !request.insistent);
-		writer = lock_free_writer(store);
+		writer = claim_writer(store);
 	}
 	if (writer == NULL)
-		return fail(RPKV_BUSY,
-		            "the pool has no lease left for one-sided writes; use method "
-		            "auto, fewer writers or a larger pool");
+		return fail(RPKV_BUSY, "the pool has no lease left for one-sided writes; "
+		                       "use method auto, fewer writers or a larger pool");
 
 	/* Read under the writer's lock, so that leases_evict_barred cannot miss this lease. */
 	int status = load_relaxed(&origin->barred);

@@ -59,8 +59,7 @@ int lease_renew(struct writer *writer, uint32_t bytes);
 /* Brings unspent credit back to the budget, for a writer that lacks it. */
 void leases_recall_credit(struct writer *needy);
 
-/* Publishes appends that have arrived. Returns how many nanoseconds may pass before the next look.
- */
+/* Publishes appends that have arrived. Returns the nanoseconds until the next look is due. */
 uint64_t leases_poll(struct store *store);
 
 /* Publishes every append that has been acknowledged. */

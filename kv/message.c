@@ -46,7 +46,6 @@ int item_append_failure(struct buffer *out, int status, uint64_t version, const 
 {
 	const struct item item = {.version = version,
 	                          .key_length = key == NULL ? 0 : (uint32_t)key->length};
-
 	const size_t start = buffer_length(out);
 
 	if (item_append(out, status, item, key == NULL ? NULL : key->bytes) == NULL)

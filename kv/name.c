@@ -49,8 +49,8 @@ int name_claim(struct session *session, const uint8_t *name, size_t length, uint
 	commit_messages(store, &favourite, &write, 1);
 	if (write.status != RPKV_OK)
 		return fail(write.status == RPKV_UNKNOWN ? RPKV_READ_ONLY : write.status,
-		            "cannot record the writer's name (%s); see kvcli stats, or open "
-		            "without a name",
+		            "cannot record the writer's name (%s); "
+		            "see kvcli stats, or open without a name",
 		            rpkv_strerror(write.status));
 	*stamp = write.header.stamp & STAMP_SEQUENCE;
 	fence_others(session);

@@ -88,13 +88,16 @@ static int find_superblock(const uint8_t *base, struct pool *pool, const char *p
 	for (uint64_t page = pages;
 	     pool->salvaging && page > first_pages && status == RPKV_NOT_FOUND; page--)
 		status = read_superblock(base, (page - 1) * PAGE_BYTES, pool);
+	if (status == RPKV_NOT_FOUND && pool->salvaging)
+		return fail(RPKV_CORRUPT,
+		            "%s is not an rpkv pool, or too little of one is left; "
+		            "check the path, or restore a copy",
+		            path);
 	if (status == RPKV_NOT_FOUND)
-		return fail(RPKV_CORRUPT, "%s is not an rpkv pool, or %s; check the path, %s", path,
-		            pool->salvaging ? "too little of one is left"
-		                            : "its start is destroyed",
-		            pool->salvaging
-		                    ? "or restore a copy"
-		                    : "make a pool with kvcli create, or try kvcli copy --salvage");
+		return fail(RPKV_CORRUPT,
+		            "%s is not an rpkv pool, or its start is destroyed; check the path, "
+		            "make a pool with kvcli create, or try kvcli copy --salvage",
+		            path);
 	return status == RPKV_OK ? RPKV_OK : fail(status, "%s: %s", path, rpkv_errmsg());
 }
 
@@ -124,13 +127,12 @@ static int check_heap(const uint8_t *base, struct pool *pool, const char *path)
 
 	bool intact = super->heap_check == pool_heap_check(base, super);
 
-	for (uint32_t i = 0; i < super->extent_count; i++)
-		intact =
-			intact && super->extents[i].heap_check == pool_extent_check(base, super, i);
+	for (uint32_t i = 0; i < super->extent_count && intact; i++)
+		intact = super->extents[i].heap_check == pool_extent_check(base, super, i);
 	if (!intact)
 		return fail(RPKV_CORRUPT,
-		            "%s has a damaged libpmemobj heap; rescue its keys with kvcli copy "
-		            "--salvage",
+		            "%s has a damaged libpmemobj heap; "
+		            "rescue its keys with kvcli copy --salvage",
 		            path);
 	return RPKV_OK;
 }
@@ -267,11 +269,10 @@ static int open_in_turn(struct pool *pool, const char *path, uint64_t deadline_n
 		if (is_served(pool))
 			return inspect(pool, path, name_server);
 		if (now >= deadline_ns)
-			return fail(
-				RPKV_BUSY,
-				"%s is held by another process; wait for it, raise the timeout, or "
-				"share the pool through kvserver",
-				path);
+			return fail(RPKV_BUSY,
+			            "%s is held by another process; wait for it, "
+			            "raise the timeout, or share the pool through kvserver",
+			            path);
 		/* An uneven wait, so that waiters do not keep colliding. */
 		wait_until(min_u64(now + RETRY_NS + now % RETRY_NS, deadline_ns));
 	}

@@ -116,8 +116,7 @@ int read_item(struct store *store, const struct key *key, struct buffer *out)
 		const uint64_t version = shard_version(shard);
 
 		if (version % 2 == 0) {
-			/* The record's segment may be reused meanwhile; then the version has moved.
-			 */
+			/* If the record's segment is reused meanwhile, the version moves. */
 			speculation_begin();
 
 			const int status = read_item_unguarded(store, key, out);

@@ -158,8 +158,7 @@ int segment_rebuild_index(struct store *store, struct segment *segment)
 		struct entry *entry = segment_entry(store, segment, i);
 		struct stamped stamped;
 
-		/* Where the record is damaged too, its entry may be the good one. The sum decides.
-		 */
+		/* Where the record is damaged too, its entry may be good. The sum decides. */
 		if (segment_load_stamped(store, segment, offset, &stamped))
 			*entry = record_entry(&stamped.header, stamped.key.hash, offset);
 		if (entry->size > segment->stored.end - offset)

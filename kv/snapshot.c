@@ -1,3 +1,4 @@
+/* A snapshot's life, and what writers put aside for it. scan.h explains the method. */
 #include <stdlib.h>
 
 #include "kv/base/error.h"
@@ -183,8 +184,8 @@ void snapshots_preserve(struct store *store, uint64_t hash, const struct found *
 		lock_acquire(&store->aside_lock);
 		if (snapshot->loss == NULL &&
 		    scan_append(store, &snapshot->filter, before, &snapshot->aside) != RPKV_OK)
-			give_up(snapshot, "the store ran out of memory for the snapshot; free "
-			                  "some, and start again");
+			give_up(snapshot, "the store ran out of memory for the snapshot; "
+			                  "free some, and start again");
 		keep_within_allowance(store);
 		lock_release(&store->aside_lock);
 	}

@@ -29,8 +29,7 @@ bool space_borrow(struct writer *writer, int64_t amount)
 	int64_t taken;
 
 	do {
-		/* A client was already told that its append is durable, so that cannot be refused.
-		 */
+		/* An append that its client already calls durable cannot be refused. */
 		if (budget < lacking && !writer->prepaid)
 			return false;
 		taken = lacking + (is_plentiful(store, budget - lacking) ? CREDIT_STEP : 0);

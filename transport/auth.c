@@ -69,8 +69,8 @@ static int read_auth_file(const char *path, uint8_t *bytes, size_t capacity, siz
 		if (count > 0)
 			*length += (size_t)count;
 		else if (errno != EINTR)
-			status = fail_errno("cannot read the auth file %s; name a file that holds "
-			                    "the secret",
+			status = fail_errno("cannot read the auth file %s; "
+			                    "name a file that holds the secret",
 			                    path);
 	}
 	close(fd);
@@ -250,17 +250,16 @@ static int explain(const struct verdict *verdict, unsigned client_version)
 		                         "greeting; connect with an rpkv client");
 	case VERDICT_OTHER_VERSION:
 		return fail(RPKV_UNSUPPORTED,
-		            "the client speaks wire version %u and the server version %u; upgrade "
-		            "the older one",
+		            "the client speaks wire version %u and the server version %u; "
+		            "upgrade the older one",
 		            client_version, verdict->version);
 	case VERDICT_NO_SECRET:
 		return fail(RPKV_DENIED,
-		            "not admitted: the server requires a secret; give the client "
-		            "a copy of the server's auth file (--auth-file)");
+		            "not admitted: the server requires a secret; "
+		            "give the client a copy of the server's auth file (--auth-file)");
 	case VERDICT_WRONG_SECRET:
-		return fail(RPKV_DENIED,
-		            "not admitted: the client's secret is not the server's; give "
-		            "both the same auth file (--auth-file)");
+		return fail(RPKV_DENIED, "not admitted: the client's secret is not the server's; "
+		                         "give both the same auth file (--auth-file)");
 	case VERDICT_SKEW:
 		return fail(RPKV_DENIED,
 		            "not admitted: clock skew, the client's time is %+.1f s from the "
@@ -272,8 +271,8 @@ static int explain(const struct verdict *verdict, unsigned client_version)
 		            "each connection needs its own");
 	default:
 		return fail(RPKV_DENIED,
-		            "not admitted, for a reason (%u) that this release does not know; see "
-		            "the server's log",
+		            "not admitted, for a reason (%u) that this release does not know; "
+		            "see the server's log",
 		            verdict->reason);
 	}
 }
@@ -289,18 +288,11 @@ int gate_judge(struct gate *gate, const uint8_t greeting[GREETING_BYTES], struct
 	return explain(verdict, fields.version);
 }
 
-int gate_admit(struct gate *gate, const uint8_t greeting[GREETING_BYTES])
-{
-	struct verdict verdict;
-
-	return gate_judge(gate, greeting, &verdict);
-}
-
 int verdict_check(const struct verdict *verdict)
 {
 	if (!verdict_may_begin(verdict->magic, MAGIC_BYTES))
-		return fail(RPKV_UNSUPPORTED, "what answers there is no rpkv server; check the "
-		                              "address and the port");
+		return fail(RPKV_UNSUPPORTED, "what answers there is no rpkv server; "
+		                              "check the address and the port");
 	return explain(verdict, WIRE_VERSION);
 }
 

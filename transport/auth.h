@@ -30,7 +30,4 @@ void gate_close(struct gate *gate);
 bool gate_has_secret(const struct gate *gate);
 bool gate_knows_secret(const struct gate *gate, const void *bytes, size_t length);
 
-/* RPKV_DENIED for a stranger, a replay or a stale time; RPKV_UNSUPPORTED for another version. */
-int gate_admit(struct gate *gate, const uint8_t greeting[GREETING_BYTES]);
-
 #endif

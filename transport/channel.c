@@ -1,5 +1,7 @@
-/* What a channel tells a caller that connects, sleeps or probes. */
+/* What a channel tells a caller that listens, connects, sleeps or probes. */
 #include "transport/channel.h"
+
+#include <errno.h>
 
 #include "kv/base/clock.h"
 
@@ -14,6 +16,21 @@ void channel_init(struct channel *channel, const struct transport *transport,
 	channel->operations = operations;
 	channel->send_depth = send_depth;
 	channel->credits = DATA_CREDITS;
+}
+
+int channel_fail_to_listen(const struct address *address, int cause, const char *reason)
+{
+	char text[ADDRESS_TEXT_BYTES];
+
+	format_address(address, text);
+	if (cause == EADDRINUSE)
+		return fail(RPKV_BUSY,
+		            "%s is in use; stop what listens there, or choose another port", text);
+	if (cause == EACCES)
+		return fail(RPKV_DENIED, "no permission to listen on %s; choose a port above 1023",
+		            text);
+	return fail(RPKV_IO, "cannot listen on %s: %s; check that the address is this machine's",
+	            text, reason);
 }
 
 int channel_establish(struct channel *channel)
@@ -55,8 +72,7 @@ bool channel_has_news(struct link *link, bool blocked)
 	       (blocked && can_go_on(channel));
 }
 
-/* Soft-RoCE takes a retry count of 7 to mean for ever and so reports no error; hence the deadline.
- */
+/* It has a deadline, since Soft-RoCE takes 7 retries to mean for ever and reports no error. */
 void channel_probe(struct link *link)
 {
 	struct channel *channel = (struct channel *)link;

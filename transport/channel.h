@@ -167,6 +167,9 @@ void channel_init(struct channel *channel, const struct transport *transport,
                   const struct channel_driver *driver, struct operation *operations,
                   uint32_t send_depth);
 
+/* `cause` is the errno value behind the library's `reason`. */
+int channel_fail_to_listen(const struct address *address, int cause, const char *reason);
+
 /* A transport's establish, once it has taken the connection's events. */
 int channel_establish(struct channel *channel);
 
@@ -223,9 +226,6 @@ int access_post(struct link *link, uint64_t *ticket);
 int access_read(struct link *link, struct window *window, uint64_t offset, void *bytes,
                 size_t length, size_t *taken, uint64_t *ticket);
 int access_completed(struct link *link, uint64_t *ticket);
-
-/* RPKV_INVALID, for a driver's open_window. */
-int fail_malformed_key(void);
 
 bool access_can_stage(const struct channel *channel);
 

@@ -10,12 +10,6 @@
 /* A run starts only where this much is free in one piece, so the ring's end seldom splits one. */
 #define RUN_HEADROOM (STAGING_BYTES / 4)
 
-int fail_malformed_key(void)
-{
-	return fail(RPKV_INVALID, "the server's region key is malformed; check that both sides "
-	                          "run the same release");
-}
-
 int access_attach(struct link *link, const struct region_key *key, struct window **window)
 {
 	struct channel *channel = (struct channel *)link;

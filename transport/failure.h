@@ -6,6 +6,10 @@
 
 #include "kv/base/error.h"
 
+#define fail_malformed_key()                                                                       \
+	fail(RPKV_INVALID,                                                                         \
+	     "the server's region key is malformed; check that both sides run the same release")
+
 /* Zeroed, nothing has failed. */
 struct failure {
 	int status;

@@ -161,8 +161,8 @@ static int open_staging(struct channel *channel)
 }
 
 const struct channel_driver ofi_driver = {
-	.completes_in_order =
-		false, /* on the tcp provider, a write completes before an earlier read */
+	/* On the tcp provider, a write completes before an earlier read. */
+	.completes_in_order = false,
 	.send = post_send,
 	.receive = post_receive,
 	.write = post_write,

@@ -25,21 +25,6 @@ static int start_listening(struct ofi_listener *ofi)
 	return result;
 }
 
-static int fail_to_listen(const struct address *address, int result)
-{
-	char text[ADDRESS_TEXT_BYTES];
-
-	format_address(address, text);
-	if (result == -FI_EADDRINUSE)
-		return fail(RPKV_BUSY,
-		            "%s is in use; stop what listens there, or choose another port", text);
-	if (result == -FI_EACCES)
-		return fail(RPKV_DENIED, "no permission to listen on %s; choose a port above 1023",
-		            text);
-	return fail(RPKV_IO, "cannot listen on %s: %s; check that the address is this machine's",
-	            text, libfabric_reason(result));
-}
-
 int ofi_listen(const struct address *address, struct gate *gate, struct listener **listener)
 {
 	struct ofi_listener *ofi = calloc(1, sizeof(*ofi));
@@ -66,7 +51,7 @@ int ofi_listen(const struct address *address, struct gate *gate, struct listener
 
 	if (result != 0) {
 		ofi_stop(&ofi->base);
-		return fail_to_listen(address, result);
+		return channel_fail_to_listen(address, -result, libfabric_reason(result));
 	}
 	*listener = &ofi->base;
 	return RPKV_OK;

@@ -44,8 +44,8 @@ static int start_library(void)
 	    !find_function(library, "fi_fabric", &libfabric.fabric) ||
 	    !find_function(library, "fi_strerror", &libfabric.strerror))
 		return fail(RPKV_UNSUPPORTED,
-		            "ofi:// cannot load libfabric (%s); install libfabric1, or use rdma:// "
-		            "or tcp://",
+		            "ofi:// cannot load libfabric (%s); "
+		            "install libfabric1, or use rdma:// or tcp://",
 		            dlerror());
 	/* The first query starts the providers. */
 	if (libfabric.getinfo(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers) == 0)

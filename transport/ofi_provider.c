@@ -1,12 +1,11 @@
 /* Choosing a provider for an address, and opening queues and registrations on it. */
-#include <netdb.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "kv/base/bytes.h"
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
+#include "transport/allowance.h"
 #include "transport/ofi_library.h"
 #include "transport/resolve.h"
 
@@ -53,16 +52,14 @@ static int choose(const struct address *address, uint32_t turn, bool listening,
 	struct endpoint endpoint;
 	char host[NI_MAXHOST];
 	char port[NI_MAXSERV];
-	const int status = resolve_endpoint(address, turn, &endpoint);
+	int status = resolve_endpoint(address, turn, &endpoint);
 
+	if (status == RPKV_OK)
+		status = endpoint_spell(&endpoint, host);
 	if (status != RPKV_OK)
 		return status;
-	if (getnameinfo(&endpoint.any, endpoint.length, host, sizeof(host), NULL, 0,
-	                NI_NUMERICHOST) != 0)
-		return fail(RPKV_IO, "cannot spell the address of %s; give an IP address",
-		            address->host);
 	/* verbs binds as it looks, so a port in use would pass for a missing device. */
-	snprintf(port, sizeof(port), "%u", listening ? 0 : address->port);
+	snprintf(port, sizeof(port), "%u", listening ? 0U : address->port);
 	provider->loopback = endpoint_is_loopback(&endpoint);
 	provider->software = provider->loopback || endpoint_is_wildcard(&endpoint) ||
 	                     query("verbs", host, port, flags, &provider->info) != 0;
@@ -146,17 +143,16 @@ int provider_register(const struct provider *provider, void *base, size_t length
 	*registration = NULL;
 	/* EPERM is what a limit of 0 gives. */
 	if (result == -FI_ENOMEM || result == -FI_EPERM || result == -FI_EAGAIN)
-		return fail(RPKV_BUSY,
-		            "no locked memory is left to register %zu bytes; raise the limit "
-		            "(ulimit -l, or LimitMEMLOCK under systemd)",
-		            length);
+		return fail(RPKV_BUSY, "no locked memory is left to register %zu bytes; %s", length,
+		            LOCKED_MEMORY_REMEDY);
 	if (result == -FI_EOPNOTSUPP || result == -FI_EFAULT)
 		return fail(RPKV_UNSUPPORTED,
 		            "libfabric cannot reach this memory (%s); one-sided access needs "
 		            "device DAX, tmpfs, or fsdax with FI_VERBS_USE_ODP=1",
 		            libfabric_reason(result));
-	return fail(RPKV_IO, "cannot register %zu bytes with libfabric: %s", length,
-	            libfabric_reason(result));
+	return fail(RPKV_IO,
+	            "cannot register %zu bytes with libfabric: %s; FI_LOG_LEVEL=warn says more",
+	            length, libfabric_reason(result));
 }
 
 int local_memory_open(const struct provider *provider, size_t length, uint64_t access,

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "kv/base/clock.h"
 #include "kv/base/wait.h"
 #include "transport/allowance.h"
 #include "transport/rdma_link.h"
@@ -39,8 +38,8 @@ static void close_link(struct link *link)
 static int fail_to_connect(int result)
 {
 	return fail(RPKV_IO,
-	            "cannot set up an RDMA connection: %s; check the address, and the limits "
-	            "on descriptors and locked memory (ulimit -n, -l)",
+	            "cannot set up an RDMA connection: %s; check the address, "
+	            "and the limits on descriptors and locked memory (ulimit -n, -l)",
 	            library_reason(result));
 }
 
@@ -168,14 +167,12 @@ static int explain_event(const struct rdma_link *rdma, enum rpma_conn_event even
 		if (!rdma->is_client)
 			return fail(RPKV_IO, "the client left before it was connected");
 		return fail(RPKV_IO,
-		            "the connection was rejected: either no server listens there, or it "
-		            "did not admit this client; check the address, the auth file "
-		            "(--auth-file) and "
-		            "the server's log");
+		            "the connection was rejected: "
+		            "either no server listens there, or it did not admit this client; "
+		            "check the address, the auth file (--auth-file) and the server's log");
 	case RPMA_CONN_UNREACHABLE:
-		return fail(RPKV_IO,
-		            "the peer does not answer over RDMA; check the address and the "
-		            "network");
+		return fail(RPKV_IO, "the peer does not answer over RDMA; "
+		                     "check the address and the network");
 	case RPMA_CONN_CLOSED:
 		return fail(RPKV_IO, "the peer closed the connection");
 	default:
@@ -237,9 +234,9 @@ static void take_wake_up(struct link *link)
 const struct transport rdma_transport = {
 	.polls_memory = true,
 	.one_sided = &rdma_one_sided,
-	.listen = listener_open,
-	.accept = listener_accept,
-	.stop = listener_stop,
+	.listen = rdma_listener_open,
+	.accept = rdma_listener_accept,
+	.stop = rdma_listener_stop,
 	.connect = connect_link,
 	.establish = establish_link,
 	.send = stream_send,

@@ -82,14 +82,13 @@ static int check_machine(void)
 	if (access(CONNECTION_MANAGER, R_OK | W_OK) == 0)
 		return RPKV_OK;
 	if (errno == EACCES || errno == EPERM)
-		return fail(
-			RPKV_DENIED,
-			"no permission to use RDMA; give this user access to " CONNECTION_MANAGER
-			", or use tcp://");
+		return fail(RPKV_DENIED,
+		            "no permission to use RDMA; give this user access to %s, or use tcp://",
+		            CONNECTION_MANAGER);
 	return fail(RPKV_UNSUPPORTED,
-	            "this machine has no RDMA device (" CONNECTION_MANAGER
-	            " is missing); use tcp://, "
-	            "or load rdma_ucm and add one (`rdma link add rxe0 type rxe netdev NIC`)");
+	            "this machine has no RDMA device (%s is missing); use tcp://, "
+	            "or load rdma_ucm and add one (`rdma link add rxe0 type rxe netdev NIC`)",
+	            CONNECTION_MANAGER);
 }
 
 static int numeric_host(const struct address *address, uint32_t turn, char host[NI_MAXHOST])
@@ -104,14 +103,7 @@ static int numeric_host(const struct address *address, uint32_t turn, char host[
 		            "rdma:// cannot use the wildcard address %s, since memory is "
 		            "registered with one device; name that device's IP address",
 		            address->host);
-
-	const int result = getnameinfo(&endpoint.any, endpoint.length, host, NI_MAXHOST, NULL, 0,
-	                               NI_NUMERICHOST);
-
-	if (result != 0)
-		return fail(RPKV_IO, "cannot spell the address of %s: %s; give an IP address",
-		            address->host, gai_strerror(result));
-	return RPKV_OK;
+	return endpoint_spell(&endpoint, host);
 }
 
 int fail_no_device(const char *host)
@@ -189,7 +181,10 @@ int memory_register(struct rpma_peer *peer, void *base, size_t length, int usage
 		            "the RDMA device cannot reach this memory (%s); one-sided access needs "
 		            "device DAX, tmpfs, or fsdax and a NIC with on-demand paging",
 		            text);
-	return fail(RPKV_IO, "cannot register %zu bytes with the RDMA device: %s", length, text);
+	return fail(RPKV_IO,
+	            "cannot register %zu bytes with the RDMA device: %s; "
+	            "check `rdma link` and the kernel's log",
+	            length, text);
 }
 
 void memory_deregister(struct rpma_mr_local **registration)
@@ -206,8 +201,7 @@ int pinned_open(struct rpma_peer *peer, size_t length, int usage, struct pinned 
 
 	if (bytes == MAP_FAILED)
 		return fail_memory();
-	/* On older kernels, copy-on-write after a fork would leave the NIC with the child's pages.
-	 */
+	/* On older kernels, copy-on-write after a fork would leave the NIC the child's pages. */
 	madvise(bytes, length, MADV_DONTFORK);
 
 	const int status = memory_register(peer, bytes, length, usage, &pinned->registration);

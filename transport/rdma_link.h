@@ -43,9 +43,10 @@ int rdma_link_open(struct rpma_peer *peer, bool is_client, struct rpma_conn_req 
 
 /* rdma_listener.c */
 
-int listener_open(const struct address *address, struct gate *gate, struct listener **listener);
-int listener_accept(struct listener *listener, struct link **link);
-void listener_stop(struct listener *listener);
+int rdma_listener_open(const struct address *address, struct gate *gate,
+                       struct listener **listener);
+int rdma_listener_accept(struct listener *listener, struct link **link);
+void rdma_listener_stop(struct listener *listener);
 
 /* rdma_driver.c */
 

@@ -1,5 +1,4 @@
 /* Listening, and admission before a connection exists: any connection can use any memory key. */
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/timerfd.h>
@@ -21,7 +20,6 @@
 static int listen_on(struct rdma_listener *rdma, const char *host)
 {
 	char port[sizeof("65535")];
-	char text[ADDRESS_TEXT_BYTES];
 
 	snprintf(port, sizeof(port), "%u", rdma->base.address.port);
 	library_lock();
@@ -31,14 +29,7 @@ static int listen_on(struct rdma_listener *rdma, const char *host)
 	library_unlock();
 	if (result == 0)
 		return RPKV_OK;
-	format_address(&rdma->base.address, text);
-	if (library_errno() == EADDRINUSE)
-		return fail(RPKV_BUSY,
-		            "%s is in use; stop what listens there, or choose another port", text);
-	if (library_errno() == EACCES)
-		return fail(RPKV_DENIED, "no permission to listen on %s; choose a port above 1023",
-		            text);
-	return fail(RPKV_IO, "cannot listen on %s: %s", text, library_reason(result));
+	return channel_fail_to_listen(&rdma->base.address, library_errno(), library_reason(result));
 }
 
 /* librpma cannot say which port the kernel chose, so the choice is made here. */
@@ -74,7 +65,7 @@ static int open_descriptors(struct rdma_listener *rdma)
 	return RPKV_OK;
 }
 
-int listener_open(const struct address *address, struct gate *gate, struct listener **listener)
+int rdma_listener_open(const struct address *address, struct gate *gate, struct listener **listener)
 {
 	struct device device;
 	int status = device_open(address, 0, RPMA_UTIL_IBV_CONTEXT_LOCAL, &device);
@@ -99,14 +90,14 @@ int listener_open(const struct address *address, struct gate *gate, struct liste
 	if (status == RPKV_OK)
 		status = open_descriptors(rdma);
 	if (status != RPKV_OK) {
-		listener_stop(&rdma->base);
+		rdma_listener_stop(&rdma->base);
 		return status;
 	}
 	*listener = &rdma->base;
 	return RPKV_OK;
 }
 
-void listener_stop(struct listener *listener)
+void rdma_listener_stop(struct listener *listener)
 {
 	struct rdma_listener *rdma = (struct rdma_listener *)listener;
 
@@ -170,7 +161,7 @@ static int admit(struct rdma_listener *rdma, struct rpma_conn_req **request, str
 	return rdma_link_open(rdma->peer, false, request, &data, link);
 }
 
-int listener_accept(struct listener *listener, struct link **link)
+int rdma_listener_accept(struct listener *listener, struct link **link)
 {
 	struct rdma_listener *rdma = (struct rdma_listener *)listener;
 	struct rpma_conn_req *request = NULL;

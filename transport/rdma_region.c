@@ -59,8 +59,8 @@ static int region_grant(struct link *link, struct exposure *exposure, struct reg
 	    length >= sizeof(key->bytes) ||
 	    rpma_mr_get_descriptor(registration, key->bytes + 1) != 0)
 		return fail(RPKV_UNSUPPORTED,
-		            "this librpma's memory descriptors do not fit a region "
-		            "key; use librpma 1.2 or 1.3");
+		            "this librpma's memory descriptors do not fit a region key; "
+		            "use librpma 1.2 or 1.3");
 	key->bytes[0] = (uint8_t)length;
 	return RPKV_OK;
 }

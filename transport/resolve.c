@@ -1,6 +1,5 @@
 #include "transport/resolve.h"
 
-#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,8 +20,8 @@ int resolve_endpoint(const struct address *address, uint32_t turn, struct endpoi
 	/* A name that is unknown now may appear with its server, so this is worth another try. */
 	if (result != 0)
 		return fail(RPKV_IO,
-		            "cannot resolve the host %s: %s; check the name, or give an IP "
-		            "address",
+		            "cannot resolve the host %s: %s; "
+		            "check the name, or give an IP address",
 		            address->host, gai_strerror(result));
 
 	const struct addrinfo *chosen = list;
@@ -59,4 +58,15 @@ bool endpoint_is_wildcard(const struct endpoint *endpoint)
 	if (endpoint->any.sa_family == AF_INET)
 		return endpoint->v4.sin_addr.s_addr == htonl(INADDR_ANY);
 	return IN6_IS_ADDR_UNSPECIFIED(&endpoint->v6.sin6_addr);
+}
+
+int endpoint_spell(const struct endpoint *endpoint, char host[NI_MAXHOST])
+{
+	const int result = getnameinfo(&endpoint->any, endpoint->length, host, NI_MAXHOST, NULL, 0,
+	                               NI_NUMERICHOST);
+
+	if (result != 0)
+		return fail(RPKV_IO, "cannot spell the host's address: %s; give an IP address",
+		            gai_strerror(result));
+	return RPKV_OK;
 }

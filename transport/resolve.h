@@ -2,6 +2,7 @@
 #ifndef TRANSPORT_RESOLVE_H
 #define TRANSPORT_RESOLVE_H
 
+#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -23,5 +24,8 @@ int resolve_endpoint(const struct address *address, uint32_t turn, struct endpoi
 uint16_t endpoint_port(const struct endpoint *endpoint);
 bool endpoint_is_loopback(const struct endpoint *endpoint);
 bool endpoint_is_wildcard(const struct endpoint *endpoint);
+
+/* The address in digits, for a library that takes a host as text. */
+int endpoint_spell(const struct endpoint *endpoint, char host[NI_MAXHOST]);
 
 #endif

@@ -155,7 +155,7 @@ static int shm_attach(struct link *link, const struct region_key *given, struct 
 	if (shm->failure.status != RPKV_OK)
 		return failure_report(&shm->failure);
 	if (made.key.file == SHM_RINGS_FILE || made.key.file >= shm->file_count)
-		return fail(RPKV_INVALID, "the region's key is malformed");
+		return fail_malformed_key();
 
 	struct shm_file *file = &shm->files[made.key.file];
 	const int status = file->mapping == NULL ? map_file(file, &made.key) : RPKV_OK;
@@ -163,7 +163,7 @@ static int shm_attach(struct link *link, const struct region_key *given, struct 
 	if (status != RPKV_OK)
 		return status;
 	if (!key_fits(&made.key, file))
-		return fail(RPKV_INVALID, "the region's key is malformed");
+		return fail_malformed_key();
 	made.base = (struct window){made.key.length, file->mapping + made.key.offset};
 	made.file = file;
 	if (!guard_stands(&made))
@@ -263,8 +263,7 @@ static int shm_post(struct link *link, uint64_t *ticket)
 
 static int shm_flush(struct link *link, struct window *window, uint64_t *ticket)
 {
-	/* The server lowers the guard, fences, and then reads the records. So one of us sees the
-	 * other. */
+	/* The server lowers the guard, fences, and reads the records: one of us sees the other. */
 	flush_full_fence();
 	if (!guard_stands((struct shm_window *)window))
 		return fail_fenced();

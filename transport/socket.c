@@ -124,8 +124,8 @@ int handshake_as_client(struct handshake *handshake, int fd)
 		            rpkv_errmsg());
 	if (handshake->verdict_moved < sizeof(*verdict) &&
 	    verdict_may_begin(verdict, handshake->verdict_moved))
-		return again("no answer to the greeting; the server is stalled, or it is no rpkv "
-		             "server");
+		return again("no answer to the greeting; "
+		             "the server is stalled, or it is no rpkv server");
 	return verdict_check(verdict);
 }
 

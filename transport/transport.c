@@ -27,12 +27,10 @@ int transport_find(enum scheme scheme, const struct transport **transport)
 	case SCHEME_OFI:
 		return ofi_find(transport);
 	case SCHEME_PATH:
-		return fail(RPKV_UNSUPPORTED, "a pool's path is no network address; use "
-		                              "tcp://HOST:PORT or rdma://HOST:PORT");
-	default:
-		return fail(RPKV_UNSUPPORTED,
-		            "this build has no transport for that scheme; use tcp:// or rdma://");
+		break;
 	}
+	return fail(RPKV_UNSUPPORTED,
+	            "a pool's path is no network address; use tcp://HOST:PORT or rdma://HOST:PORT");
 }
 
 static int change_watch(const struct link *link, int operation, size_t index)

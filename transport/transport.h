@@ -20,8 +20,7 @@ struct transport;
 /* Each transport's own link, listener, exposure and window begin with these. */
 struct link {
 	const struct transport *transport;
-	/* What to sleep on after link_arm. Each fd is fixed for the link's life; unused ones are
-	 * -1. */
+	/* What to sleep on after link_arm. Each fd is fixed for the link's life; -1 if unused. */
 	struct pollfd watch[LINK_DESCRIPTORS];
 	int epoll_fd; /* -1 until link_watch */
 	void *cookie;
@@ -73,12 +72,10 @@ struct window {
 struct one_sided {
 	/* A flush reaches the medium only if the operator says so (--direct-write-to-pmem). */
 	bool flush_needs_operator;
-	/* revoke cannot stop a client: it holds an OFD lock on the range for as long as it may
-	 * write. */
+	/* revoke cannot stop a client, which holds an OFD lock on a range that it may write. */
 	bool shares_mappings;
 
-	/* Server, any thread. RPKV_UNSUPPORTED: never for this memory. RPKV_BUSY: none is left now.
-	 */
+	/* Server, any thread. RPKV_UNSUPPORTED: never for this memory. RPKV_BUSY: not now. */
 	int (*expose)(struct listener *listener, const struct region *region,
 	              struct exposure **exposure);
 	/* Server, on the link's thread. */

@@ -11,8 +11,7 @@ uint8_t *buffer_grow(struct buffer *buffer, size_t length)
 {
 	const size_t held = buffer_length(buffer);
 
-	/* Slide only when that frees as much as it moves, which keeps the cost per byte constant.
-	 */
+	/* Slide only when that frees as much as it moves: the cost per byte stays constant. */
 	if (buffer->head > 0 && buffer->head >= held) {
 		memmove(buffer->memory, buffer_data(buffer), held);
 		buffer->head = 0;

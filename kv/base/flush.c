@@ -32,8 +32,7 @@ void flush_copy(void *target, const void *source, size_t length)
 void flush_fence(void)
 {
 #if defined(__x86_64__)
-	/* Not pmem_drain: it does nothing on a CPU with only CLFLUSH, and streaming needs a fence.
-	 */
+	/* Streaming needs a fence, and pmem_drain has none on a CPU with only CLFLUSH. */
 	_mm_sfence();
 #else
 	pmem_drain();

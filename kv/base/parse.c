@@ -204,8 +204,8 @@ static int parse_path(const char *text)
 	if (colon != NULL && strchr(text, '/') == NULL && colon[1] != '\0' &&
 	    colon[1 + strspn(colon + 1, "0123456789")] == '\0')
 		return fail_text(text, "%s",
-		                 "an address: put tcp:// or rdma:// in front for a "
-		                 "server, or ./ for a file");
+		                 "an address: put tcp:// or rdma:// in front for a server, "
+		                 "or ./ for a file");
 	return RPKV_OK;
 }
 

@@ -18,8 +18,7 @@ enum scheme {
 
 struct address {
 	enum scheme scheme;
-	char host[256]; /* without brackets; the socket's path for shm://; empty for a pool's path
-	                 */
+	char host[256]; /* without brackets; the socket's path for shm://; empty for a pool */
 	uint16_t port;
 };
 

@@ -42,14 +42,12 @@ bool spinner_continues(struct spinner *spinner, uint64_t now_ns)
 		return true;
 	}
 	spinner->idle_since = 0;
-	/* Never when adaptive: a yield gives any busy thread a whole time slice, and a sleep does
-	 * not. */
+	/* Never when adaptive: unlike a sleep, a yield gives a busy thread a whole time slice. */
 	if (spinner->mode == RPKV_WAIT_BUSY) {
 		sched_yield();
 		return true;
 	}
-	/* Where spinning keeps failing, on a disk or with too few cores, try it ever more rarely.
-	 */
+	/* Where spinning keeps failing, on a disk or with few cores, try it ever more rarely. */
 	if (spinner->misses < MOST_MISSES)
 		spinner->misses++;
 	if (spinner->misses > MISSES_FORGIVEN)

@@ -17,8 +17,7 @@ static inline void cpu_relax(void)
 #endif
 }
 
-/* Takes the cache line from other cores in one step, not two. Every x86-64 since 2006 accepts it.
- */
+/* Takes the cache line from other cores in one step, not two. Any x86-64 since 2006 has it. */
 static inline void prefetch_to_write(const void *address)
 {
 #if defined(__x86_64__)

@@ -156,8 +156,7 @@ static void descriptor_drives_an_epoll_loop(void **state)
 	assert_succeeded_in_order(SUBMISSIONS);
 	assert_int_equal(rpkv_fd(db), descriptor);
 
-	/* A few stale wake-ups are harmless, but a descriptor that stays readable spins its loop.
-	 */
+	/* A few stale wake-ups are harmless, but one that stays would spin the caller's loop. */
 	for (int wakeups = 0; epoll_wait(epoll, &event, 1, 0) == 1; wakeups++) {
 		assert_in_range(wakeups, 0, 20);
 		assert_ok(rpkv_poll(db, 0));

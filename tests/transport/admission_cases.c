@@ -3,6 +3,15 @@
 
 #include <sodium.h>
 
+#include "transport/verdict.h"
+
+static int gate_admit(struct gate *gate, const uint8_t greeting[GREETING_BYTES])
+{
+	struct verdict verdict;
+
+	return gate_judge(gate, greeting, &verdict);
+}
+
 static void auth_file_is_checked_and_its_line_end_ignored(void **state)
 {
 	struct secret bare;
@@ -15,7 +24,8 @@ static void auth_file_is_checked_and_its_line_end_ignored(void **state)
 	assert_ok(load_secret("word\n\n", &other));
 	assert_memory_not_equal(bare.key, other.key, sizeof(bare.key));
 	assert_error(load_secret("\n", &other), RPKV_INVALID, "empty");
-	assert_error(secret_load("/nonexistent/auth", &other), RPKV_IO, "/nonexistent/auth");
+	assert_error(secret_load("/nonexistent/auth", &other), RPKV_IO,
+	             "/nonexistent/auth: No such file or directory; check its path");
 	assert_false(other.present);
 }
 

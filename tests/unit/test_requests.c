@@ -1,5 +1,5 @@
 /* A malformed request drops its own session, changes nothing, and leaves the others working. */
-#include "client/handle.h"
+#include "client/reply.h"
 #undef fail /* cmocka has its own */
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
