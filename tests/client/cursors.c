@@ -63,11 +63,14 @@ static void prefix_may_match_all_one_or_none(void **state)
 
 static void each_key_comes_once_while_the_table_grows(void **state)
 {
-	/* The lasting keys fill several replies, and the added ones outgrow a new table. */
+	/*
+	 * The lasting keys fill several replies. The added ones outgrow even a shard that has, by
+	 * the luck of the pool's seed, grown once already.
+	 */
 	enum {
 		LASTING = 2000,
 		STEPS = 4,
-		ADDED_EACH_STEP = 3000,
+		ADDED_EACH_STEP = 5000,
 		ALL = LASTING + STEPS * ADDED_EACH_STEP,
 	};
 	static int visits[ALL];
