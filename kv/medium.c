@@ -2,98 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <linux/magic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "kv/base/bytes.h"
 #include "kv/base/clock.h"
-#include "kv/base/error.h"
 #include "kv/base/flush.h"
-#include "kv/base/parse.h"
-
-static void sysfs_path(const struct stat *status, const char *leaf, char path[PATH_MAX])
-{
-	snprintf(path, PATH_MAX, "/sys/dev/char/%u:%u/%s", major(status->st_rdev),
-	         minor(status->st_rdev), leaf);
-}
-
-static bool sysfs_link_contains(const struct stat *status, const char *leaf, const char *part)
-{
-	char link[PATH_MAX];
-	char target[PATH_MAX];
-
-	sysfs_path(status, leaf, link);
-	return realpath(link, target) != NULL && strstr(target, part) != NULL;
-}
-
-static int probe_device(const struct stat *status, struct medium *medium)
-{
-	char path[PATH_MAX];
-	char text[32] = "";
-
-	sysfs_path(status, "size", path);
-
-	const int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	if (fd < 0)
-		return fail_errno("cannot read %s", path);
-
-	const ssize_t length = read(fd, text, sizeof(text) - 1);
-
-	close(fd);
-	text[strcspn(text, "\n")] = '\0';
-	if (length <= 0 || parse_count(text, &medium->bytes) != RPKV_OK)
-		return fail(RPKV_IO, "%s holds no size; check the device with daxctl list", path);
-	medium->kind = RPKV_MEDIUM_DEVDAX;
-	/* Volatile CXL memory has the same device names, but no NVDIMM bus above it. */
-	medium->survives_power_loss = sysfs_link_contains(status, ".", "/ndbus");
-	return RPKV_OK;
-}
-
-/* Only fsdax takes MAP_SYNC. A lack of memory says nothing either way. */
-static int probe_file(const char *path, struct medium *medium)
-{
-	const size_t page = (size_t)getpagesize();
-	void *mapping = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC,
-	                     medium->fd, 0);
-
-	if (mapping == MAP_FAILED && errno == ENOMEM)
-		return fail_errno("cannot map %s", path);
-	medium->kind = mapping == MAP_FAILED ? RPKV_MEDIUM_FILE : RPKV_MEDIUM_FSDAX;
-	medium->survives_power_loss = true;
-	if (mapping != MAP_FAILED)
-		munmap(mapping, page);
-	return RPKV_OK;
-}
-
-int medium_probe(int fd, const char *path, struct medium *medium)
-{
-	struct stat status;
-	struct statfs filesystem;
-
-	*medium = (struct medium){.fd = fd};
-	if (fstat(fd, &status) != 0 || fstatfs(fd, &filesystem) != 0)
-		return fail_errno("cannot examine %s", path);
-	if (S_ISCHR(status.st_mode) && sysfs_link_contains(&status, "subsystem", "/dax"))
-		return probe_device(&status, medium);
-	if (!S_ISREG(status.st_mode))
-		return fail(RPKV_CORRUPT, "%s is not a pool: name a regular file or a DAX device",
-		            path);
-
-	medium->bytes = (uint64_t)status.st_size;
-	medium->sparse = (uint64_t)status.st_blocks * S_BLKSIZE < medium->bytes;
-	if (filesystem.f_type != TMPFS_MAGIC && filesystem.f_type != RAMFS_MAGIC)
-		return probe_file(path, medium);
-	medium->kind = RPKV_MEDIUM_TMPFS;
-	return RPKV_OK;
-}
 
 static int memory_write(void *context, void *target, const void *source, size_t length)
 {

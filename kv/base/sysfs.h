@@ -1,0 +1,13 @@
+/* Reading what the kernel says of a device. */
+#ifndef KV_BASE_SYSFS_H
+#define KV_BASE_SYSFS_H
+
+#define SYSFS_TEXT_BYTES 128
+
+/* An attribute, without its final line end; empty if it cannot be read. Returns `text`. */
+char *sysfs_read(const char *folder, const char *name, char text[SYSFS_TEXT_BYTES]);
+
+/* The same, in a string that lives until the end of the enclosing block. */
+#define sysfs_text(folder, name) sysfs_read(folder, name, (char[SYSFS_TEXT_BYTES]){0})
+
+#endif
