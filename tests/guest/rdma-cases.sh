@@ -168,6 +168,38 @@ drop_privileges() {
 	}
 }
 
+# expect_findings PATTERN...: each is a whole line of the doctor's `report`.
+expect_findings() {
+	local pattern
+	for pattern; do
+		grep -qxE " *$pattern" report || fail "no /$pattern/ in: $(<report)"
+	done
+}
+
+doctor_reports_the_devices() {
+	need_guest
+	make_pool
+	kvcli --store "$pool" doctor >report
+	expect_findings 'ok +rxe0 port 1 is ACTIVE: Ethernet, in software' \
+		'ok +rdma://192.0.2.1 on d0' 'ok +/dev/infiniband/uverbs0 is accessible' \
+		'ok +verbs providers:.* rxe .*' 'ok +there is no limit' \
+		'ok +/dev/dax0.0: device DAX of [0-9.]+ MiB, in an NVDIMM region' \
+		'lack +region0 names no known persistence domain.*' \
+		'ok +medium: devdax' 'ok +survives: power-loss' 'ok +methods: apm gpspm'
+	require_secret
+	start_server --pool "$pool" --listen "$listener"
+	kvcli --store "$pool" doctor >report
+	expect_findings "note +$pool is held by a server; use its address, $listener, or stop it"
+	client doctor --timeout 60s >report
+	expect_findings 'ok +methods: gpspm' 'note +.*APM is not on offer: .*--direct-write-to-pmem.*'
+	stop_server
+	drop_privileges
+	"${as_nobody[@]}" kvcli --store "$pool" doctor >report
+	expect_findings 'ok +rdma://192.0.2.1 on d0' 'lack +this user may not use /dev/dax0.0' \
+		'lack +this user cannot open it: Permission denied' 'ok +survives: power-loss' \
+		'lack +the limit is 8 MiB, without CAP_IPC_LOCK.*'
+}
+
 # Each handle asks for a lease as it connects, and six of those would leave no room for the rest.
 default_locked_memory_serves_many_clients() {
 	need_guest
@@ -245,6 +277,7 @@ check apm_needs_the_operators_word
 check only_the_right_secret_is_admitted
 check open_listener_must_be_asked_for
 check dax_device_is_never_formatted_twice
+check doctor_reports_the_devices
 check wire_benchmark_runs_each_operation
 wait
 cat "$meanwhile"

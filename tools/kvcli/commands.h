@@ -37,8 +37,9 @@ int command_load(const struct invocation *call);
 int command_copy(const struct invocation *call);
 int command_check(const struct invocation *call);
 int command_stats(const struct invocation *call);
+int command_doctor(const struct invocation *call);
 
 /* Opens the store only for as long as it takes to ask. */
-int fetch_stats(const struct invocation *call, rpkv_store_stats *stats);
+int fetch_stats(const char *address, const rpkv_options *options, rpkv_store_stats *stats);
 
 #endif

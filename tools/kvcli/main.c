@@ -131,6 +131,7 @@ static const struct command {
          command_copy, "copy into a new pool, by default of the same size"},
 	{"check", "check", 0, 0, 0, command_check, "verify every record, and name what is damaged"},
 	{"stats", "stats", 0, 0, OPTION_BIT(OPTION_JSON), command_stats, "describe the store"},
+	{"doctor", "doctor", 0, 0, 0, command_doctor, "say what this machine offers and lacks"},
 };
 
 static void print_help(void)

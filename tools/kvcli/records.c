@@ -43,7 +43,7 @@ static int read_value(const struct invocation *call, struct buffer *value)
 	if (status != RPKV_OK || buffer_length(value) <= stats.max_value)
 		return status;
 	if (!store_is_missing(call->address))
-		status = fetch_stats(call, &stats);
+		status = fetch_stats(call->address, &call->store, &stats);
 	if (status == RPKV_OK)
 		status = read_value_up_to(call, stats.max_value, value);
 	if (status == RPKV_OK && buffer_length(value) > stats.max_value)

@@ -12,10 +12,10 @@
 
 #define TOLERATED_SKEW_MS 120000
 
-int fetch_stats(const struct invocation *call, rpkv_store_stats *stats)
+int fetch_stats(const char *address, const rpkv_options *options, rpkv_store_stats *stats)
 {
 	rpkv *db;
-	int status = rpkv_open(call->address, &call->store, &db);
+	int status = rpkv_open(address, options, &db);
 
 	if (status != RPKV_OK)
 		return status;
@@ -96,7 +96,7 @@ static void print_field(const char *name, const json_t *value)
 int command_stats(const struct invocation *call)
 {
 	rpkv_store_stats stats;
-	int status = fetch_stats(call, &stats);
+	int status = fetch_stats(call->address, &call->store, &stats);
 
 	if (status != RPKV_OK)
 		return status;

@@ -1,0 +1,366 @@
+/* The doctor's report on machines that are made up, as trees of files under a scratch root. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <arpa/inet.h>
+#include <cmocka.h>
+#include <errno.h>
+#include <ftw.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kv/base/bytes.h"
+#include "tools/kvcli/doctor.h"
+
+#define MLX5 "sys/class/infiniband/mlx5_0/"
+#define NVDIMM_DAX "sys/devices/ndbus0/region0/dax0.0"
+#define MOST_ADDRESSES 8
+
+struct machine {
+	char root[PATH_MAX];
+	struct doctor doctor;
+	char *report;
+	size_t report_length;
+	struct {
+		struct ifaddrs entry;
+		char name[16];
+		union {
+			struct sockaddr any;
+			struct sockaddr_in v4;
+			struct sockaddr_in6 v6;
+		} address;
+	} interfaces[MOST_ADDRESSES];
+	size_t interface_count;
+};
+
+static int make_machine(void **state)
+{
+	const char *folder = getenv("TMPDIR");
+	struct machine *machine = calloc(1, sizeof(*machine));
+
+	assert_non_null(machine);
+	doctor_join(folder != NULL ? folder : "/var/tmp", "rpkv-test.XXXXXX", machine->root);
+	assert_non_null(mkdtemp(machine->root));
+	machine->doctor.root = machine->root;
+	machine->doctor.out = open_memstream(&machine->report, &machine->report_length);
+	assert_non_null(machine->doctor.out);
+	*state = machine;
+	return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+	(void)status;
+	(void)kind;
+	(void)place;
+	return remove(path);
+}
+
+static int remove_machine(void **state)
+{
+	struct machine *machine = *state;
+	const int result = nftw(machine->root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+
+	fclose(machine->doctor.out);
+	free(machine->report);
+	free(machine);
+	return result;
+}
+
+static void make_parents(const struct machine *machine, const char *name, char path[PATH_MAX])
+{
+	doctor_join(machine->root, name, path);
+	for (char *slash = path + strlen(machine->root);
+	     (slash = strchr(slash + 1, '/')) != NULL;) {
+		*slash = '\0';
+		assert_true(mkdir(path, 0700) == 0 || errno == EEXIST);
+		*slash = '/';
+	}
+}
+
+static void add_bytes(const struct machine *machine, const char *name, const char *bytes,
+                      size_t length)
+{
+	char path[PATH_MAX];
+
+	make_parents(machine, name, path);
+
+	FILE *file = fopen(path, "w");
+
+	assert_non_null(file);
+	assert_int_equal(fwrite(bytes, 1, length, file), length);
+	assert_int_equal(fclose(file), 0);
+}
+
+static void add_file(const struct machine *machine, const char *name, const char *text)
+{
+	add_bytes(machine, name, text, strlen(text));
+}
+
+static void add_link(const struct machine *machine, const char *name, const char *target)
+{
+	char path[PATH_MAX];
+
+	make_parents(machine, name, path);
+	assert_int_equal(symlink(joined(machine->root, target), path), 0);
+}
+
+static void add_address(struct machine *machine, const char *name, const char *host)
+{
+	const size_t i = machine->interface_count++;
+	const bool is_v6 = strchr(host, ':') != NULL;
+	struct sockaddr *address = &machine->interfaces[i].address.any;
+	void *bytes = is_v6 ? (void *)&machine->interfaces[i].address.v6.sin6_addr
+	                    : (void *)&machine->interfaces[i].address.v4.sin_addr;
+
+	address->sa_family = is_v6 ? AF_INET6 : AF_INET;
+	assert_int_equal(inet_pton(address->sa_family, host, bytes), 1);
+	snprintf(machine->interfaces[i].name, sizeof(machine->interfaces[i].name), "%s", name);
+	machine->interfaces[i].entry = (struct ifaddrs){
+		.ifa_next = i > 0 ? &machine->interfaces[i - 1].entry : NULL,
+		.ifa_name = machine->interfaces[i].name,
+		.ifa_addr = address,
+	};
+	machine->doctor.interfaces = &machine->interfaces[i].entry;
+}
+
+/* The report so far holds `text` this often. */
+static void expect(struct machine *machine, size_t times, const char *text)
+{
+	size_t count = 0;
+
+	assert_int_equal(fflush(machine->doctor.out), 0);
+	for (const char *at = machine->report; (at = strstr(at, text)) != NULL; at++)
+		count++;
+	if (count != times)
+		fail_msg("'%s' appears %zu times, not %zu, in:%s", text, count, times,
+		         machine->report);
+}
+
+static void expect_lacks(struct machine *machine, size_t count)
+{
+	expect(machine, count, "\n  lack ");
+	expect(machine, count, "\n  remedy ");
+}
+
+static void bare_machine_lacks_everything(void **state)
+{
+	struct machine *machine = *state;
+
+	doctor_rdma(&machine->doctor);
+	doctor_libfabric(&machine->doctor);
+	doctor_persistent_memory(&machine->doctor);
+	expect(machine, 1, "no RDMA device");
+	expect(machine, 1, "install ibverbs-providers");
+	expect(machine, 1, "install libfabric1");
+	expect(machine, 1, "no DAX device");
+	expect_lacks(machine, 4);
+	expect(machine, 0, "\n  ok ");
+}
+
+static void roce_port_gives_its_own_addresses_once(void **state)
+{
+	struct machine *machine = *state;
+
+	add_file(machine, MLX5 "ports/1/state", "4: ACTIVE\n");
+	add_file(machine, MLX5 "ports/1/link_layer", "Ethernet\n");
+	add_file(machine, MLX5 "ports/1/gid_attrs/ndevs/0", "eth1\n");
+	add_file(machine, MLX5 "ports/1/gid_attrs/ndevs/1", "eth1\n");
+	add_file(machine, MLX5 "ports/1/gid_attrs/ndevs/2", "");
+	add_file(machine, MLX5 "ports/1/gid_attrs/ndevs/3", "eth1.7\n");
+	add_file(machine, MLX5 "device/net/eth1/dev_port", "0\n");
+	add_link(machine, MLX5 "device/driver", "sys/bus/pci/drivers/mlx5_core");
+	add_file(machine, "sys/class/infiniband_verbs/abi_version", "6\n");
+	add_file(machine, "sys/class/infiniband_verbs/uverbs0/ibdev", "mlx5_1\n");
+	add_file(machine, "sys/class/infiniband_verbs/uverbs1/ibdev", "mlx5_0\n");
+	add_file(machine, "dev/infiniband/uverbs1", "");
+	add_file(machine, "dev/infiniband/rdma_cm", "");
+	add_file(machine, "etc/libibverbs.d/mlx5.driver", "driver mlx5\n");
+	add_address(machine, "eth1", "192.0.2.1");
+	add_address(machine, "eth1:a", "192.0.2.2");
+	add_address(machine, "eth1", "2001:db8::1");
+	add_address(machine, "eth1", "fe80::1");
+	add_address(machine, "eth1.7", "198.51.100.1");
+	add_address(machine, "eth10", "203.0.113.1");
+	doctor_rdma(&machine->doctor);
+	expect(machine, 1, "mlx5_0 port 1 is ACTIVE: Ethernet, driver mlx5_core\n");
+	expect(machine, 1, "rdma://192.0.2.1 on eth1\n");
+	expect(machine, 1, "rdma://192.0.2.2 on eth1\n");
+	expect(machine, 1, "rdma://[2001:db8::1] on eth1\n");
+	expect(machine, 1, "rdma://198.51.100.1 on eth1.7\n");
+	expect(machine, 4, "rdma://");
+	expect(machine, 1, "uverbs1 is accessible");
+	expect(machine, 1, "verbs providers: mlx5\n");
+	expect_lacks(machine, 0);
+}
+
+static void each_infiniband_port_has_its_own_lacks(void **state)
+{
+	struct machine *machine = *state;
+
+	add_file(machine, MLX5 "ports/1/state", "2: INIT\n");
+	add_file(machine, MLX5 "ports/1/link_layer", "InfiniBand\n");
+	add_file(machine, MLX5 "ports/2/state", "4: ACTIVE\n");
+	add_file(machine, MLX5 "ports/2/link_layer", "InfiniBand\n");
+	add_file(machine, MLX5 "device/net/ib1/dev_port", "1\n");
+	doctor_rdma(&machine->doctor);
+	expect(machine, 1, "lack    mlx5_0 port 1 is INIT");
+	expect(machine, 1, "opensm");
+	expect(machine, 1, "port 1 has no network interface");
+	expect(machine, 1, "modprobe ib_ipoib");
+	expect(machine, 1, "ip address add ADDRESS/PREFIX dev ib1\n");
+	expect(machine, 1, "modprobe ib_uverbs");
+	expect(machine, 1, "modprobe rdma_ucm");
+	expect_lacks(machine, 6);
+}
+
+static void add_dax(const struct machine *machine, const char *folder, const char *size)
+{
+	add_file(machine, joined(folder, "size"), size);
+	add_link(machine, joined("sys/bus/dax/devices", strrchr(folder, '/') + 1), folder);
+}
+
+static void dax_devices_are_told_apart(void **state)
+{
+	struct machine *machine = *state;
+
+	add_dax(machine, NVDIMM_DAX, "135289372672\n");
+	add_file(machine, "dev/dax0.0", "");
+	add_dax(machine, "sys/devices/ndbus0/region0/dax0.1", "0\n");
+	add_dax(machine, "sys/devices/cxl/dax1.0", "1610612736\n");
+	add_dax(machine, "sys/devices/cxl/dax2.0", "1073741824\n");
+	add_link(machine, "sys/devices/cxl/dax2.0/driver", "sys/bus/dax/drivers/kmem");
+	add_dax(machine, "sys/devices/cxl/dax3.0", "many\n");
+	doctor_persistent_memory(&machine->doctor);
+	expect(machine, 1, "ok      /dev/dax0.0: device DAX of 126 GiB, in an NVDIMM region");
+	expect(machine, 0, "dax0.1");
+	expect(machine, 1, "lack    /dev/dax1.0: device DAX of 1.5 GiB, but volatile");
+	expect(machine, 1, "there is no /dev/dax1.0");
+	expect(machine, 1, "--mode=devdax dax2.0");
+	expect(machine, 1, "/dev/dax3.0 does not tell its size");
+	expect_lacks(machine, 4);
+}
+
+static void regions_name_their_persistence_domains(void **state)
+{
+	struct machine *machine = *state;
+
+	add_dax(machine, NVDIMM_DAX, "135289372672\n");
+	add_file(machine, "dev/dax0.0", "");
+	add_file(machine, "sys/bus/nd/devices/region0/persistence_domain", "memory_controller\n");
+	add_file(machine, "sys/bus/nd/devices/region1/persistence_domain", "cpu_cache\n");
+	add_file(machine, "sys/bus/nd/devices/region2/persistence_domain", "\n");
+	add_file(machine, "sys/bus/nd/devices/nmem0/state", "active\n");
+	doctor_persistent_memory(&machine->doctor);
+	expect(machine, 1, "region0: the persistence domain is memory_controller");
+	expect(machine, 1, "region1: the persistence domain is cpu_cache");
+	expect(machine, 1, "region2 names no known persistence domain");
+	expect_lacks(machine, 1);
+}
+
+static void only_dax_mounts_are_fsdax(void **state)
+{
+	struct machine *machine = *state;
+
+	add_file(machine, "proc/self/mounts",
+	         "/dev/sda1 /dax ext4 rw,relatime 0 0\n"
+	         "/dev/pmem0 /old ext4 rw,dax 0 0\n"
+	         "/dev/pmem1 /mnt/my\\040pmem xfs rw,dax=always,noquota 0 0\n"
+	         "/dev/pmem2 /some ext4 rw,dax=inode 0 0\n"
+	         "/dev/pmem3 /none ext4 rw,dax=never 0 0\n");
+	doctor_persistent_memory(&machine->doctor);
+	expect(machine, 1, "/old: fsdax, ext4 on /dev/pmem0\n");
+	expect(machine, 1, "/mnt/my pmem: fsdax, xfs on /dev/pmem1\n");
+	expect(machine, 1, "/dev/pmem2, for files with the DAX attribute\n");
+	expect(machine, 3, "fsdax");
+	expect_lacks(machine, 0);
+}
+
+static void the_machines_text_stays_data(void **state)
+{
+	struct machine *machine = *state;
+
+	add_file(machine, "sys/class/infiniband/a\nb/ports/1/state", "4: \x1b[2J%s\xff\n");
+	add_file(machine, "proc/self/mounts", "/dev/pmem0 /c\\012d ext4 dax 0 0\n");
+	doctor_rdma(&machine->doctor);
+	doctor_persistent_memory(&machine->doctor);
+	expect(machine, 1, "a\\nb port 1 is \\x1b[2J%s\\xff");
+	expect(machine, 1, "/c\\nd: fsdax");
+	expect(machine, 0, "\x1b");
+}
+
+static void libfabric_is_found_through_the_loaders_cache(void **state)
+{
+	static const char cache[] = "libfabric.so.1\0/gone/libfabric.so.1\0/opt/libfabric.so.10\0"
+				    "/opt/libfabric.so.1";
+	struct machine *machine = *state;
+
+	add_bytes(machine, "etc/ld.so.cache", cache, sizeof(cache));
+	add_file(machine, "opt/libfabric.so.10", "");
+	add_file(machine, "opt/libfabric.so.1", "");
+	doctor_libfabric(&machine->doctor);
+	expect(machine, 1, "ok      /opt/libfabric.so.1, for ofi://");
+	expect_lacks(machine, 0);
+}
+
+static void the_best_flush_instruction_is_named(void **state)
+{
+	struct machine *machine = *state;
+
+	unsetenv("PMEM_NO_FLUSH");
+	add_file(machine, "proc/cpuinfo", "vendor_id\t: GenuineIntel\nflags\t: clflush clwb sse\n");
+	doctor_cpu(&machine->doctor);
+	doctor_direct_write(&machine->doctor);
+	expect(machine, 1, "instruction is clwb\n");
+	expect(machine, 1, "this CPU is Intel's: DDIO must be off");
+	expect_lacks(machine, 0);
+
+	add_file(machine, "proc/cpuinfo", "vendor_id\t: AuthenticAMD\nflags\t: clflush sse\n");
+	setenv("PMEM_NO_FLUSH", "1", 1);
+	doctor_cpu(&machine->doctor);
+	unsetenv("PMEM_NO_FLUSH");
+	doctor_direct_write(&machine->doctor);
+	expect(machine, 1, "instruction is clflush,");
+	expect(machine, 1, "for this CPU, ask the vendor");
+	expect(machine, 1, "unset PMEM_NO_FLUSH");
+}
+
+static void locked_memory_is_weighed_against_the_pool(void **state)
+{
+	struct machine *machine = *state;
+	const uint64_t pool_bytes = 1024 * MIB;
+
+	doctor_locked_memory(&machine->doctor, (struct lockable){UINT64_MAX, false}, pool_bytes);
+	doctor_locked_memory(&machine->doctor, (struct lockable){8 * MIB, true}, pool_bytes);
+	doctor_locked_memory(&machine->doctor, (struct lockable){3072 * MIB, false}, pool_bytes);
+	expect_lacks(machine, 0);
+	doctor_locked_memory(&machine->doctor, (struct lockable){512 * MIB, false}, pool_bytes);
+	expect(machine, 1, "so gets go by messages");
+	doctor_locked_memory(&machine->doctor, (struct lockable){511 * MIB, false}, pool_bytes);
+	expect(machine, 1, "so gets and some writes go by messages");
+	expect(machine, 3, "1 GiB takes up to 512 MiB for one-sided writes, and over 2.5 GiB");
+	expect_lacks(machine, 2);
+}
+
+#define MACHINE_TEST(name) cmocka_unit_test_setup_teardown(name, make_machine, remove_machine)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		MACHINE_TEST(bare_machine_lacks_everything),
+		MACHINE_TEST(roce_port_gives_its_own_addresses_once),
+		MACHINE_TEST(each_infiniband_port_has_its_own_lacks),
+		MACHINE_TEST(dax_devices_are_told_apart),
+		MACHINE_TEST(regions_name_their_persistence_domains),
+		MACHINE_TEST(only_dax_mounts_are_fsdax),
+		MACHINE_TEST(the_machines_text_stays_data),
+		MACHINE_TEST(libfabric_is_found_through_the_loaders_cache),
+		MACHINE_TEST(the_best_flush_instruction_is_named),
+		MACHINE_TEST(locked_memory_is_weighed_against_the_pool),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
