@@ -46,15 +46,13 @@ static int print_mdb(struct walk *walk, const rpkv_item *item)
 static int report_losses(const struct mdb_losses *losses)
 {
 	if (losses->expiries > 0)
-		program_say("dropped the expiry of %" PRIu64
-		            " key%s, because LMDB has none; a dump "
-		            "as JSON Lines keeps expiries",
+		program_say("dropped the expiry of %" PRIu64 " key%s, because LMDB has none; "
+		            "a dump as JSON Lines keeps expiries",
 		            losses->expiries, plural(losses->expiries));
 	if (losses->keys > 0)
 		return fail(RPKV_UNSUPPORTED,
-		            "the dump lacks %" PRIu64
-		            " key%s that LMDB cannot hold; a dump as JSON "
-		            "Lines has every key",
+		            "the dump lacks %" PRIu64 " key%s that LMDB cannot hold; "
+		            "a dump as JSON Lines has every key",
 		            losses->keys, plural(losses->keys));
 	return RPKV_OK;
 }

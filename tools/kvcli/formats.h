@@ -3,6 +3,7 @@
 #define TOOLS_KVCLI_FORMATS_H
 
 #include "kv/base/buffer.h"
+#include "kv/base/error.h"
 
 enum dump_format {
 	FORMAT_UNSTATED,

@@ -1,6 +1,5 @@
 #include "tools/kvcli/json_lines.h"
 
-#include <jansson.h>
 #include <sodium.h>
 #include <stdlib.h>
 
@@ -60,18 +59,25 @@ static bool add_number(json_t *object, const char *name, uint64_t number)
 	return json_object_set_new(object, name, json_integer((json_int_t)number)) == 0;
 }
 
+int json_lines_print_object(const json_t *object)
+{
+	if (json_dumpf(object, stdout, JSON_COMPACT) != 0 || putchar('\n') == EOF)
+		return fail_errno("cannot write to standard output");
+	return RPKV_OK;
+}
+
 int json_lines_print(const rpkv_item *item, bool with_version)
 {
 	json_t *object = json_object();
-	int status = RPKV_OK;
+	int status;
 
 	if (object == NULL || !add_bytes(object, &key_field, item->key, item->key_len) ||
 	    !add_bytes(object, &value_field, item->value, item->value_len) ||
 	    (item->expires_at_ms != 0 && !add_number(object, EXPIRY_FIELD, item->expires_at_ms)) ||
 	    (with_version && !add_number(object, "version", item->version)))
 		status = fail_memory();
-	else if (json_dumpf(object, stdout, JSON_COMPACT) != 0 || putchar('\n') == EOF)
-		status = fail_errno("cannot write to standard output");
+	else
+		status = json_lines_print_object(object);
 	json_decref(object);
 	return status;
 }

@@ -2,11 +2,14 @@
 #ifndef TOOLS_KVCLI_JSON_LINES_H
 #define TOOLS_KVCLI_JSON_LINES_H
 
+#include <jansson.h>
+
 #include "rpkv.h"
 #include "tools/kvcli/formats.h"
 #include "tools/kvcli/lines.h"
 
-/* One line on standard output. */
+/* Each is one line on standard output. */
+int json_lines_print_object(const json_t *object);
 int json_lines_print(const rpkv_item *item, bool with_version);
 
 enum line_outcome json_lines_read(const struct line *line, struct loaded_record *record);

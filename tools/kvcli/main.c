@@ -142,8 +142,7 @@ static void print_help(void)
 	putchar('\n');
 	options_print_help(options, COUNT_OF(options));
 	puts("\nAn address is a pool's path, shm://PATH, or HOST[:PORT] after tcp://, rdma://\n"
-	     "or ofi://. "
-	     "Options may also follow the command; -- ends them.\n\n"
+	     "or ofi://. Options may also follow the command; -- ends them.\n\n"
 	     "Exit status: 0 done; 1 key not found or condition not met; 2 wrong usage;\n"
 	     "3 any other failure; 4 the write may or may not have happened.");
 }

@@ -9,6 +9,7 @@
 #include "tools/common/program.h"
 #include "tools/common/store.h"
 #include "tools/kvcli/commands.h"
+#include "tools/kvcli/json_lines.h"
 
 #define TOLERATED_SKEW_MS 120000
 
@@ -109,12 +110,12 @@ int command_stats(const struct invocation *call)
 		program_say("the store's time is ahead of this clock, and nothing expires until "
 		            "its own clock gets there; if that was once set wrong, move to a new "
 		            "pool with kvcli copy");
-	if (!call->json)
+	if (call->json)
+		status = json_lines_print_object(object);
+	else
 		for (void *at = json_object_iter(object); at != NULL;
 		     at = json_object_iter_next(object, at))
 			print_field(json_object_iter_key(at), json_object_iter_value(at));
-	else if (json_dumpf(object, stdout, JSON_COMPACT) != 0 || putchar('\n') == EOF)
-		status = fail_errno("cannot write to standard output");
 	json_decref(object);
 	return status;
 }
