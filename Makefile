@@ -1,4 +1,4 @@
-# `make` builds; see README.md for run, run-rdma, test and lint.
+# `make` builds; see README.md for run, run-rdma, test, lint and install.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -78,4 +78,5 @@ clean:
 
 -include tests/tests.mk
 -include tools/bench/bench.mk
+include tools/packaging/install.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

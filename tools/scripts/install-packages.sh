@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs those Debian packages of the named groups that this machine lacks.
 #
-#   install-packages.sh GROUP...     build, manual, deb, test, sanitizers, rdma, bench or lint
+#   install-packages.sh GROUP...     build, install, deb, test, sanitizers, rdma, bench or lint
 #   install-packages.sh --update     only refreshes the package lists
 #   install-packages.sh --path       prints the folder of the unpacked programs
 #
@@ -21,12 +21,13 @@ packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
 		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev libmicrohttpd-dev ;;
-	manual) echo scdoc ;;
-	deb) echo scdoc build-essential debhelper ;;
+	install) echo scdoc pkgconf ;;
+	deb) echo build-essential debhelper ;;
 	test)
+		packages_of install
 		packages_of deb
 		echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis nutcracker \
-			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils pkgconf bash-completion curl
+			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils curl
 		;;
 	sanitizers) echo clang libclang-rt-14-dev llvm-14 ;;
 	bench) echo python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;

@@ -27,7 +27,8 @@ check_includes() {
 }
 
 check_scripts() {
-	shellcheck --external-sources .ci/run "${scripts[@]}"
+	shellcheck --external-sources .ci/run "${scripts[@]}" &&
+		shellcheck --shell bash tools/packaging/completion.bash
 }
 
 check_python() {

@@ -1,0 +1,132 @@
+kvcli(1) "rpkv @VERSION@" "rpkv manual"
+
+# NAME
+
+kvcli - read and write an rpkv store
+
+# SYNOPSIS
+
+*kvcli* [_OPTIONS_] _COMMAND_ [_ARGUMENTS_]
+
+# DESCRIPTION
+
+A store is a pool on this machine, named by its path, or a *kvserver*(1) at
+shm://_PATH_, or at _HOST_[:_PORT_] after tcp://, rdma:// or ofi://. A pool takes
+one process at a time: a second *kvcli* waits its turn, and a pool that a server
+holds is refused with the server's address.
+
+Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
+1,024; times as 30, 30s, 500ms or 2h. Options may also follow the command, and
+\-- ends them.
+
+# COMMANDS
+
+*create*
+	Make a pool in a new file or on an unused DAX device. It never overwrites.
+
+*put* _KEY_ [_VALUE_]
+	Set a key, durably. Without _VALUE_, read standard input. A missing file pool
+	is created, with a notice.
+
+*get* _KEY_
+	Print the exact bytes. A newline is added only on a terminal.
+
+*del* _KEY_
+	Delete a key.
+
+*keys* [_PREFIX_]
+	List keys, one a line, in no order, with control bytes escaped.
+
+*dump*
+	Print the store as of one instant, as JSON Lines.
+
+*load* [_FILE_]
+	Put the records of a dump, or of LMDB's *mdb_dump*(1). It is not atomic. A
+	missing file pool is created, with a notice.
+
+*copy* _DEST_
+	Write the store, as of one instant, into a new local pool that opens only
+	when it is complete. Use it to back up, grow or shrink a pool.
+
+*check*
+	Verify every record, and name what is damaged.
+
+*stats*
+	Describe the store: its keys, its space, its medium and what it survives.
+
+*doctor*
+	Say what this machine offers and lacks, with each remedy. It changes nothing.
+
+# OPTIONS
+
+*-s*, *--store* _ADDRESS_
+	The store. By default $RPKV_STORE, else rpkv.pool in the current folder.
+
+*--method* auto|apm|gpspm
+	Who flushes a write: the client (apm) or the server (gpspm). apm fails rather
+	than fall back.
+
+*--reads* auto|one-sided|served
+	Who does a get's work. auto is one-sided over shm://.
+
+*--writer* _NAME_
+	Take a writer's name. Its earlier holder can write no more.
+
+*--timeout* _TIME_
+	How long to wait for the store, and for each call. 10s by default.
+
+*--auth-file* _FILE_
+	Holds the server's secret.
+
+*--size* _SIZE_
+	For create and copy: the pool's size, from 64M. By default 256M, or the
+	source's.
+
+*--max-value* _SIZE_
+	For create and copy: the largest value, up to 64M. By default 1M, or the
+	source's.
+
+*--append*
+	For put: write by rpkv_append. It still replaces the value.
+
+*--ttl* _TIME_
+	For put: the key is gone after this time.
+
+*--if-absent*
+	For put: only if the key does not exist.
+
+*--if-version* _N_
+	For put and del: only if the key has this version.
+
+*--json*
+	Print one JSON object.
+
+*--format* jsonl|mdb
+	For dump and load: JSON Lines, or LMDB's format.
+
+*--salvage*
+	For copy: rescue what is intact in a damaged pool, without changing it.
+
+*-h*, *--help*, *--version*
+	Print and exit.
+
+# EXIT STATUS
+
+0 when done; 1 if the key was not found or the condition was not met; 2 for
+wrong usage; 3 for any other failure; 4 if the write may or may not have
+happened.
+
+# EXAMPLES
+
+```
+kvcli put greeting hello && kvcli get greeting
+kvcli -s shm:///run/rpkv/rpkv.sock copy backup.pool
+```
+
+# SEE ALSO
+
+*kvserver*(1), *kvbench*(1), *rpkv*(3), and docs/kvcli.md in
+
+```
+@DOCDIR@
+```

@@ -1,0 +1,95 @@
+kvserver(1) "rpkv @VERSION@" "rpkv manual"
+
+# NAME
+
+kvserver - serve an rpkv pool
+
+# SYNOPSIS
+
+*kvserver* *--pool* _PATH_ [*--size* _SIZE_] [*--listen* _ADDRESS_]... [_OPTIONS_]
+
+# DESCRIPTION
+
+Recovers the pool, prints "ready _ADDRESS_" on standard output for each listener,
+and serves until SIGTERM or SIGINT. A write is acknowledged only when it is
+durable. Log lines go to standard error.
+
+Traffic is not encrypted, and admitted clients trust each other. A listener
+beyond loopback needs *--auth-file* or *--no-auth*.
+
+# OPTIONS
+
+*--pool* _PATH_
+	A pool file, or a DAX device that *kvcli create* has formatted.
+
+*--size* _SIZE_
+	Create a missing file pool of this size. Ignored if the pool exists.
+
+*--listen* _ADDRESS_
+	shm://_PATH_, or _HOST_[:_PORT_] after tcp://, rdma://, ofi:// or redis://. It may
+	repeat. By default tcp://127.0.0.1:7204.
+
+*--direct-write-to-pmem*
+	Your word that the NIC's writes reach the medium; on Intel, that DDIO is off.
+	APM over a NIC needs it. If it is untrue, loss of power loses acknowledged
+	writes.
+
+*--threads* _N_
+	Serving threads. 1 by default.
+
+*--wait* busy|sleep|adaptive
+	How an idle thread waits. The default, adaptive, spins briefly and then sleeps.
+
+*--max-connections* _N_
+	Refuse clients beyond this many. 4096 by default.
+
+*--socket-mode* _MODE_
+	Of shm:// sockets, in octal; 600 by default. Whoever may write one may use
+	the whole pool.
+
+*--auth-file* _FILE_
+	Admit only clients that know this file's secret.
+
+*--no-auth*
+	Admit everyone, even beyond loopback.
+
+*--metrics* _HOST_:_PORT_
+	Serve Prometheus metrics at /metrics, to anyone who can reach that address.
+
+*-h*, *--help*, *--version*
+	Print and exit.
+
+# THE SERVICE
+
+*systemctl enable --now rpkv* runs kvserver as the user rpkv, with the pool and
+options of
+
+```
+@SYSCONFDIR@/default/rpkv
+```
+
+As installed, it creates /var/lib/rpkv/data.pool of 256M, opens no port, and
+serves the group rpkv at shm:///run/rpkv/rpkv.sock.
+
+Its sandbox allows RDMA and DAX devices. For a pool in a folder other than
+/var/lib/rpkv or /dev/shm, give that folder to the user rpkv, and add this with
+*systemctl edit rpkv*:
+
+```
+[Unit]
+RequiresMountsFor=/mnt/pmem/rpkv
+[Service]
+ReadWritePaths=/mnt/pmem/rpkv
+```
+
+# EXIT STATUS
+
+0 if stopped cleanly; 2 for wrong usage; 3 for any other failure.
+
+# SEE ALSO
+
+*kvcli*(1), *kvbench*(1), *rpkv*(3), and docs/kvserver.md and docs/install.md in
+
+```
+@DOCDIR@
+```
