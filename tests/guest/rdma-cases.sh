@@ -197,7 +197,16 @@ doctor_reports_the_devices() {
 	"${as_nobody[@]}" kvcli --store "$pool" doctor >report
 	expect_findings 'ok +rdma://192.0.2.1 on d0' 'lack +this user may not use /dev/dax0.0' \
 		'lack +this user cannot open it: Permission denied' 'ok +survives: power-loss' \
-		'lack +the limit is 8 MiB, without CAP_IPC_LOCK.*'
+		'lack +the limit is 8 MiB, without CAP_IPC_LOCK.*' 'lack +.* for bad blocks.*'
+	# Each of the two remedies is needed, and together they are enough.
+	chown 65534 "$pool"
+	expect_failure 3 'bad blocks' "${as_nobody[@]}" kvcli --store "$pool" put a b
+	chmod o+r /sys/bus/nd/devices/*/resource
+	"${as_nobody[@]}" kvcli --store "$pool" put a b
+	"${as_nobody[@]}" kvcli --store "$pool" doctor >report
+	expect_output 0 awk '/lack +this user/ { n++ } END { print n + 0 }' report
+	chmod o-r /sys/bus/nd/devices/*/resource
+	chown 0 "$pool"
 }
 
 # Each handle asks for a lease as it connects, and six of those would leave no room for the rest.

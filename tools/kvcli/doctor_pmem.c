@@ -23,6 +23,24 @@ static void report_access(const struct doctor *doctor, const char *name)
 	}
 }
 
+static bool is_forbidden(const char *path)
+{
+	return access(path, R_OK) != 0 && errno == EACCES;
+}
+
+/* libpmemobj looks for bad blocks at each open, by the namespace's and the region's addresses. */
+static void report_bad_block_check(const struct doctor *doctor, const char *folder,
+                                   const char *name)
+{
+	if (!is_forbidden(joined(folder, "../resource")) &&
+	    !is_forbidden(joined(folder, "../../resource")))
+		return;
+	doctor_lack(doctor, "this user cannot check /dev/%s for bad blocks, so no pool opens there",
+	            name);
+	doctor_remedy(doctor,
+	              "let it read /sys/bus/nd/devices/*/resource; operation.md has a udev rule");
+}
+
 /* False for the empty device that a region keeps ready for the next one to be made. */
 static bool report_dax_device(const struct doctor *doctor, const char *folder, const char *name)
 {
@@ -50,6 +68,8 @@ static bool report_dax_device(const struct doctor *doctor, const char *folder, c
 		doctor_remedy(doctor, "to survive loss of power, keep the pool elsewhere");
 	}
 	report_access(doctor, name);
+	if (medium.survives_power_loss)
+		report_bad_block_check(doctor, folder, name);
 	return true;
 }
 
