@@ -7,8 +7,7 @@
 
 #include <stddef.h>
 
-#define LOCKED_MEMORY_REMEDY                                                                       \
-	"raise the limit (ulimit -l, or LimitMEMLOCK under systemd) or grant CAP_IPC_LOCK"
+#include "kv/base/locked.h"
 
 /* Any thread. RPKV_BUSY, with the remedy, if too little is left. */
 int allowance_take(size_t bytes);
