@@ -229,6 +229,23 @@ static int map_privately(const uint8_t *base, struct pool *pool, const char *pat
 	return RPKV_OK;
 }
 
+static int fail_in_libpmemobj(const char *path)
+{
+	const char *cause = pmemobj_errormsg();
+
+	/* It gives EINVAL for this as for damage, so only its words tell them apart. */
+	if (strstr(cause, "for bad blocks failed") != NULL)
+		return fail(RPKV_DENIED,
+		            "libpmemobj cannot search %s for bad blocks; let this user read "
+		            "/sys/bus/nd/devices/*/resource, as kvcli doctor explains",
+		            path);
+	if (errno == EINVAL || errno < 0)
+		return fail(RPKV_CORRUPT,
+		            "libpmemobj refuses %s (%s); rescue its keys with kvcli copy --salvage",
+		            path, cause);
+	return fail(RPKV_IO, "cannot open %s: %s", path, cause);
+}
+
 /* RPKV_AGAIN: another process holds the pool. */
 static int try_open(struct pool *pool, const char *path)
 {
@@ -248,12 +265,8 @@ static int try_open(struct pool *pool, const char *path)
 	pool->objects = pmemobj_open(path, POOL_LAYOUT_NAME);
 	if (pool->objects == NULL && errno == EWOULDBLOCK)
 		return RPKV_AGAIN;
-	if (pool->objects == NULL && (errno == EINVAL || errno < 0))
-		return fail(RPKV_CORRUPT,
-		            "libpmemobj refuses %s (%s); rescue its keys with kvcli copy --salvage",
-		            path, pmemobj_errormsg());
 	if (pool->objects == NULL)
-		return fail(RPKV_IO, "cannot open %s: %s", path, pmemobj_errormsg());
+		return fail_in_libpmemobj(path);
 	pool->layout.base = (uint8_t *)pool->objects;
 	pool->layout.platform = medium_platform(&pool->medium, pool->objects);
 	return RPKV_OK;

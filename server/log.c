@@ -8,12 +8,19 @@
 #define LINES_PER_SECOND 20
 #define SHOWN_KEY_BYTES 200
 
-static void emit(rpkv_server *server, const char *line)
+void server_log(rpkv_server *server, const char *format, ...)
 {
+	char text[ERROR_TEXT_BYTES + ADDRESS_TEXT_BYTES];
+	char line[2 * sizeof(text)];
 	const uint64_t second = clock_now_ns() / NS_PER_S;
+	va_list arguments;
 
 	if (server->options.log == NULL)
 		return;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+
 	lock_acquire(&server->log_lock);
 	if (second != server->log_second)
 		server->log_lines = 0;
@@ -22,32 +29,17 @@ static void emit(rpkv_server *server, const char *line)
 		server->options.log(
 			server->options.log_context,
 			server->log_lines < LINES_PER_SECOND
-				? line
+				? escape_line(text, line, sizeof(line))
 				: "too much to log; the rest of this second is left out");
 	lock_release(&server->log_lock);
-}
-
-void server_log(rpkv_server *server, const char *format, ...)
-{
-	char text[ERROR_TEXT_BYTES + ADDRESS_TEXT_BYTES];
-	char line[2 * sizeof(text)];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	emit(server, escape_bytes(text, strlen(text), line, sizeof(line)));
 }
 
 void server_report_damage(void *context, const struct key *key)
 {
 	rpkv_server *server = ((struct connection *)context)->loop->server;
 	char shown[SHOWN_KEY_BYTES];
-	char line[SHOWN_KEY_BYTES + 100];
 
 	atomic_fetch_add(&server->damaged_reads, 1);
-	snprintf(line, sizeof(line),
-	         "a get met damage; run kvcli check, then set or delete the key: %s",
-	         escape_bytes(key->bytes, key->length, shown, sizeof(shown)));
-	emit(server, line);
+	server_log(server, "a get met damage; run kvcli check, then set or delete the key: %s",
+	           escape_bytes(key->bytes, key->length, shown, sizeof(shown)));
 }

@@ -77,6 +77,15 @@ pool_size_out_of_range() {
 	expect_no_files
 }
 
+paths_stay_on_one_line() {
+	local path=$'a\nb\e[2J\xff' shown='a\\nb\\x1b\[2J\\xff'
+	expect_failure 3 "$shown" kvcli --store "$path" get a
+	expect_failure 3 "$shown" kvserver --pool "$path" --listen tcp://127.0.0.1:0
+	expect_failure 3 "$shown" kvbench run --store "$path" --workload c
+	kvcli --store "$path" put a b 2>notice
+	grep -qE "$shown" notice
+}
+
 for store in embedded served; do
 	check oversized_key "$store"
 	check oversized_value "$store"
@@ -92,3 +101,4 @@ check file_that_is_no_pool 64M
 check missing_pool_is_not_created
 check create_never_overwrites
 check pool_size_out_of_range
+check paths_stay_on_one_line

@@ -127,7 +127,7 @@ outside_bytes_stay_data() {
 	expect_output 1 total 'rpkv_damaged_reads_total '
 	expect_output 0 total 'rpkv_connections{listener="shm://a\"b\\\\c\\n\\xff"}'
 	expect_output 2 wc -l <server.err
-	grep -qF 'shm://a"b\\c\n\xff offers no APM' server.err
+	grep -qF 'shm://a"b\c\n\xff offers no APM' server.err
 	grep -qF "key: k\\nkvserver: forged\\x1b[2J\\xff\\\\" server.err
 }
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kv/base/text.h"
+
 static _Thread_local char formatted[ERROR_TEXT_BYTES];
 static _Thread_local const char *current = "";
 
@@ -16,8 +18,7 @@ void error_set(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	memcpy(formatted, text, strlen(text) + 1);
-	current = formatted;
+	current = escape_line(text, formatted, sizeof(formatted));
 }
 
 int error_set_errno(const char *format, ...)

@@ -6,7 +6,7 @@
 
 #define ERROR_TEXT_BYTES 768
 
-/* The arguments may include rpkv_errmsg() itself, to add context on the way up. */
+/* The text is escaped to one line. The arguments may include rpkv_errmsg(), to add context. */
 __attribute__((format(printf, 1, 2), cold)) void error_set(const char *format, ...);
 
 /*

@@ -102,7 +102,7 @@ typedef struct rpkv_store_stats {
 /* A fixed description of a status. Never NULL. Any thread may call it. */
 RPKV_API const char *rpkv_strerror(int status);
 
-/* This thread's last failure, with cause and remedy. Valid until the thread's next call. */
+/* This thread's last failure: one line, with cause and remedy. Valid until its next call. */
 RPKV_API const char *rpkv_errmsg(void);
 
 /* The release of the library that is loaded, in the form of RPKV_VERSION. */

@@ -50,15 +50,18 @@ static size_t escape_character(const uint8_t *bytes, size_t length, char piece[5
 	return sequence;
 }
 
-char *escape_bytes(const void *bytes, size_t length, char *text, size_t capacity)
+static char *escape(const uint8_t *bytes, size_t length, bool backslashes, char *text,
+                    size_t capacity)
 {
 	static const char cut[] = "...";
 	size_t used = 0;
 
 	for (size_t taken = 0; taken < length;) {
-		char piece[5];
+		char piece[5] = "\\";
 
-		taken += escape_character((const uint8_t *)bytes + taken, length - taken, piece);
+		taken += bytes[taken] == '\\' && !backslashes
+		                 ? 1
+		                 : escape_character(bytes + taken, length - taken, piece);
 
 		const size_t piece_length = strlen(piece);
 
@@ -71,4 +74,14 @@ char *escape_bytes(const void *bytes, size_t length, char *text, size_t capacity
 	}
 	text[used] = '\0';
 	return text;
+}
+
+char *escape_bytes(const void *bytes, size_t length, char *text, size_t capacity)
+{
+	return escape(bytes, length, true, text, capacity);
+}
+
+char *escape_line(const char *line, char *text, size_t capacity)
+{
+	return escape((const uint8_t *)line, strlen(line), false, text, capacity);
 }

@@ -12,6 +12,9 @@
  */
 char *escape_bytes(const void *bytes, size_t length, char *text, size_t capacity);
 
+/* The same for a whole message. Backslashes stay, so that nothing is escaped twice. */
+char *escape_line(const char *line, char *text, size_t capacity);
+
 /* The length of the well-formed UTF-8 sequence that begins at `bytes`, or 0. */
 size_t utf8_sequence_length(const uint8_t *bytes, size_t length);
 

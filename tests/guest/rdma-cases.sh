@@ -200,7 +200,7 @@ doctor_reports_the_devices() {
 		'lack +the limit is 8 MiB, without CAP_IPC_LOCK.*' 'lack +.* for bad blocks.*'
 	# Each of the two remedies is needed, and together they are enough.
 	chown 65534 "$pool"
-	expect_failure 3 'bad blocks' "${as_nobody[@]}" kvcli --store "$pool" put a b
+	expect_failure 3 'bad blocks; let this user read' "${as_nobody[@]}" kvcli --store "$pool" put a b
 	chmod o+r /sys/bus/nd/devices/*/resource
 	"${as_nobody[@]}" kvcli --store "$pool" put a b
 	"${as_nobody[@]}" kvcli --store "$pool" doctor >report

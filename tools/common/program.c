@@ -32,12 +32,13 @@ void program_start(const char *name)
 void program_say(const char *format, ...)
 {
 	char line[2 * ERROR_TEXT_BYTES];
+	char escaped[2 * sizeof(line)];
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
-	fprintf(stderr, "%s: %s\n", program_name, line);
+	fprintf(stderr, "%s: %s\n", program_name, escape_line(line, escaped, sizeof(escaped)));
 }
 
 void program_print_version(void)

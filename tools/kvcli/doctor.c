@@ -30,7 +30,7 @@ int command_doctor(const struct invocation *call)
 
 	const int status = doctor_store(&doctor, call->address, &call->store, &pool_bytes);
 
-	escape_bytes(rpkv_errmsg(), strlen(rpkv_errmsg()), store_failure, sizeof(store_failure));
+	snprintf(store_failure, sizeof(store_failure), "%s", rpkv_errmsg());
 	doctor_rdma(&doctor);
 	doctor_libfabric(&doctor);
 	doctor_locked_memory(&doctor, lockable_here(), pool_bytes);

@@ -14,8 +14,7 @@ print_line(const struct doctor *doctor, const char *lead, const char *format, va
 	char escaped[4 * LINE_BYTES + 4];
 
 	vsnprintf(line, sizeof(line), format, arguments);
-	fprintf(doctor->out, "%s%s\n", lead,
-	        escape_bytes(line, strlen(line), escaped, sizeof(escaped)));
+	fprintf(doctor->out, "%s%s\n", lead, escape_line(line, escaped, sizeof(escaped)));
 }
 
 #define DEFINE_LINE(name, lead)                                                                    \
