@@ -1,7 +1,5 @@
 #include "kv/commit.h"
 
-#include <stdlib.h>
-
 #include "kv/addition.h"
 #include "kv/base/error.h"
 #include "kv/clean.h"

@@ -2,7 +2,6 @@
 #include "kv/session.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "kv/base/error.h"
 #include "kv/name.h"

@@ -81,12 +81,12 @@ static uint64_t fewest_work_requests(rpkv *db, bool appends, size_t depth)
 {
 	uint64_t fewest = UINT64_MAX;
 	for (int try = 0; try < 8; try++) {
-		const uint64_t before = paths_of(db).work_requests;
+		const uint64_t before = counters_of(db).work_requests;
 		for (size_t i = 0; i < depth; i++)
 			assert_ok((appends ? rpkv_submit_append : rpkv_submit_put)(
 				db, "posted", 6, "value", 5, NULL, NULL));
 		drain(db);
-		const uint64_t posted = paths_of(db).work_requests - before;
+		const uint64_t posted = counters_of(db).work_requests - before;
 		fewest = posted < fewest ? posted : fewest;
 	}
 	return fewest;

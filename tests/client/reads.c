@@ -96,7 +96,7 @@ static int read_until_told(rpkv *db, size_t reader)
 		if (turn % 256 == 0)
 			sched_yield();
 	}
-	one_sided_gets += paths_of(db).one_sided_gets;
+	one_sided_gets += counters_of(db).one_sided_gets;
 	return status;
 }
 
@@ -189,10 +189,11 @@ static void gets_are_right_beside_a_growing_table(void **state)
 	read_beside(*state, grow_the_table);
 
 	/* A handle that knew the small table finds its way in the large one. */
-	const uint64_t before = paths_of(early).one_sided_gets;
+	const uint64_t before = counters_of(early).one_sided_gets;
 	for (size_t i = 0; i < 200; i++)
 		assert_ok(find_text(early, numbered_key("g", i).text, ""));
-	assert_int_equal(paths_of(early).one_sided_gets - before > 190, expects_one_sided_gets());
+	assert_int_equal(counters_of(early).one_sided_gets - before > 190,
+	                 expects_one_sided_gets());
 	rpkv_close(early);
 }
 
@@ -215,7 +216,7 @@ static void get_sees_its_handles_appends_and_deletes(void **state)
 		assert_ok(find_seeded(db, "own append", 101, round));
 		assert_ok(delete_text(db, "own append"));
 	}
-	assert_int_equal(paths_of(db).one_sided_gets >= 40, expects_one_sided_gets());
+	assert_int_equal(counters_of(db).one_sided_gets >= 40, expects_one_sided_gets());
 }
 
 static void only_the_server_judges_a_key_that_expires(void **state)
@@ -226,7 +227,7 @@ static void only_the_server_judges_a_key_that_expires(void **state)
 	changes[1].ttl_ms = 1;
 	assert_ok(rpkv_write(db, changes, COUNT_OF(changes), NULL));
 	assert_ok(find_text(db, "lasting", "v"));
-	assert_int_equal(paths_of(db).one_sided_gets, 0);
+	assert_int_equal(counters_of(db).one_sided_gets, 0);
 	usleep(20000);
 	assert_status(find_text(db, "passing", "v"), RPKV_NOT_FOUND);
 }
@@ -242,7 +243,7 @@ static void assert_gets_are_counted(rpkv *db, enum rpkv_reads reads)
 	for (size_t i = 0; i < GETS; i++)
 		assert_ok(find_text(reader, "counted", "v"));
 	const rpkv_store_stats after = stats_of(reader);
-	const rpkv_handle_counters paths = paths_of(reader);
+	const rpkv_handle_counters paths = counters_of(reader);
 	rpkv_close(reader);
 
 	assert_int_equal(paths.one_sided_gets, reads == RPKV_READS_ONE_SIDED ? GETS : 0);

@@ -157,7 +157,7 @@ int write_one(rpkv *db, rpkv_change change)
 	return rpkv_write(db, &change, 1, NULL);
 }
 
-rpkv_handle_counters paths_of(const rpkv *db)
+rpkv_handle_counters counters_of(const rpkv *db)
 {
 	rpkv_handle_counters paths;
 	rpkv_counters(db, &paths, sizeof(paths));

@@ -70,7 +70,7 @@ rpkv_change delete_change(const char *key);
 rpkv_change only_if(rpkv_change change, enum rpkv_condition condition, uint64_t version);
 int write_one(rpkv *db, rpkv_change change);
 
-rpkv_handle_counters paths_of(const rpkv *db);
+rpkv_handle_counters counters_of(const rpkv *db);
 
 /* These assert, so only the main thread may call them. */
 rpkv_item item_of(rpkv *db, const char *key);

@@ -17,11 +17,12 @@ static void gets_are_never_stale_after_a_restart(void **state)
 		assert_ok(delete_text(writer, "doomed"));
 		rpkv_close(writer);
 
-		const uint64_t before = paths_of(reader).one_sided_gets;
+		const uint64_t before = counters_of(reader).one_sided_gets;
 		assert_ok(find_seeded(reader, "restarted", 100, round));
 		assert_status(find_text(reader, "doomed", "v"), RPKV_NOT_FOUND);
-		assert_int_equal(paths_of(reader).one_sided_gets - before, is_one_sided() ? 2 : 0);
-		assert_int_equal(paths_of(reader).reconnects, round);
+		assert_int_equal(counters_of(reader).one_sided_gets - before,
+		                 is_one_sided() ? 2 : 0);
+		assert_int_equal(counters_of(reader).reconnects, round);
 	}
 	rpkv_close(reader);
 }

@@ -60,7 +60,7 @@ static int watch_beacon(rpkv *db)
 		if (found < oldest)
 			return RPKV_CONFLICT;
 	}
-	return paths_of(db).one_sided_gets > 0 ? RPKV_OK : RPKV_UNSUPPORTED;
+	return counters_of(db).one_sided_gets > 0 ? RPKV_OK : RPKV_UNSUPPORTED;
 }
 
 static int run_client(size_t number)

@@ -22,8 +22,8 @@ static void appends_and_gets_need_no_server(void **state)
 			find_seeded(reader, numbered_key("settled", i).text, RECORD_BYTES + i, i));
 	}
 	assert_status(find_text(reader, "never written", ""), RPKV_NOT_FOUND);
-	assert_int_equal(paths_of(appender).apm_appends, RECORDS);
-	assert_int_equal(paths_of(reader).one_sided_gets, RECORDS + 1);
+	assert_int_equal(counters_of(appender).apm_appends, RECORDS);
+	assert_int_equal(counters_of(reader).one_sided_gets, RECORDS + 1);
 
 	/* The server dies without having seen them. */
 	assert_true(child_server_restart(&server));

@@ -117,7 +117,7 @@ static void reconnecting_keeps_a_name_but_does_not_win_it_back(void **state)
 	assert_ok(find_text(standby, "before the cut", "v"));
 	assert_eventually(rpkv_sync(old) != RPKV_TIMEOUT);
 	assert_fenced(old);
-	assert_true(paths_of(old).reconnects >= 2);
+	assert_true(counters_of(old).reconnects >= 2);
 	assert_ok(put_text(standby, "after the cut", "v"));
 	rpkv_close(standby);
 	rpkv_close(old);

@@ -83,7 +83,7 @@ static void kill_a_crowd(size_t size)
 	for (size_t i = 0; i < stats.free_bytes * 9 / 10 / 50000; i++)
 		assert_ok(put_seeded(db, numbered_key("afterwards", i).text, 50000, i));
 	assert_ok(rpkv_check(db, NULL, NULL));
-	assert_int_equal(paths_of(db).reconnects, 0);
+	assert_int_equal(counters_of(db).reconnects, 0);
 	rpkv_close(db);
 }
 
@@ -163,7 +163,7 @@ static void weigh_idle_connections(const char *listen)
 
 	for (size_t i = 0; i < IDLERS; i++) {
 		assert_ok(find_text(idlers[i], "small", "v"));
-		assert_int_equal(paths_of(idlers[i]).reconnects, 0);
+		assert_int_equal(counters_of(idlers[i]).reconnects, 0);
 		rpkv_close(idlers[i]);
 	}
 	rpkv_close(first);
