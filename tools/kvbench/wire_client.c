@@ -1,13 +1,15 @@
 #include "tools/kvbench/wire_client.h"
 
+#include "kv/base/text.h"
+
 /* Enough for each address of a name such as localhost. */
 #define CONNECT_ATTEMPTS 4
 
 int wire_client_fail_silence(const struct wire_client *client)
 {
 	return fail(RPKV_TIMEOUT,
-	            "no answer in %u ms; check that kvbench wire --listen runs there, or raise "
-	            "--timeout",
+	            "no answer in %u ms; check that kvbench wire --listen runs there, "
+	            "or raise --timeout",
 	            client->point->timeout_ms);
 }
 
@@ -34,13 +36,8 @@ static int reach(struct wire_client *client)
 {
 	const struct transport *transport = NULL;
 	struct address address;
-	int status = parse_address(client->point->address, &address);
+	int status = wire_find_transport(client->point->address, &address, &transport);
 
-	if (status == RPKV_OK && address.scheme == SCHEME_PATH)
-		return fail(RPKV_INVALID,
-		            "--connect needs an address such as shm://PATH, not a path");
-	if (status == RPKV_OK)
-		status = transport_find(address.scheme, &transport);
 	if (status != RPKV_OK)
 		return status;
 	status = RPKV_IO;
@@ -83,6 +80,15 @@ int wire_client_ask(struct wire_client *client, struct wire_request request, uin
 	return exchange(client, &request, sizeof(request), word, sizeof(*word));
 }
 
+static int fail_refusal(const struct wire_offer *offer)
+{
+	const size_t length = strnlen(offer->refusal, sizeof(offer->refusal));
+	char text[ERROR_TEXT_BYTES];
+
+	return fail(RPKV_UNSUPPORTED, "the listener refuses: %s",
+	            escape_bytes(offer->refusal, length, text, sizeof(text)));
+}
+
 int wire_client_open(struct wire_client *client, const struct wire_point *point)
 {
 	const struct wire_hello hello = {WIRE_MAGIC, point->span, point->op,
@@ -108,9 +114,8 @@ int wire_client_open(struct wire_client *client, const struct wire_point *point)
 		point->op != WIRE_SEND && (point->op != WIRE_GPSPM || hello.reads);
 
 	offer->medium[sizeof(offer->medium) - 1] = '\0';
-	offer->refusal[sizeof(offer->refusal) - 1] = '\0';
 	if (offer->magic == WIRE_MAGIC && offer->status != RPKV_OK)
-		return fail(RPKV_UNSUPPORTED, "the listener refuses: %s", offer->refusal);
+		return fail_refusal(offer);
 	if (offer->magic != WIRE_MAGIC || offer->wait > RPKV_WAIT_SLEEP ||
 	    (offer->one_sided ? one_sided == NULL : needs_window))
 		return fail(RPKV_UNSUPPORTED,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "tools/common/program.h"
 #include "tools/kvbench/wire_client.h"
 
 struct runner {
@@ -80,5 +81,6 @@ int wire_measure(const struct wire_point *point, struct wire_offer *offer, struc
 	for (uint32_t i = 0; i < point->threads; i++)
 		wire_client_close(&runners[i].client);
 	free(runners);
-	return status == RPKV_OK ? status : fail(status, "%s: %s", point->address, rpkv_errmsg());
+	return status == RPKV_OK ? status
+	                         : fail(status, "%s: %s", shown(point->address), rpkv_errmsg());
 }

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "tools/common/program.h"
+
 static const double percentiles[] = {50, 99, 99.9, 99.99, 99.999};
 
 struct row {
@@ -63,8 +65,8 @@ static void print_table_head(const struct row *row)
 {
 	const struct wire_point *point = row->point;
 
-	printf("# %s to %s on %s: %s, %s", wire_op_name(point->op), point->address, row->medium,
-	       row->path, row->pattern);
+	printf("# %s to %s on %s: %s, %s", wire_op_name(point->op), shown(point->address),
+	       row->medium, row->path, row->pattern);
 	if (point->read_percent > 0)
 		printf(", %u%% reads", point->read_percent);
 	if (point->flush_every > 1)
@@ -76,9 +78,8 @@ static void print_table_head(const struct row *row)
 	printf("\n# waits: client %s, server %s; latency is the whole round trip\n",
 	       wait_name(point->wait), row->server_wait);
 	puts("  #bytes depth threads #iterations t_min[usec] t_max[usec] t_typical[usec] "
-	     "t_avg[usec] "
-	     "99%[usec] 99.9%[usec] 99.99%[usec] 99.999%[usec] BW[MiB/sec] MsgRate[Mpps] "
-	     "client_cpu[usec] server_cpu[usec]");
+	     "t_avg[usec] 99%[usec] 99.9%[usec] 99.99%[usec] 99.999%[usec] BW[MiB/sec] "
+	     "MsgRate[Mpps] client_cpu[usec] server_cpu[usec]");
 }
 
 static double microseconds(uint64_t nanoseconds)

@@ -18,8 +18,8 @@
 static int open_memory(struct wire_scratch *scratch, bool huge, uint64_t bytes)
 {
 	struct medium *medium = &scratch->pool.medium;
-	const char *remedy = huge ? "reserve huge pages with sysctl vm.nr_hugepages, or give a "
-	                            "smaller --size"
+	const char *remedy = huge ? "reserve huge pages with sysctl vm.nr_hugepages, "
+	                            "or give a smaller --size"
 	                          : "give a smaller --size";
 	void *base = MAP_FAILED;
 	struct stat file;
@@ -50,7 +50,7 @@ static int open_pool(struct wire_scratch *scratch, const char *path, uint64_t by
 
 	if (strncmp(path, "/dev/dax", strlen("/dev/dax")) == 0 && access(path, F_OK) != 0)
 		return fail(RPKV_IO, "there is no device %s; list the DAX devices with daxctl list",
-		            path);
+		            shown(path));
 
 	const int status = pool_draft(path, (struct pool_wishes){.pool_bytes = bytes}, true, pool);
 
@@ -88,8 +88,7 @@ int wire_scratch_open(struct wire_scratch *scratch, const char *target, uint64_t
 	return open_pool(scratch, target, bytes);
 }
 
-/* Leaves the device free, as it was found. Closing a pool writes its header, so this comes after.
- */
+/* Leaves the device free, as it was found. It follows pool_close, which writes the header. */
 static void clear_device(const char *path, uint64_t bytes)
 {
 	const int fd = open(path, O_RDWR | O_CLOEXEC);
@@ -103,7 +102,7 @@ static void clear_device(const char *path, uint64_t bytes)
 		flush_fence();
 		munmap(base, bytes);
 	} else {
-		program_say("cannot clear the scratch pool; run: daxio -z -o %s", path);
+		program_say("cannot clear the scratch pool; run: daxio -z -o %s", shown(path));
 	}
 	if (fd >= 0)
 		close(fd);

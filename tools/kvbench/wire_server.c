@@ -9,6 +9,7 @@
 
 #include "kv/base/clock.h"
 #include "tools/common/program.h"
+#include "tools/kvbench/wire_stream.h"
 
 #define MAX_CONNECTIONS 4096
 #define PAUSE_AFTER_REFUSAL_NS (10 * NS_PER_MS)
@@ -123,13 +124,8 @@ static int listen_and_serve(struct wire_server *server, struct gate *gate, int s
 {
 	const struct transport *transport = NULL;
 	struct address address;
-	int status = parse_address(server->options.address, &address);
+	int status = wire_find_transport(server->options.address, &address, &transport);
 
-	if (status == RPKV_OK && address.scheme == SCHEME_PATH)
-		return fail(RPKV_INVALID,
-		            "--listen needs an address such as shm://PATH, not a path");
-	if (status == RPKV_OK)
-		status = transport_find(address.scheme, &transport);
 	if (status == RPKV_OK)
 		status = transport->listen(&address, gate, &server->listener);
 	if (status != RPKV_OK)

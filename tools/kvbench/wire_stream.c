@@ -5,6 +5,20 @@
 #define RECEIVE_BYTES (64 * KIB)
 #define LONGEST_WAIT_NS (250 * NS_PER_MS)
 
+int wire_find_transport(const char *text, struct address *address,
+                        const struct transport **transport)
+{
+	const int status = parse_address(text, address);
+
+	if (status != RPKV_OK)
+		return status;
+	/* The transport of redis:// admits everyone, and leaves the secret to the AUTH command. */
+	if (address->scheme == SCHEME_PATH || address->scheme == SCHEME_REDIS)
+		return fail(RPKV_INVALID, "kvbench wire needs an address that begins with "
+		                          "shm://, tcp://, rdma:// or ofi://");
+	return transport_find(address->scheme, transport);
+}
+
 int wire_stream_send(struct wire_stream *stream)
 {
 	size_t sent = 0;

@@ -19,6 +19,10 @@ struct wire_stream {
 	uint64_t listen_ns; /* when a spinning wait next looks for the peer's departure */
 };
 
+/* The transport of an address that a user typed. Errors: RPKV_INVALID, RPKV_UNSUPPORTED. */
+int wire_find_transport(const char *text, struct address *address,
+                        const struct transport **transport);
+
 /* Each moves what it can now. */
 int wire_stream_send(struct wire_stream *stream);
 int wire_stream_receive(struct wire_stream *stream);
