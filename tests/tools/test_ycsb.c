@@ -194,6 +194,8 @@ static void what_cannot_be_honoured_is_refused_by_name(void **state)
 		{"requestdistribution=constant", "requestdistribution"},
 		{"insertstart=1\ninsertcount=1000", "insertcount"},
 		{"operationcount=0", "operationcount"},
+		{"requestdistribution=exponential\nexponential.percentile=1e-20", "every draw"},
+		{"requestdistribution=exponential\nexponential.frac=1e12", "every draw"},
 		{"threadcount=0", "threads"},
 		{"fieldlength=7000000", "fieldlength"},
 		{"dataintegrity=true\nfieldlengthdistribution=uniform", "dataintegrity"},

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "kv/base/error.h"
@@ -39,6 +40,19 @@ void program_say(const char *format, ...)
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
 	fprintf(stderr, "%s: %s\n", program_name, escape_line(line, escaped, sizeof(escaped)));
+}
+
+/* The usual soft limit of 1,024 exists for select(), which no program here uses. */
+void program_raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
+		program_say("cannot raise the limit on descriptors, which bounds the connections; "
+		            "see ulimit -n");
 }
 
 void program_print_version(void)

@@ -25,6 +25,9 @@ void program_start(const char *name);
 /* One line on standard error, after the program's name. Any thread may call it. */
 __attribute__((format(printf, 1, 2))) void program_say(const char *format, ...);
 
+/* To the hard limit, for a program with many connections. It only warns if it cannot. */
+void program_raise_descriptor_limit(void);
+
 void program_print_version(void);
 
 /* Fails if anything written to standard output so far did not get there. */

@@ -38,8 +38,9 @@ struct driver {
 	                    size_t value_len, rpkv_callback *callback, void *context);
 	/* Waits until at least one submission has had its callback. */
 	int (*poll)(void *handle);
-	/* The same without waiting, and what to wait on. NULL in a store without connections. */
+	/* The same without waiting. NULL in a store without connections. */
 	int (*look)(void *handle);
+	/* What driver_fan sleeps on, for a store with connections. */
 	int (*descriptor)(void *handle);
 
 	/* Makes the handle's writes visible to all. It is part of the measured time. */

@@ -45,9 +45,8 @@ void key_chooser_init(struct key_chooser *chooser, const struct workload *worklo
 	chooser->scrambled_keys = workload->insert_count + (uint64_t)(2 * expected_inserts) + 1;
 	chooser->hot_keys =
 		(uint64_t)((double)workload->insert_count * workload->hot_data_fraction);
-	chooser->exponential_mean = (double)workload->record_count *
-	                            workload->exponential_fraction /
-	                            -log(1 - workload->exponential_percentile / 100);
+	chooser->exponential_mean =
+		(double)workload->record_count * workload_exponential_mean(workload);
 	if (workload->request_distribution == DISTRIBUTION_LATEST)
 		zipfian_init(&chooser->zipfian, max_u64(workload->record_count - 1, 1));
 	else

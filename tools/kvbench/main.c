@@ -121,6 +121,8 @@ static int read_phase(const struct command_line *line, enum phase *phase)
 	if (line->word_count == 0)
 		return fail(RPKV_INVALID,
 		            "no command was given; choose load, run or wire, or see --help");
+	if (strcmp(line->words[0], "wire") == 0)
+		return fail(RPKV_INVALID, "wire goes before its options; see kvbench wire --help");
 	if (strcmp(line->words[0], "load") != 0 && strcmp(line->words[0], "run") != 0)
 		return fail(RPKV_INVALID, "unknown command '%s'; choose load, run or wire",
 		            shown(line->words[0]));
@@ -204,8 +206,7 @@ static int benchmark_and_export(struct settings *settings, const struct workload
 	if (*path == '\0')
 		return benchmark(&settings->store, workload, settings->json, stdout);
 
-	/* Emptied only once there is a report, so that a run that cannot start keeps the last one.
-	 */
+	/* Emptied only once there is a report: a run that cannot start keeps the last one. */
 	FILE *out = fopen(path, "ae");
 
 	if (out == NULL)

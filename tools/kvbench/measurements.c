@@ -68,7 +68,7 @@ void measurements_note_failure(struct measurements *measured, const char *action
 		         cause);
 }
 
-static void merge_paths(rpkv_handle_counters *target, const rpkv_handle_counters *source)
+void paths_merge(rpkv_handle_counters *target, const rpkv_handle_counters *source)
 {
 	for (size_t i = 0; i < PATH_KINDS; i++)
 		*(uint64_t *)((char *)target + paths[i].offset) += path_count(source, i);
@@ -91,7 +91,7 @@ void measurements_merge(struct measurements *target, const struct measurements *
 		memcpy(target->first_failure, source->first_failure, sizeof(target->first_failure));
 	for (size_t i = 0; i < FAULT_KINDS; i++)
 		target->faults[i] += source->faults[i];
-	merge_paths(&target->paths, &source->paths);
+	paths_merge(&target->paths, &source->paths);
 	for (size_t i = 0; i < GROUP_COUNT; i++)
 		merge_group(&target->groups[i], &source->groups[i]);
 }

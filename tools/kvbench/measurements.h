@@ -60,6 +60,7 @@ const char *outcome_name(enum outcome outcome);
 #define PATH_KINDS 10
 const char *path_name(size_t path);
 uint64_t path_count(const rpkv_handle_counters *counts, size_t path);
+void paths_merge(rpkv_handle_counters *target, const rpkv_handle_counters *source);
 
 void measurements_merge(struct measurements *target, const struct measurements *source);
 

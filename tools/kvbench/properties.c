@@ -145,9 +145,8 @@ static int unescape(char *text)
 		}
 		out = write_unicode_escape(next + 1, out);
 		if (out == NULL)
-			return fail(
-				RPKV_INVALID,
-				"\\u needs four hex digits above 0000; write \\\\ for a backslash");
+			return fail(RPKV_INVALID, "\\u needs four hex digits above 0000; "
+			                          "write \\\\ for a backslash");
 		next += 4;
 	}
 	*out = '\0';

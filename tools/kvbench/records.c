@@ -7,8 +7,7 @@
 #include "tools/kvbench/stamps.h"
 
 #define MAX_DIGITS 20
-/* Random values start at one of this many offsets in the same text, so making one copies nothing.
- */
+/* Random values start at one of this many offsets in one text, so making one copies nothing. */
 #define RANDOM_OFFSETS 4096
 #define FIRST_PRINTABLE 32
 #define PRINTABLE_COUNT 96

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "kv/base/clock.h"
+#include "tools/common/program.h"
 #include "tools/kvbench/sweep.h"
 
 struct run {
@@ -31,8 +32,8 @@ static int check_store(const struct run *run, void *handle, struct store_descrip
 	if (status == RPKV_OK && record_bytes > store->max_value)
 		return fail(RPKV_INVALID,
 		            "a record has %" PRIu64 " bytes and the store's limit is %" PRIu64
-		            "; lower fieldcount or fieldlength, or make a pool with 'kvcli create "
-		            "--max-value SIZE'",
+		            "; lower fieldcount or fieldlength, or make a pool with "
+		            "'kvcli create --max-value SIZE'",
 		            record_bytes, store->max_value);
 	return status;
 }
@@ -177,6 +178,7 @@ static int run_workers(struct run *run, struct thread *threads, struct run_resul
 	const uint64_t count = run->job.workload->thread_count;
 	int status = RPKV_OK;
 
+	program_raise_descriptor_limit();
 	for (size_t i = 0; i < count && status == RPKV_OK; i++)
 		status = open_worker(run, i, &result->store, &threads[i]);
 	if (status == RPKV_OK)

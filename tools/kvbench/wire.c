@@ -1,10 +1,8 @@
 /* From the command line to a listener, or to a sweep of measured points. */
 #include "tools/kvbench/wire.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "tools/common/options.h"
 #include "tools/common/program.h"
@@ -269,17 +267,6 @@ static int check_usage(const struct settings *settings, const struct command_lin
 	return RPKV_OK;
 }
 
-/* If this fails, the connection that lacks a descriptor says so. */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int wire_main(int argc, char **argv)
 {
 	struct settings settings = {
@@ -309,6 +296,6 @@ int wire_main(int argc, char **argv)
 	status = check_usage(&settings, &line);
 	if (status != RPKV_OK)
 		return status;
-	raise_descriptor_limit();
+	program_raise_descriptor_limit();
 	return settings.server.address != NULL ? wire_serve(&settings.server) : sweep(&settings);
 }

@@ -16,6 +16,8 @@
 #define MAX_THREADS 1024
 /* Far beyond any pool, and small enough that sums and doubles hold it exactly. */
 #define MAX_COUNT (UINT64_C(1) << 50)
+/* A draw that lies beyond the records is repeated, about this many times for each key. */
+#define MAX_EXPONENTIAL_MEAN 1000
 
 static int read_count(const char *text, void *field)
 {
@@ -231,8 +233,8 @@ bool workload_knows_property(const char *name)
 
 int workload_preset(struct properties *properties, const char *letter)
 {
-	static const char shared[] = "recordcount=1000\noperationcount=1000\nupdateproportion="
-				     "0\nrequestdistribution=zipfian";
+	static const char shared[] = "recordcount=1000\noperationcount=1000\n"
+				     "updateproportion=0\nrequestdistribution=zipfian";
 	static const char *const mixes[] = {
 		"readproportion=0.5\nupdateproportion=0.5",
 		"readproportion=0.95\nupdateproportion=0.05",
@@ -255,13 +257,13 @@ int workload_preset(struct properties *properties, const char *letter)
 }
 
 /* The file syntax keeps trailing blanks, which nobody means. False if the value is too long. */
-static bool trim(const char *text, char trimmed[VALUE_BYTES])
+static bool trim(const char *text, char trimmed[PROPERTY_BYTES])
 {
 	size_t length = strlen(text);
 
 	while (length > 0 && isspace((unsigned char)text[length - 1]))
 		length--;
-	if (length >= VALUE_BYTES)
+	if (length >= PROPERTY_BYTES)
 		return false;
 	memcpy(trimmed, text, length);
 	trimmed[length] = '\0';
@@ -272,11 +274,11 @@ static int apply_setting(struct workload *workload, const struct setting *settin
                          const char *given)
 {
 	const char *text = given != NULL ? given : setting->fallback;
-	char value[VALUE_BYTES];
+	char value[PROPERTY_BYTES];
 
 	if (!trim(text, value))
 		return fail(RPKV_INVALID, "%s is too long; keep it under %d bytes", setting->name,
-		            VALUE_BYTES);
+		            PROPERTY_BYTES);
 	if (setting->read(value, (char *)workload + setting->offset) != RPKV_OK)
 		return fail(RPKV_INVALID, "cannot use %s=%s: %s", setting->name, shown(text),
 		            rpkv_errmsg());
@@ -285,7 +287,7 @@ static int apply_setting(struct workload *workload, const struct setting *settin
 
 static int check_restriction(const struct restriction *restriction, const char *given)
 {
-	char value[VALUE_BYTES];
+	char value[PROPERTY_BYTES];
 
 	if (given == NULL || restriction->accepted[0] == NULL)
 		return RPKV_OK;
@@ -340,6 +342,11 @@ static int check_records(const struct workload *workload)
 	return RPKV_OK;
 }
 
+double workload_exponential_mean(const struct workload *workload)
+{
+	return workload->exponential_fraction / -log1p(-workload->exponential_percentile / 100);
+}
+
 static int check_run(const struct workload *workload)
 {
 	double total_weight = 0;
@@ -360,6 +367,11 @@ static int check_run(const struct workload *workload)
 	    workload->exponential_fraction <= 0)
 		return fail(RPKV_INVALID, "exponential.percentile must lie between 0 and 100, and "
 		                          "exponential.frac above 0");
+	if (workload->request_distribution == DISTRIBUTION_EXPONENTIAL &&
+	    workload_exponential_mean(workload) > MAX_EXPONENTIAL_MEAN)
+		return fail(RPKV_INVALID,
+		            "nearly every draw would lie beyond the records; "
+		            "raise exponential.percentile, or lower exponential.frac");
 	return RPKV_OK;
 }
 
@@ -379,9 +391,9 @@ int workload_read(struct workload *workload, const struct properties *properties
 		workload->insert_count = workload->record_count - workload->insert_start;
 	if (status == RPKV_OK)
 		status = check_counts(workload);
-	if (status == RPKV_OK && workload->field_length_distribution == DISTRIBUTION_HISTOGRAM)
-		workload->field_length = workload->min_field_length =
-			MIN_STAMPED_BYTES; /* until the file is read */
+	/* A length that passes the checks, until workload_load_lengths knows the real ones. */
+	if (workload->field_length_distribution == DISTRIBUTION_HISTOGRAM)
+		workload->field_length = workload->min_field_length = MIN_STAMPED_BYTES;
 	if (status == RPKV_OK)
 		status = check_records(workload);
 	return status == RPKV_OK && phase == PHASE_RUN ? check_run(workload) : status;

@@ -11,7 +11,7 @@
 #define MAX_PERCENTILES 16
 #define MAX_ZERO_PADDING 252
 #define FIELD_PREFIX_BYTES 64
-#define VALUE_BYTES 256
+#define PROPERTY_BYTES 256
 
 enum phase {
 	PHASE_LOAD,
@@ -75,7 +75,7 @@ struct workload {
 	uint64_t min_field_length;
 	enum distribution field_length_distribution;
 	char field_prefix[FIELD_PREFIX_BYTES];
-	char lengths_path[VALUE_BYTES];
+	char lengths_path[PROPERTY_BYTES];
 	struct length_histogram lengths; /* set by workload_load_lengths */
 	bool data_integrity;
 	bool verify;
@@ -84,8 +84,8 @@ struct workload {
 	enum interval interval;
 	bool status;
 	uint64_t status_seconds;
-	char label[VALUE_BYTES];
-	char export_path[VALUE_BYTES]; /* empty: standard output */
+	char label[PROPERTY_BYTES];
+	char export_path[PROPERTY_BYTES]; /* empty: standard output */
 	struct percentiles percentiles;
 };
 
@@ -99,6 +99,9 @@ int workload_read(struct workload *workload, const struct properties *properties
 int workload_load_lengths(struct workload *workload);
 
 bool workload_knows_property(const char *name);
+
+/* The mean age of the keys that the exponential distribution draws, as a share of the records. */
+double workload_exponential_mean(const struct workload *workload);
 
 /* Of all threads; 0: until max_seconds. */
 static inline uint64_t workload_operations(const struct workload *workload)

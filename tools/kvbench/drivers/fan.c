@@ -1,11 +1,11 @@
 /* Several connections that one thread drives, each with its share of the depth. */
 #include <stdlib.h>
 
-#include "kv/base/bytes.h"
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
 #include "tools/kvbench/driver.h"
+#include "tools/kvbench/measurements.h"
 
 struct branch {
 	void *handle;
@@ -51,15 +51,14 @@ static int open_branches(struct fan *fan, const struct store_settings *settings,
 
 	each.depth = fan->branch_depth;
 	for (; fan->count < settings->connections; fan->count++) {
-		const int status =
-			fan->driver->open(&each, create, &fan->branches[fan->count].handle);
+		void **handle = &fan->branches[fan->count].handle;
+		const int status = fan->driver->open(&each, create, handle);
 
 		if (status != RPKV_OK)
 			return status;
 		if (fan->sleeps)
-			fan->descriptors[fan->count] = (struct pollfd){
-				fan->driver->descriptor(fan->branches[fan->count].handle), POLLIN,
-				0};
+			fan->descriptors[fan->count] =
+				(struct pollfd){fan->driver->descriptor(*handle), POLLIN, 0};
 	}
 	return RPKV_OK;
 }
@@ -149,6 +148,7 @@ static void pass_on(void *context, const rpkv_result *result)
 	slip->callback(slip->context, result);
 }
 
+/* A sleeping fan must look at the branch once more, since only that sends what is queued. */
 static int note_submission(struct slip *slip, int status)
 {
 	if (status == RPKV_OK)
@@ -182,27 +182,35 @@ static int submit_write(void *handle, const void *key, size_t key_len, const voi
 	                                                       value, value_len, pass_on, slip));
 }
 
-static int poll_fan(void *handle)
+static int look(void *handle)
 {
 	struct fan *fan = handle;
 
-	for (fan->finished_any = false; !fan->finished_any;) {
-		for (uint32_t i = 0; i < fan->count; i++) {
-			const bool due = fan->sleeps ? fan->descriptors[i].revents != 0
-			                             : fan->branches[i].in_flight > 0;
-			const int status =
-				due ? fan->driver->look(fan->branches[i].handle) : RPKV_OK;
+	for (uint32_t i = 0; i < fan->count; i++) {
+		const bool due = fan->sleeps ? fan->descriptors[i].revents != 0
+		                             : fan->branches[i].in_flight > 0;
+		const int status = due ? fan->driver->look(fan->branches[i].handle) : RPKV_OK;
 
-			if (status != RPKV_OK)
-				return status;
-			fan->descriptors[i].revents = 0;
-		}
-		if (fan->sleeps && !fan->finished_any)
-			wait_for_descriptors(fan->descriptors, fan->count, NEVER);
+		if (status != RPKV_OK)
+			return status;
+		fan->descriptors[i].revents = 0;
 	}
 	return RPKV_OK;
 }
 
+static int poll_fan(void *handle)
+{
+	struct fan *fan = handle;
+	int status;
+
+	fan->finished_any = false;
+	while ((status = look(fan)) == RPKV_OK && !fan->finished_any)
+		if (fan->sleeps)
+			wait_for_descriptors(fan->descriptors, fan->count, NEVER);
+	return status;
+}
+
+/* One connection's sync covers the appends of all. */
 static int finish(void *handle)
 {
 	const struct fan *fan = handle;
@@ -213,16 +221,14 @@ static int finish(void *handle)
 static void count_paths(void *handle, rpkv_handle_counters *counts)
 {
 	const struct fan *fan = handle;
-	uint64_t total[sizeof(*counts) / sizeof(uint64_t)] = {0};
-	uint64_t each[COUNT_OF(total)];
 
+	*counts = (rpkv_handle_counters){0};
 	for (uint32_t i = 0; i < fan->count; i++) {
-		fan->driver->count_paths(fan->branches[i].handle, counts);
-		memcpy(each, counts, sizeof(each));
-		for (size_t field = 0; field < COUNT_OF(total); field++)
-			total[field] += each[field];
+		rpkv_handle_counters each;
+
+		fan->driver->count_paths(fan->branches[i].handle, &each);
+		paths_merge(counts, &each);
 	}
-	memcpy(counts, total, sizeof(total));
 }
 
 const struct driver driver_fan = {
@@ -234,6 +240,7 @@ const struct driver driver_fan = {
 	.submit_read = submit_read,
 	.submit_write = submit_write,
 	.poll = poll_fan,
+	.look = look,
 	.finish = finish,
 	.count_paths = count_paths,
 };
