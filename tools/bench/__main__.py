@@ -54,8 +54,9 @@ def describe_machine(options: argparse.Namespace) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
         f"{model[1] if model else os.uname().machine}, {os.cpu_count()} cores, "
-        f"Linux {os.uname().release}. {options.keys:,} keys; the median of {options.rounds} runs of "
-        f"{options.seconds} s, ± half their range. A point of a chart is one run. tmpfs stands in for persistent memory."
+        f"Linux {os.uname().release}. {options.keys:,} keys; the median of {options.rounds} runs "
+        f"of {options.seconds} s, ± half their range. A point of a chart is one run. "
+        "tmpfs stands in for persistent memory."
     )
 
 

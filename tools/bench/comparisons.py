@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from measure import Results, alternate, ratio, typical
 from rig import Rig
 from stores import embedded_runs, served_runs
-from table import Table, at_most, cpu_of, rate_of, time_text
+from table import Table, at_most, cpu_of, rate_of, ratio_text, time_text
 
 
 @dataclass
@@ -60,18 +60,12 @@ def runs_of(comparison: Comparison) -> list[str]:
     return [name for name in names if name is not None]
 
 
-def ratio_text(times: float, target: float | None) -> list[str]:
-    if target is None:
-        return [f"{times:.2f}", ""]
-    return [f"{times:.2f}", f"{target:.2g}" + ("" if times >= target else " MISSED")]
-
-
 def rates_table(chosen: list[Comparison], results: Results) -> Table:
     header = ["case", "ops/s", "against", "ops/s", "ratio", "target", "floor", "of floor"]
     table = Table("rpkv beside its peers", header)
     for each in chosen:
         ours = results[each.subject]
-        row = [each.subject, rate_of(results[each.subject]), each.peer, rate_of(results[each.peer])]
+        row = [each.subject, rate_of(ours), each.peer, rate_of(results[each.peer])]
         row += ratio_text(ratio(ours, results[each.peer]), each.target)
         if each.floor is not None:
             row += [rate_of(results[each.floor]), f"{ratio(ours, results[each.floor]):.2f}"]

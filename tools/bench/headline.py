@@ -27,7 +27,7 @@ def client_options() -> list[str]:
 
 
 def on_the_wire(rig: Rig, address: str, method: str, *options: str) -> Sample:
-    return wire(address, method, rig.seconds, "--sizes", str(RECORD_BYTES), *options)[0][1]
+    return wire(address, method, rig.seconds, "--sizes", str(RECORD_BYTES), *options)[0]
 
 
 def workload_a(rig: Rig, address: str, *options: str) -> Sample:

@@ -59,19 +59,16 @@ def operate(
     return kvbench(KVBENCH_WITH_PEERS, [*arguments, *options], prefault)
 
 
-def wire(address: str, operation: str, seconds: float, *options: str) -> list[tuple[int, Sample]]:
+def wire(address: str, operation: str, seconds: float, *options: str) -> list[Sample]:
     """A sample for each size."""
     timing = ["--time", f"{int(seconds * 1000)}ms", "--warmup", f"{int(seconds * 200)}ms"]
     command = [tool("kvbench"), "wire", "--connect", address, "--op", operation, *timing, *options]
     return [
-        (
-            row["size"],
-            Sample(
-                row["ops_per_second"],
-                row["client_cpu_ns_per_op"],
-                row["server_cpu_ns_per_op"],
-                row["latency_ns"],
-            ),
+        Sample(
+            row["ops_per_second"],
+            row["client_cpu_ns_per_op"],
+            row["server_cpu_ns_per_op"],
+            row["latency_ns"],
         )
         for row in json.loads(output_of([*command, "--json"]))
     ]

@@ -5,10 +5,9 @@ from __future__ import annotations
 import csv
 from functools import partial
 
-from comparisons import ratio_text
 from measure import Run, Sample, alternate, ratio
 from rig import Rig, Server, output_of, tool
-from table import Table, rate_of
+from table import Table, rate_of, ratio_text
 
 TESTS = ["set", "get", "incr", "mset"]
 PIPELINES = [1, 16]

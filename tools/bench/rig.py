@@ -88,11 +88,12 @@ class Rig:
 
     def folder(self, medium: str) -> Path:
         parent = self.parents[medium]
-        if (output_of(["stat", "-f", "-c", "%T", parent]).strip() == "tmpfs") != (
-            medium == "tmpfs"
-        ):
-            raise BenchError(f"{parent} is not {medium}; TMPDIR must be on a disk")
-        self.folders.append(Path(tempfile.mkdtemp(prefix="rpkv-bench.", dir=self.parents[medium])))
+        is_tmpfs = output_of(["stat", "-f", "-c", "%T", parent]).strip() == "tmpfs"
+        if medium == "tmpfs" and not is_tmpfs:
+            raise BenchError(f"{parent} is not tmpfs; mount one there")
+        if medium == "disk" and is_tmpfs:
+            raise BenchError(f"{parent} is tmpfs; set TMPDIR to a folder on a disk")
+        self.folders.append(Path(tempfile.mkdtemp(prefix="rpkv-bench.", dir=parent)))
         return self.folders[-1]
 
     def pool_size(self, times_the_keys: float) -> str:

@@ -22,8 +22,8 @@ def latency_by_size(rig: Rig) -> Chart:
     chart = Chart("Median latency by size, on the wire over shm://", "bytes", "ns", labels)
     for method in ("apm", "gpspm"):
         sizes = ",".join(map(str, SIZES))
-        rows = wire(listener.addresses[0], method, POINT_SECONDS, "--sizes", sizes)
-        chart.series[method.upper()] = [sample.percentiles_ns["50"] for _, sample in rows]
+        samples = wire(listener.addresses[0], method, POINT_SECONDS, "--sizes", sizes)
+        chart.series[method.upper()] = [sample.percentiles_ns["50"] for sample in samples]
     listener.kill()
     return chart
 

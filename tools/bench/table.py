@@ -47,5 +47,11 @@ def cpu_of(samples: list[Sample]) -> str:
     return f"{time_text(sample.client_cpu_ns)} + {time_text(sample.server_cpu_ns)}"
 
 
+def ratio_text(times: float, target: float | None) -> list[str]:
+    if target is None:
+        return [f"{times:.2f}", ""]
+    return [f"{times:.2f}", f"{target:.2g}" + ("" if times >= target else " MISSED")]
+
+
 def at_most(times: float, limit: float) -> str:
     return f"≤ {limit:g}" + ("" if times <= limit else " MISSED")

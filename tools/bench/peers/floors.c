@@ -218,21 +218,30 @@ static int send_pairs(void *store, const struct pair *pairs, size_t count)
 	return RPKV_OK;
 }
 
-static int open_floor(const struct store_settings *settings, bool create, void **handle)
+static int open_bare_flush(const struct store_settings *settings, bool create, void **handle)
 {
-	static const struct grouping_store flushing = {open_mapping, close_floor, NULL,
-	                                               flush_pairs};
-	static const struct grouping_store syncing = {open_file, close_floor, NULL, sync_pairs};
-	static const struct grouping_store sending = {open_socket, close_floor, NULL, send_pairs};
-	const struct driver *driver = peer_driver_for(settings->address);
+	static const struct grouping_store calls = {open_mapping, close_floor, NULL, flush_pairs};
 
 	(void)create;
-	return grouping_open(driver == &driver_bare_flush  ? &flushing
-	                     : driver == &driver_bare_sync ? &syncing
-	                                                   : &sending,
-	                     settings, handle);
+	return grouping_open(&calls, settings, handle);
 }
 
-const struct driver driver_bare_flush = GROUPING_DRIVER(open_floor);
-const struct driver driver_bare_sync = GROUPING_DRIVER(open_floor);
-const struct driver driver_bare_socket = GROUPING_DRIVER(open_floor);
+static int open_bare_sync(const struct store_settings *settings, bool create, void **handle)
+{
+	static const struct grouping_store calls = {open_file, close_floor, NULL, sync_pairs};
+
+	(void)create;
+	return grouping_open(&calls, settings, handle);
+}
+
+static int open_bare_socket(const struct store_settings *settings, bool create, void **handle)
+{
+	static const struct grouping_store calls = {open_socket, close_floor, NULL, send_pairs};
+
+	(void)create;
+	return grouping_open(&calls, settings, handle);
+}
+
+const struct driver driver_bare_flush = GROUPING_DRIVER(open_bare_flush);
+const struct driver driver_bare_sync = GROUPING_DRIVER(open_bare_sync);
+const struct driver driver_bare_socket = GROUPING_DRIVER(open_bare_socket);

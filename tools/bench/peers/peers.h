@@ -1,5 +1,4 @@
-/* The stores that rpkv is measured against, and the machine's floors. Only `make bench` builds
- * them. */
+/* The stores that rpkv is measured against, and the machine's floors. Only for `make bench`. */
 #ifndef TOOLS_BENCH_PEERS_PEERS_H
 #define TOOLS_BENCH_PEERS_PEERS_H
 

@@ -1,5 +1,4 @@
-/* redis://HOST:PORT or redis:///SOCKET, through hiredis. All pending commands leave in one write.
- */
+/* redis://HOST:PORT or redis:///SOCKET, by hiredis. All pending commands leave in one write. */
 #include <errno.h>
 #include <hiredis/hiredis.h>
 #include <stdlib.h>
@@ -75,10 +74,10 @@ static int queue_command(struct client *client, const char *name, const void *ke
 	const char *words[] = {name, key, value};
 	const size_t lengths[] = {strlen(name), key_len, value_len};
 
-	return redisAppendCommandArgv(client->redis, value != NULL ? 3 : 2, words, lengths) ==
-	                       REDIS_OK
-	               ? RPKV_OK
-	               : fail_connection(client);
+	if (redisAppendCommandArgv(client->redis, value != NULL ? 3 : 2, words, lengths) !=
+	    REDIS_OK)
+		return fail_connection(client);
+	return RPKV_OK;
 }
 
 static rpkv_result keep_reply(struct client *client, redisReply *reply)

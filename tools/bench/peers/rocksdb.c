@@ -1,5 +1,4 @@
-/* rocksdb:FOLDER. One synced write batch for each group; tuned for point lookups, as its wiki says.
- */
+/* rocksdb:FOLDER. One synced write batch for each group; tuned for point lookups. */
 #include <rocksdb/c.h>
 #include <stdlib.h>
 
