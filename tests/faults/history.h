@@ -18,8 +18,7 @@ struct history {
 	enum fate fates[HISTORY_KEYS];
 };
 
-/* Whether a call succeeded. The test fails unless it did, or gave an error that a fault explains.
- */
+/* Whether a call succeeded. The test fails on an error that no fault explains. */
 bool history_accepts(int status);
 
 /* Begins a run by writing the old values. No fault may be armed. */

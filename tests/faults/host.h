@@ -12,8 +12,7 @@
 struct host {
 	rpkv_server *server; /* NULL while there is none */
 	pthread_t thread;
-	const char
-		*awaited; /* a part of a log line, or NULL; the caller sets it before the start */
+	const char *awaited;   /* a part of a log line, or NULL; set before the start */
 	atomic_uint sightings; /* of such lines */
 };
 

@@ -13,32 +13,12 @@
 #include "kv/base/bytes.h"
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
+#include "tests/support/wrap.h"
 #include "transport/shm.h"
 #include "transport/transport.h"
 
 /* Each failure ages the clock, so that a caller who keeps retrying soon meets its deadline. */
 #define FAILURE_TAKES_NS (500 * NS_PER_MS)
-
-/* Declares real_NAME, the function itself, and wrap_NAME, which rpkv calls in its place. */
-#define WRAPPED(name)                                                                              \
-	__typeof__(name) real_##name __asm__("__real_" #name);                                     \
-	__typeof__(name) wrap_##name __asm__("__wrap_" #name)
-
-WRAPPED(malloc);
-WRAPPED(calloc);
-WRAPPED(realloc);
-WRAPPED(aligned_alloc);
-WRAPPED(free);
-WRAPPED(mmap);
-WRAPPED(munmap);
-WRAPPED(msync);
-WRAPPED(fsync);
-WRAPPED(pwrite);
-WRAPPED(send);
-WRAPPED(sendmsg);
-WRAPPED(fstatfs);
-WRAPPED(clock_now_ns);
-WRAPPED(transport_find);
 
 static struct fault plan;
 static atomic_bool armed;
@@ -113,32 +93,32 @@ static void *counted(void *block)
 	return block;
 }
 
-void *wrap_malloc(size_t size)
+WRAP(void *, malloc, size_t size)
 {
-	return strikes(FAULT_ALLOCATION) ? NULL : counted(real_malloc(size));
+	return strikes(FAULT_ALLOCATION) ? NULL : counted(REAL(malloc)(size));
 }
 
-void *wrap_calloc(size_t count, size_t size)
+WRAP(void *, calloc, size_t count, size_t size)
 {
-	return strikes(FAULT_ALLOCATION) ? NULL : counted(real_calloc(count, size));
+	return strikes(FAULT_ALLOCATION) ? NULL : counted(REAL(calloc)(count, size));
 }
 
-void *wrap_realloc(void *block, size_t size)
+WRAP(void *, realloc, void *block, size_t size)
 {
 	if (strikes(FAULT_ALLOCATION))
 		return NULL;
-	return block == NULL ? counted(real_realloc(NULL, size)) : real_realloc(block, size);
+	return block == NULL ? counted(REAL(realloc)(NULL, size)) : REAL(realloc)(block, size);
 }
 
-void *wrap_aligned_alloc(size_t alignment, size_t size)
+WRAP(void *, aligned_alloc, size_t alignment, size_t size)
 {
-	return strikes(FAULT_ALLOCATION) ? NULL : counted(real_aligned_alloc(alignment, size));
+	return strikes(FAULT_ALLOCATION) ? NULL : counted(REAL(aligned_alloc)(alignment, size));
 }
 
-void wrap_free(void *block)
+WRAP(void, free, void *block)
 {
 	blocks -= block != NULL;
-	real_free(block);
+	REAL(free)(block);
 }
 
 static int64_t whole_pages(size_t length)
@@ -146,38 +126,38 @@ static int64_t whole_pages(size_t length)
 	return (int64_t)align_up(length, (uint64_t)getpagesize());
 }
 
-void *wrap_mmap(void *address, size_t length, int access, int flags, int fd, off_t offset)
+WRAP(void *, mmap, void *address, size_t length, int access, int flags, int fd, off_t offset)
 {
 	if (strikes(FAULT_ALLOCATION))
 		return MAP_FAILED;
 
-	void *mapping = real_mmap(address, length, access, flags, fd, offset);
+	void *mapping = REAL(mmap)(address, length, access, flags, fd, offset);
 
 	if (mapping != MAP_FAILED && !(flags & MAP_FIXED))
 		mapped_bytes += whole_pages(length);
 	return mapping;
 }
 
-int wrap_munmap(void *address, size_t length)
+WRAP(int, munmap, void *address, size_t length)
 {
-	const int result = real_munmap(address, length);
+	const int result = REAL(munmap)(address, length);
 
 	if (result == 0)
 		mapped_bytes -= whole_pages(length);
 	return result;
 }
 
-int wrap_msync(void *address, size_t length, int flags)
+WRAP(int, msync, void *address, size_t length, int flags)
 {
-	return strikes(FAULT_SYNC) ? -1 : real_msync(address, length, flags);
+	return strikes(FAULT_SYNC) ? -1 : REAL(msync)(address, length, flags);
 }
 
-int wrap_fsync(int fd)
+WRAP(int, fsync, int fd)
 {
-	return strikes(FAULT_SYNC) ? -1 : real_fsync(fd);
+	return strikes(FAULT_SYNC) ? -1 : REAL(fsync)(fd);
 }
 
-ssize_t wrap_pwrite(int fd, const void *bytes, size_t length, off_t offset)
+WRAP(ssize_t, pwrite, int fd, const void *bytes, size_t length, off_t offset)
 {
 	static _Thread_local const void *last_bytes;
 	static _Thread_local off_t last_end;
@@ -186,31 +166,31 @@ ssize_t wrap_pwrite(int fd, const void *bytes, size_t length, off_t offset)
 
 	last_bytes = bytes;
 	last_end = offset + (off_t)length;
-	return !repeats && strikes(FAULT_SYNC) ? -1 : real_pwrite(fd, bytes, length, offset);
+	return !repeats && strikes(FAULT_SYNC) ? -1 : REAL(pwrite)(fd, bytes, length, offset);
 }
 
-ssize_t wrap_send(int fd, const void *bytes, size_t length, int flags)
+WRAP(ssize_t, send, int fd, const void *bytes, size_t length, int flags)
 {
-	return strikes(FAULT_SEND) ? -1 : real_send(fd, bytes, length, flags);
+	return strikes(FAULT_SEND) ? -1 : REAL(send)(fd, bytes, length, flags);
 }
 
-ssize_t wrap_sendmsg(int fd, const struct msghdr *message, int flags)
+WRAP(ssize_t, sendmsg, int fd, const struct msghdr *message, int flags)
 {
-	return strikes(FAULT_SEND) ? -1 : real_sendmsg(fd, message, flags);
+	return strikes(FAULT_SEND) ? -1 : REAL(sendmsg)(fd, message, flags);
 }
 
-int wrap_fstatfs(int fd, struct statfs *system)
+WRAP(int, fstatfs, int fd, struct statfs *system)
 {
-	const int result = real_fstatfs(fd, system);
+	const int result = REAL(fstatfs)(fd, system);
 
 	if (pretends_disk)
 		system->f_type = EXT4_SUPER_MAGIC;
 	return result;
 }
 
-uint64_t wrap_clock_now_ns(void)
+WRAP(uint64_t, clock_now_ns, void)
 {
-	return real_clock_now_ns() + skipped_ns;
+	return REAL(clock_now_ns)() + skipped_ns;
 }
 
 /* shm:// sends and registers without a system call, so its own functions are replaced. */
@@ -292,10 +272,10 @@ __attribute__((constructor)) static void make_faulty_shm(void)
 	faulty_shm.connect = faulty_connect;
 }
 
-int wrap_transport_find(enum scheme scheme, const struct transport **transport)
+WRAP(int, transport_find, enum scheme scheme, const struct transport **transport)
 {
 	if (scheme != SCHEME_SHM)
-		return real_transport_find(scheme, transport);
+		return REAL(transport_find)(scheme, transport);
 	*transport = &faulty_shm;
 	return RPKV_OK;
 }

@@ -7,7 +7,7 @@
 #include "tests/faults/checks.h"
 #include "tests/faults/host.h"
 #include "tests/faults/inject.h"
-#include "tests/support/scratch.h"
+#include "tests/support/need_tmpfs.h"
 #include "transport/transport.h"
 
 #define STALL_NS (30 * NS_PER_S)
@@ -104,12 +104,8 @@ static void peer_expect_end(void)
 
 static void start(void **state, const char *reason)
 {
-	if (!scratch_has_tmpfs()) {
-		print_message("# /dev/shm has no room for a pool\n");
-		skip();
-	}
 	alarm(HANG_SECONDS);
-	assert_true(scratch_on_tmpfs(&scratch));
+	need_tmpfs(&scratch);
 	host = (struct host){.awaited = reason};
 	expect_ok(host_start(&host, scratch.pool, *state));
 	expect_ok(rpkv_open(rpkv_server_address(host.server, 0), NULL, &bystander));
@@ -252,10 +248,7 @@ static void a_range_outside_the_lease(void **state)
 	expect_ok(rpkv_check(bystander, NULL, NULL));
 }
 
-#define OVER(scheme, test)                                                                         \
-	{                                                                                          \
-#test "_over_" #scheme, test, NULL, stop, scheme                                   \
-	}
+#define OVER(scheme, test) ((struct CMUnitTest){#test "_over_" #scheme, test, NULL, stop, scheme})
 
 int main(void)
 {

@@ -9,7 +9,7 @@
 #include "kv/pool.h"
 #include "kv/record.h"
 #include "tests/faults/checks.h"
-#include "tests/support/scratch.h"
+#include "tests/support/need_tmpfs.h"
 #include "tests/support/seeded.h"
 
 #define FLIPS 1000
@@ -278,11 +278,7 @@ static void no_flip_gives_a_wrong_answer(void **state)
 	int privately = 1;
 
 	(void)state;
-	if (!scratch_has_tmpfs()) {
-		print_message("# /dev/shm has no room for a pool\n");
-		skip();
-	}
-	assert_true(scratch_on_tmpfs(&scratch));
+	need_tmpfs(&scratch);
 	fill_pool();
 	survey_pool();
 	/* What an opening repairs then stays out of the file, so flipping back restores it all. */

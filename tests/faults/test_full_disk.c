@@ -1,5 +1,4 @@
-/* A file system without room gives errors, never SIGBUS. It is a small tmpfs in a private
- * namespace. */
+/* A full file system gives errors, never SIGBUS. It is a small tmpfs in a private namespace. */
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>

@@ -8,7 +8,7 @@
 #include "tests/faults/history.h"
 #include "tests/faults/host.h"
 #include "tests/faults/inject.h"
-#include "tests/support/scratch.h"
+#include "tests/support/need_tmpfs.h"
 
 /* A run takes milliseconds; this only ends one that hangs. */
 #define HANG_SECONDS 60
@@ -161,12 +161,8 @@ static void run_sweep(void **state)
 	unsigned struck = 0;
 	rpkv *db = NULL;
 
-	if (!scratch_has_tmpfs()) {
-		print_message("# /dev/shm has no room for the pools\n");
-		skip();
-	}
 	inject_disk(sweep->on_disk);
-	assert_true(scratch_on_tmpfs(&scratch));
+	need_tmpfs(&scratch);
 	snprintf(made_path, sizeof(made_path), "%s/made", scratch.folder);
 	history.run = 0;
 	reopen_and_reset();

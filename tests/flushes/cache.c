@@ -1,9 +1,12 @@
 #include "tests/flushes/cache.h"
 
+#include <libpmem.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "kv/base/bytes.h"
+#include "kv/base/flush.h"
 #include "tests/support/wrap.h"
 
 static struct {

@@ -1,5 +1,4 @@
-/* A model of the caches under the real flush calls: what has been made durable, and what has not.
- */
+/* A model of the caches under the real flush calls: what is durable, and what is not yet. */
 #ifndef TESTS_FLUSHES_CACHE_H
 #define TESTS_FLUSHES_CACHE_H
 

@@ -82,8 +82,7 @@ static bool apply(const struct operation *operation, struct world *world)
 	return allowed;
 }
 
-/* Of two worlds that are otherwise alike, one that has used up more uncertain writes adds nothing.
- */
+/* Of two worlds that are otherwise alike, the one that used more uncertain writes adds nothing. */
 static void add_world(struct search *search, struct worlds *worlds, struct world world)
 {
 	uint64_t hash = world.applied & ~search->uncertain;

@@ -9,8 +9,7 @@
 enum judgement {
 	LINEARIZABLE,
 	NOT_LINEARIZABLE,
-	UNDECIDED, /* over 64 operations were in flight or uncertain at once, or had too many orders
-	            */
+	UNDECIDED, /* too many orders, or over 64 operations in flight or uncertain at once */
 };
 
 /* Unless it is LINEARIZABLE, `*culprit` is the operation at which the search ended. */

@@ -101,9 +101,9 @@ bool network_move_far(void)
 /* An end drops the frames that are for another hardware address. */
 bool network_cut(enum loss loss)
 {
-	return run_ip(loss == LOSE_REQUESTS ? "link set near address 02:00:00:00:00:09\n" FAR_IS_AT
-	                                      "02"
-	                                    : FAR_IS_AT "09");
+	if (loss == LOSE_REQUESTS)
+		return run_ip("link set near address 02:00:00:00:00:09\n" FAR_IS_AT "02");
+	return run_ip(FAR_IS_AT "09");
 }
 
 bool network_mend(void)

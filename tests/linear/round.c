@@ -158,8 +158,7 @@ static void print_context(const struct operation *history, size_t count, size_t 
 	operation_print(&history[culprit], stdout);
 }
 
-/* A real history must not be so loose that anything passes: one read gets a value from its future.
- */
+/* A real history must be tight enough to fail once a read is given a value from its future. */
 static void assert_forgery_is_rejected(struct operation *history, size_t count)
 {
 	struct operation *first_read = NULL;
@@ -221,8 +220,7 @@ static void start_clients(const struct child_server *server)
 	                           .round = common.round + 1,
 	                           .ticks = &shared->ticks};
 	common.options.auth_file = server->auth_file;
-	/* Short, so that a fault outlasts it. A call that times out for another reason does no
-	 * harm. */
+	/* Short, so that a fault outlasts it. A timeout for another reason does no harm. */
 	common.options.timeout_ms = has_scheme("rdma://") ? 2000 : 200;
 	allow_calls(1);
 	fflush(stdout);

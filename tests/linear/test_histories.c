@@ -19,7 +19,7 @@
 #include "rpkv.h"
 #include "tests/linear/network.h"
 #include "tests/linear/round.h"
-#include "tests/support/scratch.h"
+#include "tests/support/need_tmpfs.h"
 
 static uint64_t passes = 1;
 static struct scratch scratch;
@@ -30,13 +30,6 @@ static void skip_because(const char *reason)
 {
 	printf("# skipped: %s\n", reason);
 	skip();
-}
-
-static void use_tmpfs(void)
-{
-	if (!scratch_has_tmpfs())
-		skip_because("/dev/shm is not tmpfs, or lacks room");
-	assert_true(scratch_on_tmpfs(&scratch));
 }
 
 static void write_secret(void)
@@ -93,7 +86,6 @@ static int clear_up(void **state)
 	(void)state;
 	abandon_round();
 	child_server_kill(&server);
-	remove(auth_file);
 	scratch_remove(&scratch);
 	return 0;
 }
@@ -108,7 +100,7 @@ static void over_tcp_on_a_disk(void **state)
 static void over_shm(void **state)
 {
 	(void)state;
-	use_tmpfs();
+	need_tmpfs(&scratch);
 	play_process_faults(scratch.shm_address);
 }
 
@@ -118,7 +110,7 @@ static void over_ofi(void **state)
 #if !__has_include(<rdma/fabric.h>)
 	skip_because("this build has no ofi://");
 #endif
-	use_tmpfs();
+	need_tmpfs(&scratch);
 	play_process_faults("ofi://127.0.0.1:0");
 }
 
@@ -127,13 +119,13 @@ static void across_a_partition(void **state)
 	(void)state;
 	if (!network_make())
 		skip_because("network namespaces with a veth pair are not permitted here");
-	use_tmpfs();
+	need_tmpfs(&scratch);
 	play("tcp://" NEAR_HOST ":0", PARTITION_REQUESTS, PARTITION_REPLIES);
 }
 
 static void over_the_given_address(void **state)
 {
-	use_tmpfs();
+	need_tmpfs(&scratch);
 	play_process_faults(*state);
 }
 

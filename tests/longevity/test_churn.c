@@ -124,8 +124,7 @@ static void ten_million_deleted_keys_pass_by_cold_data(void **state)
 	uint64_t cold_bytes = stats_of(db).live_bytes;
 
 	for (size_t first = 0; first < PAIRS; first += PAIRS / REOPENINGS) {
-		/* Deletes lag, so that some tombstones land in another segment than their values.
-		 */
+		/* Deletes lag, so that some tombstones land outside their values' segments. */
 		for (size_t i = 0; i < PAIRS / REOPENINGS + LAG; i++) {
 			if (i < PAIRS / REOPENINGS)
 				assert_ok(put_text(db, numbered_key("passing", first + i).text,

@@ -1,7 +1,7 @@
 /* How much a pool holds, and what it still does once it is full. */
-#include <time.h>
 #include <unistd.h>
 
+#include "kv/base/clock.h"
 #include "tests/client/workers.h"
 #include "tests/longevity/scratch_pool.h"
 
@@ -33,20 +33,13 @@ static void pool_holds_80_percent_and_as_much_again(void **state)
 	assert_int_equal(stats_of(reopen_pool(state)).keys, second);
 }
 
-static uint64_t wall_clock_ms(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 static void expired_keys_give_their_space_back(void **state)
 {
 	static char value[10 * KIB];
 	rpkv *db = create_pool(state, 64 * MIB);
 	size_t capacity = stats_of(db).free_bytes / (sizeof(value) + 100);
 	/* A slow machine may see keys expire before the pool is full; the rest holds either way. */
-	uint64_t expiry = wall_clock_ms() + 1000;
+	uint64_t expiry = clock_wall_ms() + 1000;
 	for (size_t i = 0; i < capacity; i++) {
 		struct key key = numbered_key("mortal", i);
 		assert_ok(write_one(db, (rpkv_change){.key = key.text,
@@ -56,7 +49,7 @@ static void expired_keys_give_their_space_back(void **state)
 		                                      .expires_at_ms = expiry}));
 	}
 	size_t lasting = fill_pool(db, "lasting", sizeof(value));
-	while (wall_clock_ms() <= expiry + 20)
+	while (clock_wall_ms() <= expiry + 20)
 		usleep(10000);
 
 	/* No read and no stats come first: the writes themselves must find the space. */

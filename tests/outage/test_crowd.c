@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tests/outage/stage.h"
+#include "tests/support/need_tmpfs.h"
 
 enum {
 	TCP_CROWD = 1000,
@@ -87,19 +88,10 @@ static void kill_a_crowd(size_t size)
 	rpkv_close(db);
 }
 
-static void make_pool_on_tmpfs(void)
-{
-	if (!scratch_has_tmpfs()) {
-		print_message("/dev/shm is not tmpfs, or lacks room\n");
-		skip();
-	}
-	assert_true(scratch_on_tmpfs(&scratch));
-}
-
 static void server_outlives_a_thousand_tcp_writers(void **state)
 {
 	(void)state;
-	make_pool_on_tmpfs();
+	need_tmpfs(&scratch);
 	set_stage("tcp://127.0.0.1:0", scratch.pool, NULL);
 	kill_a_crowd(TCP_CROWD);
 }
@@ -107,7 +99,7 @@ static void server_outlives_a_thousand_tcp_writers(void **state)
 static void server_outlives_more_shm_writers_than_it_has_leases(void **state)
 {
 	(void)state;
-	make_pool_on_tmpfs();
+	need_tmpfs(&scratch);
 	set_stage(scratch.shm_address, scratch.pool, NULL);
 	kill_a_crowd(SHM_CROWD);
 }

@@ -5,6 +5,7 @@
 #include "kv/base/bytes.h"
 #include "kv/base/wait.h"
 #include "tests/support/seeded.h"
+#include "tests/support/wrap.h"
 
 #define STACK_BYTES (256 * KIB)
 
@@ -12,10 +13,6 @@ struct actor *running;
 uint64_t simulated_ns;
 static uint64_t dice;
 static ucontext_t scheduler;
-
-STANDS_IN_FOR(clock_now_ns);
-STANDS_IN_FOR(random_fill);
-STANDS_IN_FOR(wait_until);
 
 void dice_seed(uint64_t seed)
 {
@@ -94,17 +91,17 @@ void actor_may_yield(void)
 		actor_sleep(0, NULL, NULL);
 }
 
-uint64_t __wrap_clock_now_ns(void)
+WRAP(uint64_t, clock_now_ns, void)
 {
 	return simulated_ns + (running != NULL ? running->doomed_sleep_ns : 0);
 }
 
-void __wrap_random_fill(void *target, size_t length)
+WRAP(void, random_fill, void *target, size_t length)
 {
 	seeded_fill(target, length, dice_word());
 }
 
-void __wrap_wait_until(uint64_t deadline_ns)
+WRAP(void, wait_until, uint64_t deadline_ns)
 {
 	actor_sleep(deadline_ns, NULL, NULL);
 }

@@ -7,9 +7,6 @@
 
 #include "kv/base/clock.h"
 
-/* Declares what the linker puts in a function's place. */
-#define STANDS_IN_FOR(function) __typeof__(function) __wrap_##function
-
 struct actor {
 	ucontext_t context;
 	void *stack;

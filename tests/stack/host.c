@@ -5,19 +5,12 @@
 #include "tests/sim/verdict.h"
 #include "tests/stack/mappings.h"
 #include "tests/stack/oracle.h"
+#include "tests/support/wrap.h"
 
 #define LONGEST_BOOT_NS (4 * NS_PER_MS)
 
 struct host host;
 static struct device after_crash;
-
-STANDS_IN_FOR(pool_open);
-STANDS_IN_FOR(pool_announce_server);
-STANDS_IN_FOR(pool_close);
-STANDS_IN_FOR(superblock_check);
-STANDS_IN_FOR(loop_wake);
-STANDS_IN_FOR(wait_for_events);
-__typeof__(superblock_check) __real_superblock_check;
 
 static uint64_t wall_ms(void *context)
 {
@@ -42,7 +35,7 @@ static void pause_at_persist(void *observer)
 	host.persisting = false;
 }
 
-int __wrap_pool_open(const char *path, uint64_t deadline_ns, struct pool *pool)
+WRAP(int, pool_open, const char *path, uint64_t deadline_ns, struct pool *pool)
 {
 	(void)path, (void)deadline_ns;
 	host.device.before_persist = pause_at_persist;
@@ -56,26 +49,26 @@ int __wrap_pool_open(const char *path, uint64_t deadline_ns, struct pool *pool)
 	return RPKV_OK;
 }
 
-int __wrap_pool_announce_server(struct pool *pool, const char *address)
+WRAP(int, pool_announce_server, struct pool *pool, const char *address)
 {
 	(void)pool, (void)address;
 	return RPKV_OK;
 }
 
-void __wrap_pool_close(struct pool *pool)
+WRAP(void, pool_close, struct pool *pool)
 {
 	(void)pool;
 }
 
 /* No real pool is this small. */
-int __wrap_superblock_check(const struct superblock *super)
+WRAP(int, superblock_check, const struct superblock *super)
 {
 	return memcmp(super, host.device.visible, sizeof(*super)) == 0
 	               ? RPKV_OK
-	               : __real_superblock_check(super);
+	               : REAL(superblock_check)(super);
 }
 
-void __wrap_loop_wake(const struct loop *loop)
+WRAP(void, loop_wake, const struct loop *loop)
 {
 	(void)loop;
 	host.woken = true;
@@ -109,8 +102,8 @@ static bool has_events(void *subject)
 	return list_events(&event, 1) > 0;
 }
 
-size_t __wrap_wait_for_events(int epoll_fd, struct epoll_event *events, size_t capacity,
-                              uint64_t deadline_ns)
+WRAP(size_t, wait_for_events, int epoll_fd, struct epoll_event *events, size_t capacity,
+     uint64_t deadline_ns)
 {
 	(void)epoll_fd;
 	actor_sleep(deadline_ns, has_events, NULL);

@@ -7,6 +7,7 @@
 
 #include "kv/base/flush.h"
 #include "tests/stack/host.h"
+#include "tests/support/wrap.h"
 
 /* A client's descriptor of the pool is this plus its wire's number. */
 #define FIRST_CLIENT_FD (POOL_FD + 1)
@@ -20,12 +21,6 @@ struct shared_table {
 };
 
 static struct shared_table *tables;
-
-STANDS_IN_FOR(flush_copy);
-STANDS_IN_FOR(flush_fence);
-STANDS_IN_FOR(flush_full_fence);
-int __wrap_fcntl(int fd, int command, ...);
-int __real_fcntl(int fd, int command, ...);
 
 static void share_table(const struct store *store)
 {
@@ -91,7 +86,7 @@ bool mappings_are_held(void *context, const void *address, size_t length)
 	return false;
 }
 
-int __wrap_fcntl(int fd, int command, ...)
+WRAP(int, fcntl, int fd, int command, ...)
 {
 	va_list arguments;
 
@@ -101,7 +96,7 @@ int __wrap_fcntl(int fd, int command, ...)
 
 	va_end(arguments);
 	if (fd < FIRST_CLIENT_FD)
-		return __real_fcntl(fd, command, range);
+		return REAL(fcntl)(fd, command, range);
 	actor_may_yield();
 	for (struct wire *wire = network.wires; wire != NULL; wire = wire->next) {
 		if (wire->number != fd - FIRST_CLIENT_FD)
@@ -114,7 +109,7 @@ int __wrap_fcntl(int fd, int command, ...)
 	return 0;
 }
 
-void __wrap_flush_copy(void *target, const void *source, size_t length)
+WRAP(void, flush_copy, void *target, const void *source, size_t length)
 {
 	uint8_t *start = target;
 
@@ -133,7 +128,7 @@ void __wrap_flush_copy(void *target, const void *source, size_t length)
 	}
 }
 
-void __wrap_flush_fence(void)
+WRAP(void, flush_fence, void)
 {
 	actor_may_yield();
 	if (running->streamed_from != NULL && !is_doomed())
@@ -143,8 +138,8 @@ void __wrap_flush_fence(void)
 	actor_may_yield();
 }
 
-void __wrap_flush_full_fence(void)
+WRAP(void, flush_full_fence, void)
 {
 	if (running != NULL)
-		__wrap_flush_fence();
+		flush_fence();
 }

@@ -10,6 +10,7 @@ cp -r Makefile kv transport server client tools tests "$scratch"
 cd "$scratch"
 
 wanted=${1:-.}
+tried=0
 survivors=0
 
 passes() {
@@ -22,6 +23,7 @@ passes() {
 mutate() {
 	local original
 	[[ $1 =~ $wanted ]] || return 0
+	tried=$((tried + 1))
 	original=$(<"$2")
 	[[ $original == *"$3"* ]] || { echo "$2 no longer holds '$3'; update $0" && exit 1; }
 	printf '%s\n' "${original/"$3"/"$4"}" >"$2"
@@ -48,4 +50,5 @@ mutate overtaken-get client/fate.c 'is_overtaken(db, number)' false
 mutate own-appends client/reads.c '|| remote->appends_unpublished' ''
 mutate old-connection kv/session.c 'atomic_store(&older->origin.barred, RPKV_FENCED)' ''
 mutate lease-polling kv/store.c 'leases_poll(store)' NEVER
+((tried > 0)) || { echo "No safeguard's name matches '$wanted'; see the end of $0." && exit 1; }
 ((survivors == 0))

@@ -9,11 +9,9 @@
 #include "tests/stack/actor.h"
 #include "tests/stack/mappings.h"
 #include "tests/stack/nic.h"
+#include "tests/support/wrap.h"
 
 struct network network;
-
-STANDS_IN_FOR(transport_find);
-STANDS_IN_FOR(link_sleep);
 
 static const struct transport *chosen_transport(void);
 
@@ -281,14 +279,14 @@ static const struct transport *chosen_transport(void)
 	return &transport;
 }
 
-int __wrap_transport_find(enum scheme scheme, const struct transport **transport)
+WRAP(int, transport_find, enum scheme scheme, const struct transport **transport)
 {
 	(void)scheme;
 	*transport = chosen_transport();
 	return RPKV_OK;
 }
 
-void __wrap_link_sleep(struct link *link, bool blocked, uint64_t deadline_ns)
+WRAP(void, link_sleep, struct link *link, bool blocked, uint64_t deadline_ns)
 {
 	actor_sleep(blocked ? 0 : deadline_ns, end_has_news, link);
 }
