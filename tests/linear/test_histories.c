@@ -20,6 +20,7 @@
 #include "tests/linear/network.h"
 #include "tests/linear/round.h"
 #include "tests/support/need_tmpfs.h"
+#include "transport/transport.h"
 
 static uint64_t passes = 1;
 static struct scratch scratch;
@@ -106,10 +107,11 @@ static void over_shm(void **state)
 
 static void over_ofi(void **state)
 {
+	const struct transport *transport;
+
 	(void)state;
-#if !__has_include(<rdma/fabric.h>)
-	skip_because("this build has no ofi://");
-#endif
+	if (transport_find(SCHEME_OFI, &transport) == RPKV_UNSUPPORTED)
+		skip_because(rpkv_errmsg());
 	need_tmpfs(&scratch);
 	play_process_faults("ofi://127.0.0.1:0");
 }
