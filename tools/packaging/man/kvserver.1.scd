@@ -71,7 +71,8 @@ options of
 As installed, it creates /var/lib/rpkv/data.pool of 256M, opens no port, and
 serves the group rpkv at shm:///run/rpkv/rpkv.sock.
 
-Its sandbox allows RDMA and DAX devices. For a pool in a folder other than
+Its sandbox allows RDMA and DAX devices; docs/operation.md has the udev rules that
+give a DAX device to the user. For a pool in a folder other than
 /var/lib/rpkv or /dev/shm, give that folder to the user rpkv, and add this with
 *systemctl edit rpkv*:
 
