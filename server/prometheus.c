@@ -51,7 +51,7 @@ static void print_identity(struct page *page, const rpkv_store_stats *stats)
 	for (size_t i = 0; i < sizeof(stats->pool_id); i++)
 		fprintf(page->stream, "%02x", stats->pool_id[i]);
 	fprintf(page->stream, "\",medium=\"%s\",survives=\"%s\"} 1\n", medium_name(stats->medium),
-	        stats->survives_power_loss ? "power-loss" : "process-crash");
+	        survival_name(stats->survives_power_loss));
 	single(page, "rpkv_read_only", "gauge", "1 once a sync has failed, and writes are refused.",
 	       stats->read_only);
 	begin(page, "process_cpu_seconds_total", "counter", "CPU time of the process.");

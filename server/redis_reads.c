@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "kv/base/decimal.h"
+#include "kv/base/parse.h"
 #include "server/redis.h"
 
 #define USUAL_SCAN_COUNT 10
@@ -246,8 +247,8 @@ static int answer_info(struct redis *redis, const uint8_t *reply)
 	         "\r\nrpkv_free_bytes:%" PRIu64 "\r\n\r\n"
 	         "# Replication\r\nrole:master\r\nconnected_slaves:0\r\n\r\n"
 	         "# Keyspace\r\ndb0:keys=%" PRIu64 ",avg_ttl=0\r\n",
-	         stats.connections, stats.survives_power_loss ? "power-loss" : "process-crash",
-	         stats.live_bytes, stats.free_bytes, stats.keys);
+	         stats.connections, survival_name(stats.survives_power_loss), stats.live_bytes,
+	         stats.free_bytes, stats.keys);
 	return resp_text(&redis->out, text);
 }
 

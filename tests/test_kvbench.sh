@@ -102,6 +102,12 @@ a_file_from_windows_is_read() {
 	expect_failure 2 'no key order' kvbench run --store null: --workload e
 }
 
+takes_either_auth_option() {
+	kvbench run --store null: --workload c --no-auth >report
+	expect_report report '^\[READ\], Return=OK'
+	expect_failure 2 contradict kvbench run --store null: --workload c --no-auth --auth-file report
+}
+
 check json_adds_up
 check sampling_counts_all_and_times_some
 check verify_passes_a_sound_store -threads 3
@@ -116,3 +122,4 @@ check a_target_holds_the_run_back 8
 check status_and_export_leave_the_output_empty
 check field_lengths_follow_a_histogram
 check a_file_from_windows_is_read
+check takes_either_auth_option

@@ -19,12 +19,6 @@ EXTRA_OBJECTS_tests/outage/ = $(call objects,tests/client/suite.c tests/client/w
 EXTRA_OBJECTS_tests/stack/ = $(call objects,tests/sim/device.c tests/sim/verdict.c)
 EXTRA_OBJECTS_tests/flushes/ = $(call objects,tests/unit/rig.c)
 
-# tests/faults/inject.c stands in for these.
-WRAPPED = malloc calloc realloc aligned_alloc free mmap munmap msync fsync pwrite send sendmsg \
-	fstatfs clock_now_ns transport_find
-$(patsubst tests/faults/%.c,$(BUILD)/tests/%,$(wildcard tests/faults/test_*.c)): \
-	private LINK += $(WRAPPED:%=-Wl,--wrap=%)
-
 define suite_objects
 $(BUILD)/tests/$(basename $(notdir $(1))): $(call objects,$(1)) \
 	$(call objects,$(filter-out $(TEST_SOURCES),$(wildcard $(dir $(1))*.c))) \

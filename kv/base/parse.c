@@ -162,6 +162,11 @@ const char *wait_name(enum rpkv_wait wait)
 	return wait < COUNT_OF(wait_names) ? wait_names[wait] : "unknown";
 }
 
+const char *survival_name(bool survives_power_loss)
+{
+	return survives_power_loss ? "power-loss" : "process-crash";
+}
+
 const char *medium_name(enum rpkv_medium medium)
 {
 	return medium < COUNT_OF(medium_names) ? medium_names[medium] : "unknown";

@@ -43,5 +43,6 @@ int parse_reads(const char *text, enum rpkv_reads *reads);
 const char *method_name(enum rpkv_method method);
 const char *wait_name(enum rpkv_wait wait);
 const char *medium_name(enum rpkv_medium medium);
+const char *survival_name(bool survives_power_loss);
 
 #endif

@@ -41,8 +41,3 @@ int store_open_or_create(const char *address, const rpkv_options *options, rpkv 
 		            shown(address), size / MIB);
 	return status;
 }
-
-const char *store_survives(const rpkv_store_stats *stats)
-{
-	return stats->survives_power_loss ? "power-loss" : "process-crash";
-}

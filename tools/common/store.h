@@ -13,7 +13,4 @@ bool store_is_missing(const char *address);
 /* rpkv_open that makes a missing file pool, and says so on standard error. */
 int store_open_or_create(const char *address, const rpkv_options *options, rpkv **db);
 
-/* "power-loss" or "process-crash". */
-const char *store_survives(const rpkv_store_stats *stats);
-
 #endif

@@ -18,6 +18,7 @@ struct settings {
 	const char *preset;
 	struct text_list files;
 	struct properties overrides; /* they beat every file, wherever they stand */
+	bool no_auth; /* only so that a script can give every mode the same options */
 	bool json;
 	bool help;
 	bool version;
@@ -98,6 +99,8 @@ static const struct option_spec options[] = {
          "for each operation (10s)"},
 	{"--auth-file", NULL, "FILE", option_text, FIELD(store.options.auth_file),
          "holds the server's secret"},
+	{"--no-auth", NULL, NULL, option_flag, FIELD(no_auth),
+         "the server has no secret (the default)"},
 	{"--json", NULL, NULL, option_flag, FIELD(json), "report as one JSON object"},
 	{"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
 	{"--version", NULL, NULL, option_flag, FIELD(version), "print the version"},
@@ -233,6 +236,9 @@ static int run(struct settings *settings, const struct command_line *line)
 		program_print_version();
 		return RPKV_OK;
 	}
+	if (settings->no_auth && settings->store.options.auth_file != NULL)
+		return fail(RPKV_INVALID,
+		            "--auth-file and --no-auth contradict each other; give one");
 	if ((uint64_t)settings->store.depth * settings->store.connections > MAX_DEPTH)
 		return fail(RPKV_INVALID, "--depth times --connections may be at most %d",
 		            MAX_DEPTH);

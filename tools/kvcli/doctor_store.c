@@ -21,7 +21,7 @@
 static void report_promises(const struct doctor *doctor, const rpkv_store_stats *stats)
 {
 	doctor_ok(doctor, "medium: %s", medium_name((enum rpkv_medium)stats->medium));
-	doctor_ok(doctor, "survives: %s", store_survives(stats));
+	doctor_ok(doctor, "survives: %s", survival_name(stats->survives_power_loss));
 	if (!stats->survives_power_loss) {
 		doctor_lack(doctor, "it is lost when the machine stops");
 		doctor_remedy(doctor, "keep the pool on a disk or on persistent memory");

@@ -66,11 +66,12 @@ static json_t *describe(const rpkv_store_stats *stats)
 	for (size_t i = 0; i < sizeof(stats->pool_id); i++)
 		snprintf(pool_id + 2 * i, 3, "%02x", stats->pool_id[i]);
 
-	json_t *object = json_pack(
-		"{s:s, s:s, s:s, s:[s*, s], s:b}", "pool_id", pool_id, "medium",
-		medium_name((enum rpkv_medium)stats->medium), "survives", store_survives(stats),
-		"methods", stats->offers_apm ? method_name(RPKV_METHOD_APM) : NULL,
-		method_name(RPKV_METHOD_GPSPM), "read_only", stats->read_only != 0);
+	json_t *object =
+		json_pack("{s:s, s:s, s:s, s:[s*, s], s:b}", "pool_id", pool_id, "medium",
+	                  medium_name((enum rpkv_medium)stats->medium), "survives",
+	                  survival_name(stats->survives_power_loss), "methods",
+	                  stats->offers_apm ? method_name(RPKV_METHOD_APM) : NULL,
+	                  method_name(RPKV_METHOD_GPSPM), "read_only", stats->read_only != 0);
 
 	if (object != NULL && !add_counts(object, stats)) {
 		json_decref(object);

@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
@@ -93,19 +92,6 @@ static void mask_stop_signals(int how)
 	pthread_sigmask(how, &signals, NULL);
 }
 
-/* The usual soft limit of 1,024 exists for select(), which the server does not use. */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max)
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
-		program_say("cannot raise the limit on descriptors, which bounds the connections; "
-		            "see ulimit -n");
-}
-
 static int announce(const rpkv_server *server, const struct exporter *exporter)
 {
 	for (size_t i = 0; rpkv_server_address(server, i) != NULL; i++)
@@ -163,7 +149,7 @@ static int run(struct settings *settings, const struct command_line *line)
 	settings->server.listen = settings->listen.items;
 	settings->server.listen_count = settings->listen.count;
 	settings->server.log = log_line;
-	raise_descriptor_limit();
+	program_raise_descriptor_limit();
 
 	/* Before the pool, so that a bad address leaves no new one behind. */
 	struct exporter exporter = {0};

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/vfs.h>
 
+#include "kv/base/parse.h"
 #include "tools/kvbench/driver.h"
 
 /* Only the kvbench of `make bench` has the peers, so that the installed one needs none of them. */
@@ -25,7 +26,7 @@ void driver_describe_place(const char *path, struct store_description *descripti
 	if (statfs(path, &filesystem) != 0)
 		return;
 	description->medium = filesystem.f_type == TMPFS_MAGIC ? "tmpfs" : "file";
-	description->survives = filesystem.f_type == TMPFS_MAGIC ? "process-crash" : "power-loss";
+	description->survives = survival_name(filesystem.f_type != TMPFS_MAGIC);
 }
 
 int driver_finish_nothing(void *handle)

@@ -49,7 +49,7 @@ static int describe(void *handle, struct store_description *description)
 	if (status != RPKV_OK)
 		return status;
 	description->medium = medium_name((enum rpkv_medium)stats.medium);
-	description->survives = store_survives(&stats);
+	description->survives = survival_name(stats.survives_power_loss);
 	description->max_value = stats.max_value;
 	description->cpu_ns = stats.connections > 0 ? stats.cpu_ns : 0;
 	return RPKV_OK;

@@ -45,6 +45,9 @@ kvbench - measure an rpkv store or one of its transports
 *--auth-file* _FILE_
 	Holds the shared secret.
 
+*--no-auth*
+	Use no secret. A wire listener then admits everyone, even beyond loopback.
+
 *--json*
 	Report as JSON.
 
@@ -107,9 +110,6 @@ A _LIST_ has commas, and each combination of the lists is a row of the report.
 
 *--direct-write-to-pmem*
 	As for *kvserver*(1).
-
-*--no-auth*
-	Admit everyone, even beyond loopback.
 
 *--connect* _ADDRESS_
 	Measure that listener.
