@@ -12,7 +12,7 @@
  *
  * Threads. A handle belongs to one thread at a time and does not survive fork. Open the address
  * again for another thread. The library never prints, exits, installs a signal handler or raises
- * SIGPIPE.
+ * SIGPIPE. libpmemobj aborts if a disk begins to fail just while a pool is made or opened.
  */
 #ifndef RPKV_H
 #define RPKV_H
@@ -63,9 +63,10 @@ RPKV_API int rpkv_create(const char *path, const rpkv_options *options);
  * Opens a pool's path, or a server's address such as tcp://HOST:PORT or rdma://HOST:PORT. NULL
  * options are the defaults. It waits, up to the timeout, for a server that is not yet there and
  * for a pool that another process holds. Errors: RPKV_INVALID for a bad address; RPKV_IO for a
- * missing pool; RPKV_BUSY for a pool that a server or a slow process holds; RPKV_CORRUPT for a
- * file that is no pool or is damaged; RPKV_UNSUPPORTED for a newer format, or for a method or
- * durability that was required and is not on offer.
+ * missing pool or a failing disk; RPKV_BUSY for a pool that a server or a slow process holds;
+ * RPKV_CORRUPT for a file that is no pool or is damaged; RPKV_UNSUPPORTED for a newer format, or
+ * for a method or durability that was required and is not on offer. The options and their strings
+ * are not needed once it has returned.
  */
 RPKV_API int rpkv_open(const char *address, const rpkv_options *options, rpkv **db);
 

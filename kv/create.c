@@ -12,6 +12,7 @@
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
+#include "kv/disk_guard.h"
 #include "kv/pool.h"
 
 #define EXTENT_TYPE 1
@@ -94,6 +95,20 @@ static int start_device(const char *path, struct pool_wishes wishes, struct pool
 	return RPKV_OK;
 }
 
+/* Returns 0 or an errno value. */
+static int try_disk_under(const char *path)
+{
+	const int folder = open_folder_of(path);
+
+	if (folder < 0)
+		return 0;
+
+	const int error = disk_guard_try_folder(folder);
+
+	close(folder);
+	return error;
+}
+
 static int start_file(const char *path, struct pool_wishes wishes, struct pool *pool)
 {
 	struct superblock *super = &pool->layout.super;
@@ -112,7 +127,9 @@ static int start_file(const char *path, struct pool_wishes wishes, struct pool *
 	if (snprintf(draft, sizeof(draft), "%s.%08" PRIx32 ".partial", path, suffix) >= PATH_MAX)
 		return fail(RPKV_INVALID, "the pool's path is too long; choose a shorter one");
 
-	pool->objects = create_objects(draft, super->pool_bytes, false);
+	errno = try_disk_under(path);
+	if (errno == 0)
+		pool->objects = create_objects(draft, super->pool_bytes, false);
 	if (pool->objects == NULL)
 		return fail_errno("cannot create a pool of %" PRIu64 "M at %s", asked / MIB, path);
 	memcpy(pool->draft_path, draft, sizeof(draft));

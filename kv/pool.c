@@ -13,6 +13,7 @@
 #include "kv/base/error.h"
 #include "kv/base/text.h"
 #include "kv/base/wait.h"
+#include "kv/disk_guard.h"
 #include "kv/record.h"
 
 /* libpmemobj's pool format 6: its heap's size, and where its lanes and heap begin. */
@@ -246,6 +247,15 @@ static int fail_in_libpmemobj(const char *path)
 	return fail(RPKV_IO, "cannot open %s: %s", path, cause);
 }
 
+static int check_disk(const struct medium *medium, const char *path)
+{
+	errno = medium->kind == RPKV_MEDIUM_FILE ? disk_guard_try_file(medium->fd) : 0;
+	return errno == 0 ? RPKV_OK
+	                  : fail_errno("cannot write %s; mend the disk, or rescue the keys to "
+	                               "another with kvcli copy --salvage",
+	                               path);
+}
+
 /* RPKV_AGAIN: another process holds the pool. */
 static int try_open(struct pool *pool, const char *path)
 {
@@ -255,7 +265,10 @@ static int try_open(struct pool *pool, const char *path)
 	if (pool->salvaging)
 		return inspect(pool, path, map_privately);
 
-	const int status = inspect(pool, path, check_heap);
+	int status = inspect(pool, path, check_heap);
+
+	if (status == RPKV_OK)
+		status = check_disk(&pool->medium, path);
 
 	/* libpmemobj takes the same lock, through a descriptor of its own. */
 	flock(pool->medium.fd, LOCK_UN);
@@ -335,8 +348,11 @@ void pool_close(struct pool *pool)
 {
 	if (pool->medium.fd >= 0)
 		close(pool->medium.fd);
-	if (pool->objects != NULL)
+	if (pool->objects != NULL) {
+		if (pool->medium.kind == RPKV_MEDIUM_FILE)
+			disk_guard_detach(pool->objects);
 		pmemobj_close(pool->objects);
+	}
 	if (pool->salvaging && pool->layout.base != NULL)
 		munmap(pool->layout.base, pool->layout.super.pool_bytes);
 	if (pool->draft_path[0] != '\0')
