@@ -1,5 +1,5 @@
 #!/bin/bash
-# Holds this build to the releases before it: their ABI, and the pools in tests/release.
+# Holds this build to the releases before it: their ABI, protocol and pools, in tests/release.
 # shellcheck source=tests/support/all.sh
 source "$(dirname "$0")/support/all.sh"
 # shellcheck source=tests/support/kvcli.sh
@@ -20,6 +20,7 @@ abi_is_the_pinned_one() {
 
 constants_are_the_pinned_ones() {
 	cc -std=c11 -I"$BUILD/include" -fsyntax-only "$pinned/constants.c"
+	cc -std=c11 -D_GNU_SOURCE -I"$root" -fsyntax-only "$pinned/protocol.c"
 }
 
 # unpack NAME PATH
@@ -96,8 +97,21 @@ damage_stays_reported() {
 	kvcli --store rescued dump | expect_manifest
 }
 
+released_client_is_understood() {
+	unpack format-1-whole pool
+	start_tcp_server --pool pool
+	python3 "$pinned/replay.py" "$pinned/$1" "${address##*:}"
+	expect_output one client get replayed/put
+	expect_output three client get replayed/appended
+	client get --json replayed/expiring | jq -e '.value == "four" and .expires_at_ms > 0'
+	expect_failure 1 . client get sent/overwritten
+}
+
 check abi_is_the_pinned_one
 check constants_are_the_pinned_ones
+for file in "$pinned"/protocol-*.hex; do
+	check released_client_is_understood "${file##*/}"
+done
 for file in "$pinned"/format-*-whole.pool.xz; do
 	name=$(basename "$file" -whole.pool.xz)
 	for place in disk tmpfs served; do
