@@ -58,9 +58,32 @@ use_staged_files() {
 	export PKG_CONFIG_SYSROOT_DIR=$PWD/stage PKG_CONFIG_LIBDIR=$1/pkgconfig LD_LIBRARY_PATH=$1
 }
 
+# links_resolve DOCDIR: Debian keeps the licence under a name of its own.
+links_resolve() {
+	local page link count=0
+	for page in "$1"/README.md "$1"/docs/*.md; do
+		while read -r link; do
+			[[ -e ${page%/*}/$link || $link == LICENSE ]] || fail "$page links to $link"
+			count=$((count + 1))
+		done < <(grep -oP '\]\(\K(?!https?:)[^)#]+' "$page")
+	done
+	((count > 50))
+}
+
+only_the_loaders_folders_get_no_run_path() {
+	local folder
+	for folder in /usr/lib /usr/local/lib /usr/lib/x86_64-linux-gnu /usr/local/lib/rpkv \
+		/usr/local/lib64 /usr/libexec /library; do
+		run_make install DESTDIR="$PWD/stage" LIBDIR="$folder" >&2
+		grep -q rpath "stage$folder/pkgconfig/rpkv.pc" || echo "$folder"
+	done >searched
+	expect_output '/usr/lib /usr/local/lib /usr/lib/x86_64-linux-gnu' xargs <searched
+}
+
 own_prefix_needs_only_pkg_config_path() {
 	run_make install PREFIX="$PWD/prefix"
 	export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig
+	links_resolve prefix/share/doc/rpkv
 	programs_build_and_run "$PWD/prefix/bin"
 }
 
@@ -131,11 +154,13 @@ debian_packages_work() {
 		dpkg-deb --extract "build/deb/${package}_${version}_"*.deb stage
 	done
 	ls stage/{etc/default/rpkv,lib/systemd/system/rpkv.service,usr/share/man/man1/kvcli.1.gz}
+	links_resolve stage/usr/share/doc/rpkv
 	use_staged_files "$PWD/stage/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)"
 	programs_build_and_run "$PWD/stage/usr/bin"
 }
 
 check own_prefix_needs_only_pkg_config_path
+check only_the_loaders_folders_get_no_run_path
 check staged_install_works_under_any_umask
 check changed_prefix_leaves_nothing_stale
 check uninstall_removes_only_its_own

@@ -11,6 +11,11 @@ cd "$(dirname "$0")/../.."
 here=tools/packaging
 PATH=$PATH:/usr/sbin:/sbin
 
+# What the manual links to beyond itself.
+linked_sources() {
+	grep -ohP '\]\((\.\./)?\K(client|server|kv|transport|tools)/[^)#]+' README.md docs/*.md | sort -u
+}
+
 # Calls `ACTION KIND SOURCE DESTINATION` for everything that is installed.
 for_each_file() {
 	local action=$1 file name
@@ -35,13 +40,13 @@ for_each_file() {
 	done
 	while IFS= read -r file; do
 		"$action" data "$file" "$DOCDIR/$file"
-	done < <(find README.md LICENSE docs -type f)
+	done < <(find README.md LICENSE docs -type f && linked_sources)
 }
 
-# A program finds the library by itself only under /usr.
+# Unless the loader searches the folder by itself.
 rpath_flag() {
 	# shellcheck disable=SC2016 # pkg-config expands it
-	[[ $LIBDIR =~ ^(/usr|/usr/local)?/+lib ]] || echo ' -Wl,-rpath,${libdir}'
+	[[ $LIBDIR =~ ^((/usr|/usr/local)?/+lib(/[^/]+-linux-[^/]+)?|(/usr)?/+lib64)/*$ ]] || echo ' -Wl,-rpath,${libdir}'
 }
 
 fill() {
