@@ -34,6 +34,10 @@ static void lose_link(rpkv *db, int status, uint64_t now_ns)
 	struct remote *remote = db->state;
 	const bool was_ready = remote->state == LINK_READY;
 
+	if (remote->state == LINK_GREETING && status == RPKV_IO)
+		error_set("it hung up after admission (%s); see its log, for it may be at "
+		          "--max-connections",
+		          rpkv_errmsg());
 	snprintf(remote->obstacle, sizeof(remote->obstacle), "%s", rpkv_errmsg());
 	close_link(db);
 	if (was_ready)
@@ -233,6 +237,10 @@ static void time_out(rpkv *db, uint64_t now_ns)
 	else if (remote->state != LINK_READY && remote->obstacle[0] != '\0')
 		error_set("cannot reach %s within %g s: %s", remote->name, seconds,
 		          remote->obstacle);
+	else if (remote->state == LINK_CONNECTING)
+		error_set("%s did not answer within %g s; check that this is its listener's scheme "
+		          "and port, or raise the timeout",
+		          remote->name, seconds);
 	else
 		error_set("%s did not answer within %g s; check the server, or raise the timeout",
 		          remote->name, seconds);

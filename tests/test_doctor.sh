@@ -97,6 +97,11 @@ store_that_cannot_be_examined_fails_after_the_report() {
 	expect_said 'within 0.1 s'
 	doctor 3 --store absent/pool
 	expect_said 'no folder'
+	doctor 3 --store absent/
+	expect_said 'no folder'
+	ln -s unmounted/pool link
+	doctor 3 --store link
+	expect_said 'link to nothing'
 	doctor 3 --store /dev/dax99.99
 	expect_said 'no device'
 	mkfifo pipe

@@ -47,6 +47,7 @@ completion_follows_the_line() {
 	expect_output '' completions kvcli put -- --if
 	expect_output 'auto apm gpspm' completions kvcli --method ''
 	expect_output 'one-sided' completions kvcli --reads o
+	expect_output 'jsonl mdb' completions kvcli dump --format ''
 	expect_output '' completions kvcli -s ''
 	expect_output 'busy sleep adaptive' completions kvserver --wait ''
 	expect_output '' completions kvserver --pool ''

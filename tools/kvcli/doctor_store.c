@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "kv/base/error.h"
@@ -155,10 +156,17 @@ static int examine_place(const struct doctor *doctor, const char *path)
 {
 	char copy[PATH_MAX];
 	struct medium medium;
+	struct stat link;
 
 	if (strncmp(path, "/dev/dax", strlen("/dev/dax")) == 0)
 		return fail(RPKV_IO, "there is no device %s; see the DAX devices in the report",
 		            path);
+	if (lstat(path, &link) == 0)
+		return fail(RPKV_IO,
+		            "%s is a link to nothing; mount or restore its target, or remove it",
+		            path);
+	if (path[strlen(path) - 1] == '/')
+		return fail(RPKV_IO, "there is no folder %s, and a pool is a file; name one", path);
 	snprintf(copy, sizeof(copy), "%s", path);
 
 	const char *folder = dirname(copy);

@@ -99,7 +99,7 @@ static const struct option_spec options[] = {
 	[OPTION_JSON] = {"--json", NULL, NULL, option_flag, FIELD(json),
                          "get, stats: print one JSON object"},
 	[OPTION_FORMAT] = {"--format", NULL, "FORMAT", option_format, FIELD(format),
-                           "dump, load: jsonl, or LMDB's mdb"},
+                           "dump, load: jsonl or mdb (LMDB's dump format)"},
 	[OPTION_SALVAGE] = {"--salvage", NULL, NULL, option_flag, FIELD(salvage),
                             "copy: rescue what is intact in a damaged pool"},
 };
