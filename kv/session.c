@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "kv/base/error.h"
+#include "kv/expire.h"
 #include "kv/name.h"
 #include "kv/scan.h"
 
@@ -133,6 +134,12 @@ static int welcome(struct session *session, struct welcome reply)
 	return RPKV_OK;
 }
 
+void session_note_refusal(const struct session *session, int status)
+{
+	if (session->host.refused != NULL)
+		session->host.refused(session->host.access.context, status);
+}
+
 int session_greet(struct session *session, struct round *round, const uint8_t *frame)
 {
 	struct store *store = session->store;
@@ -140,7 +147,9 @@ int session_greet(struct session *session, struct round *round, const uint8_t *f
 	struct welcome reply = {0};
 	int status = check_hello(store, frame, &hello);
 
-	if (status == RPKV_OK)
+	if (status != RPKV_OK)
+		session_note_refusal(session, status);
+	else
 		status = check_view(&session->host, &hello);
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
@@ -185,6 +194,7 @@ int session_report(struct session *session)
 {
 	rpkv_store_stats stats;
 
+	expire_all(session->store);
 	sessions_describe(session->store, session->host.medium, &stats);
 	stats.offers_apm = session->host.apm_refusal == NULL;
 	return frame_append(&session->out, FRAME_STATS, &stats, sizeof(stats));

@@ -23,6 +23,9 @@ struct session_host {
 	int (*show)(void *context, struct view *view);
 	/* Told of each get that meets damage. May be NULL. */
 	void (*damaged)(void *context, const struct key *key);
+	/* Told of each greeting, secret or syntax that is refused; rpkv_errmsg() says why. May be
+	 * NULL. */
+	void (*refused)(void *context, int status);
 };
 
 struct session {
@@ -76,7 +79,10 @@ int session_execute(struct session *session, struct round *round, const uint8_t 
 
 void session_close(struct session *session);
 
-/* The statistics of a store and its sessions, but for `offers_apm`. Any thread. */
+/* Tells the host, for a client that gets an answer and is not simply dropped. */
+void session_note_refusal(const struct session *session, int status);
+
+/* All but `offers_apm`, from any thread. It writes nothing, so expired keys count until swept. */
 void sessions_describe(struct store *store, const struct medium *medium, rpkv_store_stats *stats);
 
 /* For the files that hold requests' handlers. */

@@ -161,9 +161,6 @@ uint64_t store_tick(struct store *store)
 void store_describe(struct store *store, rpkv_store_stats *stats)
 {
 	const struct superblock *super = &store->layout.super;
-
-	expire_all(store);
-
 	int64_t keys = load_relaxed(&store->cleaner.keys);
 	int64_t live_bytes = load_relaxed(&store->cleaner.live_bytes);
 

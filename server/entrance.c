@@ -58,8 +58,8 @@ void entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
 				"start kvserver with --direct-write-to-pmem, or use method gpspm";
 	}
 	if (one_sided != NULL && entrance->apm_refusal != NULL)
-		server_log(server, "%s offers no APM: %s", entrance->address,
-		           entrance->apm_refusal);
+		server_log_once(server, "%s offers no APM: %s", entrance->address,
+		                entrance->apm_refusal);
 }
 
 static void revoke_lease(void *exposure)
@@ -87,8 +87,8 @@ static int expose_lease(void *context, const struct store *store, const struct s
 	int status = one_sided->expose(entrance->listener, &region, &exposure);
 
 	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&entrance->told_of_locked_memory))
-		server_log(server, "%s: some clients will write by messages: %s", entrance->address,
-		           rpkv_errmsg());
+		server_log_once(server, "%s: some clients will write by messages: %s",
+		                entrance->address, rpkv_errmsg());
 	if (status != RPKV_OK)
 		return status;
 	*exposed = exposure;
@@ -117,5 +117,6 @@ struct session_host entrance_host(struct connection *connection)
 		.wake = summon,
 		.show = view_show,
 		.damaged = server_report_damage,
+		.refused = server_report_refusal,
 	};
 }

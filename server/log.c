@@ -8,30 +8,55 @@
 #define LINES_PER_SECOND 20
 #define SHOWN_KEY_BYTES 200
 
-void server_log(rpkv_server *server, const char *format, ...)
+__attribute__((format(printf, 3, 0))) static void log_line(rpkv_server *server, bool rare,
+                                                           const char *format, va_list arguments)
 {
 	char text[ERROR_TEXT_BYTES + ADDRESS_TEXT_BYTES];
 	char line[2 * sizeof(text)];
 	const uint64_t second = clock_now_ns() / NS_PER_S;
-	va_list arguments;
 
 	if (server->options.log == NULL)
 		return;
-	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
 
 	lock_acquire(&server->log_lock);
 	if (second != server->log_second)
 		server->log_lines = 0;
 	server->log_second = second;
-	if (++server->log_lines <= LINES_PER_SECOND)
-		server->options.log(
-			server->options.log_context,
-			server->log_lines < LINES_PER_SECOND
-				? escape_line(text, line, sizeof(line))
-				: "too much to log; the rest of this second is left out");
+	if (rare || ++server->log_lines < LINES_PER_SECOND)
+		server->options.log(server->options.log_context,
+		                    escape_line(text, line, sizeof(line)));
+	else if (server->log_lines == LINES_PER_SECOND)
+		server->options.log(server->options.log_context,
+		                    "too much to log; the rest of this second is left out");
 	lock_release(&server->log_lock);
+}
+
+void server_log(rpkv_server *server, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	log_line(server, false, format, arguments);
+	va_end(arguments);
+}
+
+void server_log_once(rpkv_server *server, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	log_line(server, true, format, arguments);
+	va_end(arguments);
+}
+
+void server_report_refusal(void *context, int status)
+{
+	const struct connection *connection = context;
+
+	metrics_count_refusal(&connection->entrance->counts, status);
+	server_log(connection->loop->server, "%s: refused a client: %s",
+	           connection->entrance->address, rpkv_errmsg());
 }
 
 void server_report_damage(void *context, const struct key *key)

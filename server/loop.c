@@ -274,7 +274,7 @@ static void tick(struct loop *loop)
 	loop->tick_due_ns = delay_ns == NEVER ? NEVER : clock_now_ns() + delay_ns;
 	if (failure != 0 && !atomic_flag_test_and_set(&server->told_of_failure)) {
 		store_note_result(server->store, failure);
-		server_log(server, "the store is now read-only: %s", rpkv_errmsg());
+		server_log_once(server, "the store is now read-only: %s", rpkv_errmsg());
 	}
 }
 

@@ -54,7 +54,8 @@ void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct ro
 		if (count == 0)
 			continue;
 		counter_add(&kind->counts[bucket], count);
-		counter_add(&kind->total_ns, (int64_t)(count * duration_ns));
+		store_relaxed(&kind->total_ns,
+		              load_relaxed(&kind->total_ns) + (double)(count * duration_ns));
 		round->requests[type] = 0;
 	}
 }

@@ -38,7 +38,7 @@ enum request_kind {
 /* A loop's, for one kind of request. Only its thread changes them. */
 struct latencies {
 	_Atomic int64_t counts[LATENCY_BUCKETS];
-	_Atomic int64_t total_ns;
+	_Atomic double total_ns; /* a busy server would overflow 64 bits within months */
 };
 
 extern const uint64_t latency_bounds_ns[LATENCY_BUCKETS];

@@ -104,8 +104,7 @@ static void print_histogram(const struct page *page, const rpkv_server *server,
                             enum request_kind kind, const char *name)
 {
 	uint64_t count = 0;
-	uint64_t seconds = 0;
-	uint64_t ns = 0;
+	double total_ns = 0;
 
 	for (size_t bucket = 0; bucket < LATENCY_BUCKETS; bucket++) {
 		for (size_t i = 0; i < server->loop_count; i++)
@@ -118,15 +117,14 @@ static void print_histogram(const struct page *page, const rpkv_server *server,
 			fputs("+Inf", page->stream);
 		fprintf(page->stream, "\"} %" PRIu64 "\n", count);
 	}
-	for (size_t i = 0; i < server->loop_count; i++) {
-		const uint64_t total_ns =
-			(uint64_t)load_relaxed(&server->loops[i].latencies[kind].total_ns);
+	for (size_t i = 0; i < server->loop_count; i++)
+		total_ns += load_relaxed(&server->loops[i].latencies[kind].total_ns);
 
-		seconds += total_ns / NS_PER_S;
-		ns += total_ns % NS_PER_S;
-	}
+	const uint64_t seconds = (uint64_t)(total_ns / NS_PER_S);
+	const double ns = total_ns - (double)seconds * NS_PER_S;
+
 	fprintf(page->stream, "%s_sum{request=\"%s\"} ", page->family, name);
-	print_seconds(page->stream, seconds, ns);
+	print_seconds(page->stream, seconds, ns > 0 ? (uint64_t)ns : 0);
 	fprintf(page->stream, "\n%s_count{request=\"%s\"} %" PRIu64 "\n", page->family, name,
 	        count);
 }

@@ -35,11 +35,6 @@ static int execute_redis(struct connection *connection)
 		redis_execute(redis, &connection->loop->round, buffer_data(&connection->in),
 	                      buffer_length(&connection->in), &connection->executed);
 
-	if (redis->complaint.status != RPKV_OK) {
-		metrics_count_refusal(&connection->entrance->counts, redis->complaint.status);
-		server_log(connection->loop->server, "%s: %s", connection->entrance->address,
-		           redis->complaint.text);
-	}
 	connection->progressed |= redis->executed > 0;
 	return status;
 }

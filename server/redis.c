@@ -144,7 +144,8 @@ static int refuse_unknown(struct redis *redis, struct word name)
 	char shown[80];
 	char text[200];
 
-	snprintf(text, sizeof(text), "ERR unknown command '%s'; rpkv serves only strings and keys",
+	snprintf(text, sizeof(text),
+	         "ERR unknown command '%s'; rpkv serves a subset, listed in docs/redis.md",
 	         escape_bytes(name.bytes, name.length, shown, sizeof(shown)));
 	return redis_refuse(redis, text);
 }
@@ -209,12 +210,14 @@ static int take_outcome(struct redis *redis, enum resp_outcome outcome)
 		                    redis->session->greeted ? REDIS_TOO_LARGE : REDIS_NEEDS_AUTH);
 	redis->closing = true;
 	snprintf(text, sizeof(text), "ERR Protocol error: %s", rpkv_errmsg());
+	session_note_refusal(redis->session,
+	                     fail(RPKV_INVALID, "it broke the protocol: %s", rpkv_errmsg()));
 	return redis_refuse(redis, text);
 }
 
 static bool takes_more(const struct redis *redis)
 {
-	return !redis->holding && !redis->closing && redis->complaint.status == RPKV_OK &&
+	return !redis->holding && !redis->closing &&
 	       buffer_length(&redis->frames) < FRAMES_AT_ONCE &&
 	       buffer_length(&redis->ready) < SESSION_OUTPUT_LIMIT;
 }
@@ -276,7 +279,6 @@ int redis_execute(struct redis *redis, struct round *round, const uint8_t *bytes
                   size_t *consumed)
 {
 	*consumed = 0;
-	redis->complaint.status = RPKV_OK;
 	if (buffer_length(&redis->out) >= SESSION_OUTPUT_LIMIT)
 		return RPKV_OK;
 

@@ -31,12 +31,6 @@ struct redis_held {
 	uint32_t conflicts;
 };
 
-/* Of a client, for the server to log and count. Each redis_execute has at most one. */
-struct redis_complaint {
-	int status; /* RPKV_OK: none */
-	const char *text;
-};
-
 struct redis {
 	struct session *session;
 	const struct gate *gate;
@@ -52,7 +46,6 @@ struct redis {
 	bool closing;        /* once `out` is sent */
 	bool in_transaction; /* as the client believes, so its writes are refused */
 	uint32_t wrong_guesses;
-	struct redis_complaint complaint;
 };
 
 void redis_open(struct redis *redis, struct session *session, const struct gate *gate);

@@ -1,5 +1,6 @@
 /* Redis commands that never reach the store: admission, and what clients send as they connect. */
 #include "kv/base/decimal.h"
+#include "kv/base/error.h"
 #include "server/redis.h"
 
 #define MOST_WRONG_GUESSES 16
@@ -45,8 +46,7 @@ static bool try_secret(struct redis *redis, const struct word *user, struct word
 	if (right)
 		redis_admit(redis);
 	else
-		redis->complaint =
-			(struct redis_complaint){RPKV_DENIED, "a client gave the wrong secret"};
+		session_note_refusal(redis->session, fail(RPKV_DENIED, "it gave the wrong secret"));
 	redis->closing |= !redis->session->greeted && ++redis->wrong_guesses == MOST_WRONG_GUESSES;
 	return right;
 }
@@ -159,7 +159,6 @@ int redis_http(struct redis *redis, struct command command)
 {
 	(void)command;
 	redis->closing = true;
-	redis->complaint =
-		(struct redis_complaint){RPKV_INVALID, "dropped a client that spoke HTTP"};
+	session_note_refusal(redis->session, fail(RPKV_INVALID, "it spoke HTTP"));
 	return RPKV_OK;
 }

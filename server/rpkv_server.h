@@ -10,7 +10,10 @@ extern "C" {
 
 typedef struct rpkv_server rpkv_server;
 
-/* Receives one line, without a line end, from any of the server's threads. */
+/*
+ * Receives one line, without a line end, from any of the server's threads, one call at a time.
+ * Clients wait meanwhile. Of rpkv's functions it may call only rpkv_server_stop.
+ */
 typedef void rpkv_server_log(void *context, const char *line);
 
 /* Begin with RPKV_SERVER_OPTIONS_INIT. Zero is each field's default. */
@@ -43,7 +46,8 @@ typedef struct rpkv_server_options {
  * Listens, then opens and recovers the pool. Clients that connect now are served by
  * rpkv_server_run. Errors: RPKV_INVALID for bad options, among them a listener beyond loopback
  * with neither auth_file nor no_auth; RPKV_BUSY if the pool or an address is in use;
- * RPKV_UNSUPPORTED, RPKV_CORRUPT, RPKV_DENIED and RPKV_IO as for rpkv_open.
+ * RPKV_IO for an address that this machine lacks; RPKV_UNSUPPORTED, RPKV_CORRUPT, RPKV_DENIED and
+ * RPKV_IO as for rpkv_open. The options and their strings are not needed once it has returned.
  */
 RPKV_API int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server);
 

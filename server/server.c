@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "kv/base/options.h"
 
@@ -99,12 +100,15 @@ static int open_store(rpkv_server *server)
 {
 	const char *path = server->options.pool;
 	const uint64_t deadline_ns = clock_now_ns() + POOL_WAIT_NS;
+	const bool creates = server->options.create_size != 0 && access(path, F_OK) != 0;
 	int status = RPKV_OK;
 
-	if (server->options.create_size != 0)
+	if (creates)
 		status = pool_create_if_missing(
 			path, (struct pool_wishes){.pool_bytes = server->options.create_size},
 			deadline_ns);
+	if (creates && status == RPKV_OK)
+		server_log_once(server, "created an empty pool at %s", path);
 	if (status == RPKV_OK)
 		status = pool_open(path, deadline_ns, &server->pool);
 	if (status == RPKV_OK)

@@ -115,6 +115,13 @@ struct rpkv_server {
 /* One line, to the user's callback. A flood is cut short. */
 __attribute__((format(printf, 2, 3))) void server_log(rpkv_server *server, const char *format, ...);
 
+/* The same for what is said only once, which no flood may hide. */
+__attribute__((format(printf, 2, 3))) void server_log_once(rpkv_server *server, const char *format,
+                                                           ...);
+
+/* A session host's `refused`: logs and counts it. */
+void server_report_refusal(void *context, int status);
+
 /* A session host's `damaged`: logs and counts it. */
 void server_report_damage(void *context, const struct key *key);
 

@@ -111,7 +111,18 @@ refusals_are_counted_by_reason() {
 	printf 'POST / HTTP/1.1\r\n' >&"$held"
 	eventually comes_to 0 'rpkv_connections{'
 	expect_output 1 total "$(refusals "$redis" malformed)"
+	exec {held}<>"/dev/tcp/127.0.0.1/${redis##*:}"
+	printf '*1\r\n!\r\n' >&"$held"
+	eventually comes_to 2 "$(refusals "$redis" malformed)"
+	grep -q 'broke the protocol' server.err
 	client put a b
+}
+
+expired_keys_leave_the_page_unasked() {
+	serve --pool pool --size 64M --listen tcp://127.0.0.1:0
+	client put kept 1
+	client put --ttl 100ms fleeting 1
+	eventually comes_to 1 'rpkv_keys '
 }
 
 outside_bytes_stay_data() {
@@ -165,6 +176,7 @@ check operations_are_counted_exactly
 check one_sided_operations_are_counted
 check cleaning_and_a_full_pool_are_counted
 check refusals_are_counted_by_reason
+check expired_keys_leave_the_page_unasked
 check outside_bytes_stay_data
 check the_manual_lists_every_metric
 check only_the_page_is_served

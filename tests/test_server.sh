@@ -43,6 +43,24 @@ held_pool_names_its_server() {
 		--listen tcp://127.0.0.1:0
 }
 
+only_a_new_pool_is_announced() {
+	start_tcp_server --pool pool --size 64M
+	stop_server
+	restart_server
+	expect_output 'kvserver: created an empty pool at pool' cat server.err
+}
+
+# The service starts again after status 3, and not after 2.
+address_that_is_not_up_is_no_wrong_usage() {
+	local alone=(timeout 30 unshare --user --map-root-user --net)
+	local server=(kvserver --pool pool --size 64M --no-auth)
+	"${alone[@]}" true || skip "cannot make a network namespace"
+	# Until it has an address, a namespace lets a socket bind to any.
+	alone+=(bash -c 'ip link set lo up && exec "$@"' -)
+	expect_failure 3 'ip address' "${alone[@]}" "${server[@]}" --listen tcp://192.0.2.1
+	expect_failure 3 'ip address' "${alone[@]}" "${server[@]}" --metrics 192.0.2.1:9204
+}
+
 only_the_right_secret_is_admitted() {
 	require_secret
 	start_tcp_server --pool pool --size 64M
@@ -71,6 +89,8 @@ check sigterm_stops_cleanly_and_frees_the_pool
 check client_waits_for_a_late_server
 check client_gives_up_at_its_deadline
 check held_pool_names_its_server
+check only_a_new_pool_is_announced
+check address_that_is_not_up_is_no_wrong_usage
 check only_the_right_secret_is_admitted
 check workload_a_survives_sigkill
 check sigkill_under_load_loses_nothing put

@@ -1,4 +1,5 @@
 /* A peer that stalls or oversteps its lease is dropped, and the others go on meanwhile. */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "kv/base/clock.h"
@@ -165,6 +166,23 @@ static void no_greeting(void **state)
 	expect_drop_in_time();
 }
 
+static void another_protocol(void **state)
+{
+	const struct hello hello = {.protocol = PROTOCOL_VERSION + 1};
+	struct frame reply;
+	char *page = NULL;
+
+	start(state, "upgrade the older");
+	peer_connect();
+	peer_ask(FRAME_HELLO, &hello, sizeof(hello));
+	expect_ok(peer_receive(&reply, sizeof(reply)));
+	expect_status(reply.status, RPKV_UNSUPPORTED);
+	assert_int_equal(host.sightings, 1);
+	expect_ok(rpkv_server_metrics(host.server, &page));
+	assert_non_null(strstr(page, "reason=\"version\"} 1\n"));
+	free(page);
+}
+
 static void half_a_header(void **state)
 {
 	const struct frame frame = {.length = sizeof(frame), .type = FRAME_STATS};
@@ -257,6 +275,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		OVER(tcp, no_greeting),
 		OVER(shm, no_greeting),
+		OVER(tcp, another_protocol),
 		OVER(tcp, half_a_header),
 		OVER(shm, half_a_header),
 		OVER(tcp, half_a_frame),

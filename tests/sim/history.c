@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "kv/expire.h"
 #include "tests/sim/one_sided.h"
 #include "tests/sim/verdict.h"
 #include "tests/support/seeded.h"
@@ -49,6 +50,7 @@ static void stop(struct world *world)
 
 	if (world->store == NULL)
 		return;
+	expire_all(world->store);
 	store_describe(world->store, &stats);
 	world->tally->cleaned_segments += stats.cleaned_segments;
 	for (size_t i = 0; i < MESSAGE_PEERS; i++)

@@ -98,3 +98,17 @@ int read_expecting(struct peer *peer, const char *key, const char *value)
 	assert_memory_equal(body + item.key_length, value, item.value_length);
 	return RPKV_OK;
 }
+
+void put_expiring(struct rig *rig, const char *key, uint64_t expiry_ms)
+{
+	struct record header = {.stamp = STAMP_PENDING,
+	                        .key_length = (uint16_t)strlen(key),
+	                        .kind = RECORD_VALUE,
+	                        .flags = RECORD_EXPIRES};
+	uint8_t record[64];
+
+	record_build(record, &header, expiry_ms, key, NULL);
+	assert_int_equal(
+		frame_at(peer_ask(&rig->peer, FRAME_WRITE, record, record_size(&header))).status,
+		RPKV_OK);
+}

@@ -38,6 +38,7 @@ uint32_t build_record(uint8_t *record, const char *key, const char *value, uint8
 void queue_write(struct peer *peer, const char *key, const char *value);
 int next_status(struct peer *peer);
 int write_now(struct peer *peer, const char *key, const char *value);
+void put_expiring(struct rig *rig, const char *key, uint64_t expiry_ms);
 
 /* Returns the status of a get. A value that is served must be `value`. */
 int read_expecting(struct peer *peer, const char *key, const char *value);

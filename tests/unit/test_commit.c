@@ -136,9 +136,26 @@ static void whichever_sync_fails_only_an_unknown_write_may_have_happened(void **
 	}
 }
 
+/* The metrics' thread calls it, for anyone who asks. */
+static void describing_the_store_writes_nothing(void **state)
+{
+	struct rig *rig = *state;
+	rpkv_store_stats stats = {0};
+
+	put_expiring(rig, "fleeting", 1100);
+	rig->plain.now_ms = 100000;
+
+	const uint64_t persists = rig->persists;
+
+	store_describe(rig->store, &stats);
+	assert_int_equal(stats.keys, 1);
+	assert_int_equal(rig->persists, persists);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		RIG_TEST(describing_the_store_writes_nothing),
 		RIG_TEST(a_group_from_several_sessions_takes_one_persist),
 		RIG_TEST(a_failed_sync_leaves_the_group_unknown),
 		RIG_TEST(a_failed_write_leaves_the_group_unknown),

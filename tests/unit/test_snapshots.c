@@ -3,20 +3,6 @@
 #include "kv/scan.h"
 #include "tests/unit/rig.h"
 
-static void put_expiring(struct rig *rig, const char *key, uint64_t expiry_ms)
-{
-	struct record header = {.stamp = STAMP_PENDING,
-	                        .key_length = (uint16_t)strlen(key),
-	                        .kind = RECORD_VALUE,
-	                        .flags = RECORD_EXPIRES};
-	uint8_t record[64];
-
-	record_build(record, &header, expiry_ms, key, NULL);
-	assert_int_equal(
-		frame_at(peer_ask(&rig->peer, FRAME_WRITE, record, record_size(&header))).status,
-		RPKV_OK);
-}
-
 static struct snapshot *open_snapshot(struct rig *rig, const void *owner, const char *prefix,
                                       bool keys_only)
 {

@@ -57,7 +57,7 @@ static int fail_to_listen(const char *text, int cause)
 			RPKV_BUSY,
 			"--metrics: %s is in use; stop what listens there, or choose another port",
 			text);
-	return fail(cause == EADDRNOTAVAIL ? RPKV_INVALID : RPKV_IO,
+	return fail(RPKV_IO,
 	            "--metrics: cannot listen on %s: %s; choose an address that `ip address` "
 	            "shows, and a port above 1023",
 	            text, strerror(cause));
