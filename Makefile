@@ -22,11 +22,11 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 
 # ofi:// needs only libfabric's headers here, since the library is loaded on demand.
 OFI ?= $(shell $(CC) $(CPPFLAGS) -E -include rdma/fabric.h -x c /dev/null >/dev/null 2>&1 && echo yes)
-OFI_ABSENT = transport/ofi_absent.c
-LEFT_OUT := $(if $(filter yes,$(OFI)),$(OFI_ABSENT),$(filter-out $(OFI_ABSENT),$(wildcard transport/ofi*.c)))
+OFI_ABSENT = transport/ofi_absent.c tools/kvcli/doctor_libfabric_absent.c
+OFI_PRESENT = $(filter-out $(OFI_ABSENT),$(wildcard transport/ofi*.c tools/kvcli/doctor_libfabric.c))
+LEFT_OUT := $(call objects,$(if $(filter yes,$(OFI)),$(OFI_ABSENT),$(OFI_PRESENT)))
 
-LIBRARY_OBJECTS = $(filter-out $(call objects,$(LEFT_OUT)), \
-	$(call objects,kv/base/*.c kv/*.c transport/*.c server/*.c client/*.c))
+LIBRARY_OBJECTS = $(filter-out $(LEFT_OUT),$(call objects,kv/base/*.c kv/*.c transport/*.c server/*.c client/*.c))
 # Every internal name, for the tools and tests. The installed libraries export only rpkv_*.
 INTERNAL = $(BUILD)/obj/internal.a
 PUBLIC_HEADERS = client/rpkv.h server/rpkv_server.h kv/base/rpkv_base.h
@@ -66,7 +66,7 @@ $(BUILD)/include/rpkv.h: $(PUBLIC_HEADERS)
 TOOL_OBJECTS = $(call objects,tools/common/*.c)
 $(BUILD)/bin/kvserver: $(call objects,tools/kvserver/*.c) $(TOOL_OBJECTS) $(INTERNAL)
 $(BUILD)/bin/kvserver: private LIBS += -lmicrohttpd
-$(BUILD)/bin/kvcli: $(call objects,tools/kvcli/*.c) $(TOOL_OBJECTS) $(INTERNAL)
+$(BUILD)/bin/kvcli: $(filter-out $(LEFT_OUT),$(call objects,tools/kvcli/*.c)) $(TOOL_OBJECTS) $(INTERNAL)
 KVBENCH_OBJECTS = $(call objects,tools/kvbench/*.c tools/kvbench/drivers/*.c)
 $(BUILD)/bin/kvbench: $(KVBENCH_OBJECTS) $(TOOL_OBJECTS) $(INTERNAL)
 $(PROGRAMS):

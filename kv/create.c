@@ -91,7 +91,8 @@ static int start_device(const char *path, struct pool_wishes wishes, struct pool
 		            "daxio -z -o %s",
 		            path, path);
 	if (pool->objects == NULL)
-		return fail(RPKV_IO, "cannot format %s: %s", path, pmemobj_errormsg());
+		return fail(RPKV_IO, "cannot format %s (%s); see what kvcli doctor says of it",
+		            path, pmemobj_errormsg());
 	return RPKV_OK;
 }
 

@@ -145,7 +145,7 @@ static int refuse_unknown(struct redis *redis, struct word name)
 	char text[200];
 
 	snprintf(text, sizeof(text),
-	         "ERR unknown command '%s'; rpkv serves a subset, listed in docs/redis.md",
+	         "ERR unknown command '%s'; rpkv serves only the commands in its redis.md",
 	         escape_bytes(name.bytes, name.length, shown, sizeof(shown)));
 	return redis_refuse(redis, text);
 }

@@ -121,6 +121,18 @@ edited_settings_are_kept() {
 	expect_output KVSERVER_POOL=/dev/dax0.0 cat prefix/etc/default/rpkv
 }
 
+sudo_leaves_the_build_to_its_user() {
+	((EUID == 0)) || skip "it takes root"
+	enter_home
+	(cd "$root" && tar -c Makefile README.md LICENSE client docs kv server tools transport tests/*.mk) |
+		unprivileged tar -x
+	chown 65534 .
+	env -i PATH="$PATH" SUDO_UID=65534 SUDO_GID=65534 make --silent install CFLAGS=-O0 \
+		INSTALL_PACKAGES=true PREFIX="$PWD/prefix"
+	expect_output '' find build ! -uid 65534
+	expect_output 0 stat -c %u prefix/bin/kvcli
+}
+
 bad_prefix_is_refused() {
 	expect_failure 2 'absolute path' run_make install DESTDIR="$PWD/stage/" PREFIX=relative
 	expect_failure 2 'without spaces' run_make install DESTDIR="$PWD/stage" PREFIX='/a b'
@@ -165,6 +177,7 @@ check staged_install_works_under_any_umask
 check changed_prefix_leaves_nothing_stale
 check uninstall_removes_only_its_own
 check edited_settings_are_kept
+check sudo_leaves_the_build_to_its_user
 check bad_prefix_is_refused
 check unit_is_valid
 check units_settings_open_no_port

@@ -12,7 +12,7 @@ $(TEST_SUPPORT): $(call objects,tests/support/*.c)
 	$(AR) rcs $@ $^
 
 # What a folder's suites link beside the folder's own files.
-EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o, \
+EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o %_absent.o, \
 	$(call objects,tools/common/*.c tools/kvbench/*.c tools/kvbench/*/*.c tools/kvcli/*.c))
 EXTRA_OBJECTS_tests/longevity/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 EXTRA_OBJECTS_tests/outage/ = $(call objects,tests/client/suite.c tests/client/workers.c)

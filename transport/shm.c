@@ -151,8 +151,9 @@ static int shm_connect(const struct address *address, const struct secret *secre
 
 	(void)attempt;
 	if (fd < 0 && errno == EACCES)
-		return fail(RPKV_DENIED, "no permission for the socket; run as the server's user, "
-		                         "or give it --socket-mode");
+		return fail(RPKV_DENIED,
+		            "no permission for the socket; run as the server's user, or join its "
+		            "group if --socket-mode admits that");
 	if (fd < 0) {
 		error_set_errno("the connection failed");
 		return fail(RPKV_IO, "%s; check that a server listens there", rpkv_errmsg());

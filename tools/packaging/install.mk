@@ -17,12 +17,17 @@ INSTALL_SETTINGS = $(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR SYSCON
 	MANDIR DOCDIR COMPLETIONDIR UNITDIR SYSUSERSDIR BUILD VERSION SONAME SHARED_FILE LIBS \
 	PROGRAMS PUBLIC_HEADERS,$(name)='$(subst ','\'',$($(name)))')
 
+# Under sudo, a new build in the user's checkout stays the user's, or their next make would fail.
+AS_OWNER = $(if $(and $(SUDO_UID),$(filter 0,$(shell id -u)),$(filter $(CURDIR)/%,$(abspath $(BUILD))), \
+	$(filter $(SUDO_UID),$(shell stat -c %u $(or $(wildcard $(BUILD)),.)))), \
+	setpriv --reuid $(SUDO_UID) --regid $(SUDO_GID) --init-groups)
+
 .PHONY: install uninstall deb
 
 # Someone who may not install packages can still have all that the build needs.
 install:
 	@$(INSTALL_PACKAGES) build install || echo "Going on without those packages." >&2
-	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@$(AS_OWNER) $(MAKE) $(SUBMAKE_FLAGS) all
 	@$(INSTALL_SETTINGS) tools/packaging/install.sh install
 
 uninstall:

@@ -1,7 +1,7 @@
 #!/bin/bash
 # `install.sh install|uninstall`, as run by install.mk, which passes the folders. Both walk one list.
 # Templates are filled straight into place, so no copy can keep an earlier PREFIX, and
-# `sudo make install` after `make` leaves nothing of root's in the build.
+# `sudo make install` leaves nothing of root's in the build.
 # shellcheck disable=SC2153 # the names in capitals come from install.mk
 set -euo pipefail
 shopt -s nullglob

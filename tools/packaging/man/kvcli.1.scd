@@ -120,7 +120,7 @@ happened.
 
 ```
 kvcli put greeting hello && kvcli get greeting
-kvcli -s shm:///run/rpkv/rpkv.sock copy backup.pool
+sudo kvcli -s shm:///run/rpkv/rpkv.sock copy backup.pool
 ```
 
 # SEE ALSO
