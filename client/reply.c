@@ -125,7 +125,10 @@ int decode_next_item(struct items *items, rpkv_item *item)
 	*item = (rpkv_item){.status = RPKV_IO};
 	if (frame.length > 0 && frame.length % 8 == 0 && frame.length <= items->end - bytes)
 		key = item_parse(bytes, &fields);
-	if (key == NULL || fields.key_length > RPKV_MAX_KEY) {
+	/* A caller must never get a length without its bytes, or a good item without its key. */
+	if (key == NULL || fields.key_length > RPKV_MAX_KEY ||
+	    (frame.detail & ITEM_KEYLESS && (fields.key_length > 0 || frame.status == RPKV_OK)) ||
+	    (frame.status == RPKV_NOT_FOUND && fields.value_length > 0)) {
 		items->next = items->end;
 		return fail_malformed_reply();
 	}

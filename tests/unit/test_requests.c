@@ -206,10 +206,38 @@ static void a_failed_reply_without_a_text_is_still_explained(void **state)
 	assert_non_null(strstr(rpkv_errmsg(), rpkv_strerror(RPKV_BUSY)));
 }
 
+static int decode_item(int status, bool keyless, struct item fields)
+{
+	struct buffer reply = {0};
+	rpkv_item item;
+
+	assert_non_null(item_append(&reply, status, fields, (const uint8_t *)"kv"));
+	if (keyless)
+		item_mark_keyless(&reply, 0);
+
+	struct items items = {buffer_data(&reply), buffer_data(&reply) + buffer_length(&reply)};
+	const int outcome = decode_next_item(&items, &item);
+
+	buffer_free(&reply);
+	return outcome;
+}
+
+static void an_item_that_contradicts_itself_is_refused(void **state)
+{
+	(void)state;
+	assert_int_equal(decode_item(RPKV_OK, false, (struct item){.key_length = 1}), RPKV_OK);
+	assert_int_equal(decode_item(RPKV_CORRUPT, true, (struct item){0}), RPKV_OK);
+	assert_int_equal(decode_item(RPKV_CORRUPT, true, (struct item){.key_length = 1}), RPKV_IO);
+	assert_int_equal(decode_item(RPKV_OK, true, (struct item){0}), RPKV_IO);
+	assert_int_equal(decode_item(RPKV_NOT_FOUND, false, (struct item){.value_length = 1}),
+	                 RPKV_IO);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_failed_reply_without_a_text_is_still_explained),
+		cmocka_unit_test(an_item_that_contradicts_itself_is_refused),
 		RIG_TEST(malformed_frames),
 		RIG_TEST(malformed_records),
 		RIG_TEST(a_value_over_the_limit),
