@@ -67,7 +67,7 @@ static void start_over(rpkv *db)
 
 	remote->written = remote->ticketed = remote->announced = remote->messages_end = 0;
 	remote->written_bytes = 0;
-	remote->asking = false;
+	remote->asking = 0;
 	remote->ask_again_at_ns = 0;
 	remote->lease_refusal = RPKV_OK;
 	fate_collect(db);

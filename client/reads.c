@@ -25,9 +25,10 @@ int reads_take_view(rpkv *db, const uint8_t *frame)
 	struct remote *remote = db->state;
 	int status = reply_status(frame);
 
-	if (!remote->asking || (status == RPKV_OK && remote->transport->one_sided == NULL))
+	if (remote->asking != FRAME_VIEW ||
+	    (status == RPKV_OK && remote->transport->one_sided == NULL))
 		return fail(RPKV_IO, "the server sent a view that nothing asked for");
-	remote->asking = false;
+	remote->asking = 0;
 	if (status == RPKV_OK) {
 		status = direct_attach(&remote->direct, remote->link, frame);
 		if (status == RPKV_IO)
@@ -92,7 +93,8 @@ int reads_route(rpkv *db, struct op *op, bool *taken)
 		return RPKV_OK;
 	}
 	if (remote->direct.pool == NULL) {
-		*taken = remote->asking = remote->progressed = true;
+		remote->asking = FRAME_VIEW;
+		*taken = remote->progressed = true;
 		return frame_append(&remote->outgoing, FRAME_VIEW, NULL, 0);
 	}
 	/* A served get is what makes the server publish this handle's appends. */

@@ -74,7 +74,7 @@ struct remote {
 	uint64_t unreported_gets;
 
 	struct lease lease;
-	bool asking; /* for a lease or a view */
+	uint8_t asking; /* FRAME_LEASE or FRAME_VIEW while that awaits its reply; else 0 */
 	uint64_t ask_again_at_ns;
 	int lease_refusal; /* of the last ask, for an operation that cannot do without */
 };

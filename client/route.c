@@ -68,7 +68,7 @@ static int ask_for_lease(rpkv *db, const struct op *op, uint32_t bytes)
 
 	route_drop_window(remote);
 	remote->lease = (struct lease){0};
-	remote->asking = true;
+	remote->asking = FRAME_LEASE;
 	remote->progressed = true;
 	return frame_append(&remote->outgoing, FRAME_LEASE, &ask, sizeof(ask));
 }
@@ -81,9 +81,11 @@ int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 	struct window *window = NULL;
 	int status = reply_status(frame);
 
-	if (!remote->asking || (status == RPKV_OK && !frame_payload(frame, &offer, sizeof(offer))))
+	if (remote->asking != FRAME_LEASE ||
+	    (status == RPKV_OK && !frame_payload(frame, &offer, sizeof(offer))))
 		return fail(RPKV_IO, "the server sent a malformed lease");
-	remote->asking = remote->appends_unpublished = false;
+	remote->asking = 0;
+	remote->appends_unpublished = false;
 	if (status == RPKV_OK) {
 		memcpy(key.bytes, offer.key, sizeof(key.bytes));
 		status = remote->transport->one_sided->attach(remote->link, &key, &window);

@@ -33,6 +33,8 @@ static uint64_t last_ticket;
 static struct peer *server;
 static struct buffer recording;
 static uint32_t lease_start;
+static struct buffer last_lease;
+static bool answers_view_with_lease;
 
 const unsigned fuzz_usual_runs = 8000;
 
@@ -96,8 +98,19 @@ static size_t record_replies(uint8_t *bytes)
 	while (buffer_length(&server->session.out) > 0) {
 		const uint8_t *reply = peer_reply(server);
 
-		if (frame_at(reply).type == FRAME_LEASE)
+		if (frame_at(reply).type == FRAME_LEASE) {
 			lease_start = lease_cursor_of(reply).tail;
+			buffer_clear(&last_lease);
+			require(buffer_append(&last_lease, reply, frame_at(reply).length) ==
+			        RPKV_OK);
+		}
+		for (int i = 0;
+		     i < 2 && frame_at(reply).type == FRAME_VIEW && answers_view_with_lease; i++) {
+			const uint16_t lease_bytes = (uint16_t)buffer_length(&last_lease);
+
+			record(&lease_bytes, sizeof(lease_bytes));
+			record(buffer_data(&last_lease), lease_bytes);
+		}
 		memcpy(bytes + length, reply, frame_at(reply).length);
 		length = (uint16_t)(length + frame_at(reply).length);
 	}
@@ -311,9 +324,12 @@ void fuzz_one(struct input input)
 
 void fuzz_make_seeds(void)
 {
-	for (uint8_t choice = 0; choice < 6; choice++) {
+	for (uint8_t choice = 0; choice < 12; choice++) {
 		struct store *store;
 		struct peer peer;
+
+		/* The second six repeat the first, with replies of the wrong kind slipped in. */
+		answers_view_with_lease = choice >= 6;
 
 		require(store_open(&arena_format()->layout, (struct store_options){0}, &store) ==
 		        RPKV_OK);
@@ -334,4 +350,5 @@ void fuzz_make_seeds(void)
 		peer_close(&peer);
 		store_close(store);
 	}
+	buffer_free(&last_lease);
 }
