@@ -10,6 +10,9 @@ static _Atomic uint64_t taken_bytes;
 
 int allowance_take(size_t bytes)
 {
+	if (bytes == 0)
+		return RPKV_OK;
+
 	const uint64_t others = atomic_fetch_add(&taken_bytes, bytes);
 	const uint64_t limit = locked_limit();
 

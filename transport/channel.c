@@ -16,6 +16,7 @@ void channel_init(struct channel *channel, const struct transport *transport,
 	channel->operations = operations;
 	channel->send_depth = send_depth;
 	channel->credits = DATA_CREDITS;
+	channel->direct_from_bytes = DIRECT_FROM_BYTES;
 }
 
 int channel_fail_to_listen(const struct address *address, int cause, const char *reason)

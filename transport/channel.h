@@ -23,6 +23,8 @@
 #define OUTBOX_BYTES (24 * KIB)
 #define MESSAGE_BYTES (RECEIVE_BYTES + OUTBOX_BYTES)
 #define STAGING_BYTES (256 * KIB)
+/* Below this, a copy into the staging ring costs less than a request of its own. */
+#define DIRECT_FROM_BYTES (4 * KIB)
 
 /* One less than a power of two, which is what providers round up to. */
 #define SERVER_SEND_DEPTH 15U
@@ -64,8 +66,19 @@ struct incoming {
 struct channel_window {
 	struct window base;
 	bool writable;
-	uint64_t flush_offset; /* of the last word written */
+	/* What the next flush must cover. The two are equal if nothing has been written. */
+	uint64_t unflushed_from;
+	uint64_t unflushed_to;
 	struct channel_window *next;
+};
+
+/* A range that the caller has registered. A driver's own begins with this. */
+struct channel_memory {
+	uint8_t *base;
+	size_t length;
+	bool writable;
+	uint64_t needed_until; /* no request uses it once this many are retired */
+	struct channel_memory *next;
 };
 
 /* The staging ring's newest bytes, which will leave as one WRITE. */
@@ -84,11 +97,12 @@ enum stall {
 
 struct channel;
 
-/* A request that moves bytes between the staging ring and a window. */
+/* A request that moves bytes between local memory and a window, or that flushes a range. */
 struct transfer {
 	const struct channel_window *window; /* NULL: an empty write */
 	uint64_t offset;
-	size_t staged_at;
+	const struct channel_memory *memory; /* NULL: the staging ring */
+	size_t local_offset;
 	size_t length;
 };
 
@@ -105,7 +119,7 @@ struct channel_driver {
 	              struct operation *operation);
 	void (*read)(struct channel *channel, const struct transfer *transfer,
 	             struct operation *operation);
-	void (*flush)(struct channel *channel, const struct channel_window *window,
+	void (*flush)(struct channel *channel, const struct transfer *range,
 	              struct operation *operation);
 	/* Gives each completion to queue_complete or stream_arrived. */
 	void (*poll)(struct channel *channel);
@@ -114,6 +128,10 @@ struct channel_driver {
 	int (*open_staging)(struct channel *channel);
 	int (*open_window)(const struct region_key *key, struct channel_window **window);
 	void (*close_window)(struct channel_window *window);
+	/* Sets the memory's `base`, `length` and `writable`, and zeroes the rest. */
+	int (*open_memory)(struct channel *channel, void *base, size_t length,
+	                   struct channel_memory **memory);
+	void (*close_memory)(struct channel_memory *memory);
 };
 
 /* A driver's own link begins with this. */
@@ -139,6 +157,9 @@ struct channel {
 	struct ring staging;
 	struct run run;
 	struct channel_window *windows;
+	struct channel_memory *memories;
+	struct channel_memory *removed_memories; /* unregistered, but a request still uses them */
+	size_t direct_from_bytes;
 	uint64_t last_ticket;
 	uint64_t last_flush_ticket;
 	uint64_t completed_ticket;
@@ -232,7 +253,20 @@ bool access_can_stage(const struct channel *channel);
 /* Posts the open run, if there is one. */
 void access_post_run(struct channel *channel);
 
-/* Frees the windows, once the connection is gone. */
+/* Frees the windows and registered memories, once the connection is gone. */
 void access_close(struct channel *channel);
+
+/* channel_memory.c */
+
+int memory_add(struct link *link, void *base, size_t length);
+void memory_remove(struct link *link, void *base);
+
+/* The registration to move these bytes through, or NULL if they are to be staged. */
+struct channel_memory *memory_find(const struct channel *channel, const void *bytes, size_t length,
+                                   bool to_fill);
+
+/* Deregisters the removed memories that no request uses any more. */
+void memory_sweep(struct channel *channel);
+void memory_close(struct channel *channel);
 
 #endif

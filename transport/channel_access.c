@@ -1,4 +1,4 @@
-/* One-sided access: writing, flushing and reading through a staging ring. */
+/* One-sided access: writing, flushing and reading, through a staging ring or registered memory. */
 #include <inttypes.h>
 
 #include "transport/channel.h"
@@ -6,6 +6,10 @@
 #define WORD_BYTES sizeof(uint64_t)
 #define LONGEST_RUN (STAGING_BYTES / 2)
 #define LONGEST_READ (STAGING_BYTES / 4)
+/* The largest message that every device takes; Soft-RoCE's limit is the lowest. */
+#define LONGEST_DIRECT (8 * MIB)
+/* A flush names its length in 32 bits, and the libraries cut a larger one without a word. */
+#define LONGEST_FLUSH (1024 * MIB)
 
 /* A run starts only where this much is free in one piece, so the ring's end seldom splits one. */
 #define RUN_HEADROOM (STAGING_BYTES / 4)
@@ -54,6 +58,7 @@ void access_close(struct channel *channel)
 		channel->windows = window->next;
 		channel->driver->close_window(window);
 	}
+	memory_close(channel);
 }
 
 static uint64_t staging_place(const struct channel *channel)
@@ -95,8 +100,8 @@ static void post_run(struct channel *channel, uint64_t ticket)
 
 	const struct transfer transfer = {.window = run.window,
 	                                  .offset = run.offset,
-	                                  .staged_at = (channel->staging.taken - run.length) %
-	                                               STAGING_BYTES,
+	                                  .local_offset = (channel->staging.taken - run.length) %
+	                                                  STAGING_BYTES,
 	                                  .length = run.length};
 
 	channel->driver->write(channel, &transfer, queue_enter(channel, &operation));
@@ -143,35 +148,6 @@ static int check_access(const struct channel *channel, const struct window *wind
 	return RPKV_OK;
 }
 
-int access_write(struct link *link, struct window *window, uint64_t offset, const void *bytes,
-                 size_t length, size_t *taken)
-{
-	struct channel *channel = (struct channel *)link;
-	struct channel_window *target = (struct channel_window *)window;
-	const int status = check_access(channel, window, offset, length, true);
-
-	*taken = 0;
-	if (status != RPKV_OK)
-		return status;
-	while (*taken < length) {
-		if (!continues_run(channel, target, offset + *taken)) {
-			if (!begin_staging(channel))
-				break;
-			channel->run = (struct run){.window = target, .offset = offset + *taken};
-		}
-
-		const size_t piece = min_u64(length - *taken, run_room(channel));
-
-		memcpy(channel->staging_memory + channel->staging.taken % STAGING_BYTES,
-		       (const uint8_t *)bytes + *taken, piece);
-		channel->staging.taken += piece;
-		channel->run.length += piece;
-		*taken += piece;
-		target->flush_offset = offset + *taken - WORD_BYTES;
-	}
-	return failure_report(&channel->failure);
-}
-
 static int refuse(const struct channel *channel)
 {
 	if (has_failed(channel))
@@ -191,19 +167,118 @@ static bool find_slot(struct channel *channel)
 	return false;
 }
 
+/* Returns how many bytes it took. */
+static size_t write_staged(struct channel *channel, struct channel_window *window, uint64_t offset,
+                           const uint8_t *bytes, size_t length)
+{
+	if (!continues_run(channel, window, offset)) {
+		if (!begin_staging(channel))
+			return 0;
+		channel->run = (struct run){.window = window, .offset = offset};
+	}
+
+	const size_t piece = min_u64(length, run_room(channel));
+
+	memcpy(channel->staging_memory + channel->staging.taken % STAGING_BYTES, bytes, piece);
+	channel->staging.taken += piece;
+	channel->run.length += piece;
+	return piece;
+}
+
+/* For the request that is about to be entered. */
+static struct transfer direct_transfer(const struct channel *channel, struct channel_memory *memory,
+                                       const struct channel_window *window, uint64_t offset,
+                                       const uint8_t *bytes, size_t length)
+{
+	memory->needed_until = channel->base.work_requests + 1;
+	return (struct transfer){.window = window,
+	                         .offset = offset,
+	                         .memory = memory,
+	                         .local_offset = (size_t)(bytes - memory->base),
+	                         .length = min_u64(length, LONGEST_DIRECT)};
+}
+
+/* It is signalled, since its completion is what lets the memory be deregistered. */
+static size_t write_direct(struct channel *channel, struct channel_memory *memory,
+                           const struct channel_window *window, uint64_t offset,
+                           const uint8_t *bytes, size_t length)
+{
+	if (!find_slot(channel))
+		return 0;
+
+	const struct transfer transfer =
+		direct_transfer(channel, memory, window, offset, bytes, length);
+
+	channel->driver->write(channel, &transfer,
+	                       queue_enter(channel, &(struct operation){.signalled = true}));
+	return transfer.length;
+}
+
+static void note_unflushed(struct channel_window *window, uint64_t from, uint64_t to)
+{
+	if (window->unflushed_from == window->unflushed_to)
+		window->unflushed_from = window->unflushed_to = from;
+	window->unflushed_from = min_u64(window->unflushed_from, from);
+	window->unflushed_to = max_u64(window->unflushed_to, to);
+}
+
+int access_write(struct link *link, struct window *window, uint64_t offset, const void *bytes,
+                 size_t length, size_t *taken)
+{
+	struct channel *channel = (struct channel *)link;
+	struct channel_window *target = (struct channel_window *)window;
+	struct channel_memory *memory = memory_find(channel, bytes, length, false);
+	const int status = check_access(channel, window, offset, length, true);
+
+	*taken = 0;
+	if (status != RPKV_OK)
+		return status;
+	for (size_t piece = 1; *taken < length && piece > 0; *taken += piece) {
+		const uint8_t *rest = (const uint8_t *)bytes + *taken;
+		const size_t left = length - *taken;
+
+		piece = memory != NULL
+		                ? write_direct(channel, memory, target, offset + *taken, rest, left)
+		                : write_staged(channel, target, offset + *taken, rest, left);
+	}
+	if (*taken > 0)
+		note_unflushed(target, offset, offset + *taken);
+	return failure_report(&channel->failure);
+}
+
+/* A native flush covers only the range that it names. With nothing to cover, it names a word. */
+static struct transfer take_unflushed(struct channel_window *window)
+{
+	const uint64_t from = window->unflushed_from;
+	const size_t length = min_u64(window->unflushed_to - from, LONGEST_FLUSH);
+
+	if (length == 0)
+		return (struct transfer){.window = window, .length = WORD_BYTES};
+	window->unflushed_from += length;
+	return (struct transfer){.window = window, .offset = from, .length = length};
+}
+
 int access_flush(struct link *link, struct window *window, uint64_t *ticket)
 {
 	struct channel *channel = (struct channel *)link;
-	const struct channel_window *target = (struct channel_window *)window;
-	const int status = check_access(channel, window, target->flush_offset, WORD_BYTES, true);
+	struct channel_window *target = (struct channel_window *)window;
+	const int status = check_access(channel, window, 0, WORD_BYTES, true);
 
 	if (status != RPKV_OK)
 		return status;
-	if (!find_slot(channel))
-		return refuse(channel);
-	*ticket = channel->last_flush_ticket = ++channel->last_ticket;
-	channel->driver->flush(channel, target,
-	                       queue_enter(channel, &(struct operation){.ticket = *ticket}));
+	for (bool last = false; !last;) {
+		if (!find_slot(channel))
+			return refuse(channel);
+
+		const struct transfer range = take_unflushed(target);
+		struct operation operation = {0};
+
+		last = target->unflushed_from == target->unflushed_to;
+		if (last)
+			*ticket = operation.ticket = channel->last_flush_ticket =
+				++channel->last_ticket;
+		channel->driver->flush(channel, &range, queue_enter(channel, &operation));
+	}
 	return failure_report(&channel->failure);
 }
 
@@ -235,10 +310,30 @@ int access_post(struct link *link, uint64_t *ticket)
 	return failure_report(&channel->failure);
 }
 
+/* Makes the transfer, and tells `operation` where its bytes are to go. */
+static struct transfer stage_read(struct channel *channel, const struct channel_window *window,
+                                  uint64_t offset, void *bytes, size_t length,
+                                  struct operation *operation)
+{
+	const size_t piece = min_u64(length, LONGEST_READ);
+
+	/* The bytes end where their piece of the ring ends, which keeps the ring in whole words. */
+	channel->staging.taken += align_up(piece, WORD_BYTES);
+	operation->staging_end = channel->staging.taken;
+	operation->read_target = bytes;
+	operation->read_length = piece;
+	return (struct transfer){.window = window,
+	                         .offset = offset,
+	                         .local_offset = (channel->staging.taken - piece) % STAGING_BYTES,
+	                         .length = piece};
+}
+
 int access_read(struct link *link, struct window *window, uint64_t offset, void *bytes,
                 size_t length, size_t *taken, uint64_t *ticket)
 {
 	struct channel *channel = (struct channel *)link;
+	const struct channel_window *source = (struct channel_window *)window;
+	struct channel_memory *memory = memory_find(channel, bytes, length, true);
 	const int status = check_access(channel, window, offset, length, false);
 
 	*taken = 0;
@@ -246,24 +341,16 @@ int access_read(struct link *link, struct window *window, uint64_t offset, void 
 		return status;
 	if (length == 0)
 		return access_post(link, ticket);
-	if (!begin_staging(channel))
+	if (memory != NULL ? !find_slot(channel) : !begin_staging(channel))
 		return refuse(channel);
-	*taken = min_u64(length, LONGEST_READ);
-	*ticket = ++channel->last_ticket;
 
-	/* The bytes end where their piece of the ring ends, which keeps the ring in whole words. */
-	channel->staging.taken += align_up(*taken, WORD_BYTES);
+	struct operation operation = {.ticket = ++channel->last_ticket};
+	const struct transfer transfer =
+		memory != NULL ? direct_transfer(channel, memory, source, offset, bytes, length)
+			       : stage_read(channel, source, offset, bytes, length, &operation);
 
-	const struct operation operation = {.staging_end = channel->staging.taken,
-	                                    .ticket = *ticket,
-	                                    .read_target = bytes,
-	                                    .read_length = *taken};
-	const struct transfer transfer = {.window = (struct channel_window *)window,
-	                                  .offset = offset,
-	                                  .staged_at =
-	                                          (channel->staging.taken - *taken) % STAGING_BYTES,
-	                                  .length = *taken};
-
+	*taken = transfer.length;
+	*ticket = operation.ticket;
 	channel->driver->read(channel, &transfer, queue_enter(channel, &operation));
 	return failure_report(&channel->failure);
 }

@@ -19,7 +19,8 @@ bool queue_has_room(const struct channel *channel, uint32_t count)
  */
 static bool needs_signal(const struct channel *channel, const struct operation *operation)
 {
-	return !channel->driver->completes_in_order || operation->ticket != 0 ||
+	return !channel->driver->completes_in_order || operation->signalled ||
+	       operation->ticket != 0 ||
 	       channel->base.work_requests - channel->signalled >= channel->send_depth / 2 ||
 	       operation->outbox_end >= channel->outbox.signalled + OUTBOX_BYTES / 2 ||
 	       operation->staging_end >= channel->staging.signalled + STAGING_BYTES / 4;
@@ -90,4 +91,6 @@ void queue_progress(struct channel *channel)
 		return;
 	channel->driver->poll(channel);
 	stream_post(channel);
+	if (channel->removed_memories != NULL)
+		memory_sweep(channel);
 }

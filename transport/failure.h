@@ -10,6 +10,10 @@
 	fail(RPKV_INVALID,                                                                         \
 	     "the server's region key is malformed; check that both sides run the same release")
 
+#define fail_unreachable_buffer()                                                                  \
+	fail(RPKV_UNSUPPORTED, "the RDMA device cannot reach this buffer; check that all of it "   \
+	                       "is mapped, and take it from malloc or an anonymous mapping")
+
 /* Zeroed, nothing has failed. */
 struct failure {
 	int status;

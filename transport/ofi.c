@@ -16,8 +16,10 @@ static void close_link(struct link *link)
 {
 	struct ofi_link *ofi = (struct ofi_link *)link;
 
-	/* The endpoint goes first, so that the provider is done with the memory. */
-	ofi_close_endpoint(ofi);
+	/* The endpoint goes first, which ends the peer's writes and our own use of the memory. */
+	if (ofi->channel.connected)
+		fi_shutdown(ofi->endpoint, 0);
+	CLOSE_FID(ofi->endpoint);
 	CLOSE_FID(ofi->completions);
 	CLOSE_FID(ofi->events);
 	access_close(&ofi->channel);

@@ -53,18 +53,31 @@ static struct fi_rma_iov remote_range(const struct transfer *transfer)
 	                           .key = window->key};
 }
 
+static uint8_t *local_bytes(const struct channel *channel, const struct transfer *transfer)
+{
+	return (transfer->memory != NULL ? transfer->memory->base : channel->staging_memory) +
+	       transfer->local_offset;
+}
+
+static void *local_descriptor(const struct ofi_link *ofi, const struct transfer *transfer)
+{
+	if (transfer->memory != NULL)
+		return ((const struct ofi_memory *)transfer->memory)->descriptor;
+	/* verbs looks into the descriptor even when there are no bytes. */
+	return transfer->window != NULL ? ofi->staging.descriptor : ofi->messages.descriptor;
+}
+
 static void post_write(struct channel *channel, const struct transfer *transfer,
                        struct operation *operation)
 {
 	struct ofi_link *ofi = (struct ofi_link *)channel;
 	const struct fi_rma_iov range = remote_range(transfer);
 	const bool empty = transfer->window == NULL;
+	void *descriptor = local_descriptor(ofi, transfer);
 	const struct fi_msg_rma message = {
-		.msg_iov = &(struct iovec){empty ? NULL
-	                                         : channel->staging_memory + transfer->staged_at,
+		.msg_iov = &(struct iovec){empty ? NULL : local_bytes(channel, transfer),
 	                                   transfer->length},
-		/* verbs looks into the descriptor even when there are no bytes. */
-		.desc = empty ? &ofi->messages.descriptor : &ofi->staging.descriptor,
+		.desc = &descriptor,
 		.iov_count = empty ? 0 : 1,
 		.rma_iov = &range,
 		/* A NIC ignores the key of an empty range, but the tcp provider would check it. */
@@ -81,18 +94,19 @@ static void post_read(struct channel *channel, const struct transfer *transfer,
 	struct ofi_link *ofi = (struct ofi_link *)channel;
 	const struct fi_rma_iov range = remote_range(transfer);
 
-	check(channel, fi_read(ofi->endpoint, channel->staging_memory + transfer->staged_at,
-	                       transfer->length, ofi->staging.descriptor, FI_ADDR_UNSPEC,
-	                       range.addr, range.key, operation));
+	check(channel, fi_read(ofi->endpoint, local_bytes(channel, transfer), transfer->length,
+	                       local_descriptor(ofi, transfer), FI_ADDR_UNSPEC, range.addr,
+	                       range.key, operation));
 }
 
 /* A read pushes earlier writes out of the NIC. Whether that is durable, the server's offer says. */
-static void post_flush(struct channel *channel, const struct channel_window *window,
+static void post_flush(struct channel *channel, const struct transfer *range,
                        struct operation *operation)
 {
-	const struct transfer last_word = {.window = window,
-	                                   .offset = window->flush_offset,
-	                                   .staged_at = STAGING_BYTES,
+	const struct transfer last_word = {.window = range->window,
+	                                   .offset =
+	                                           range->offset + range->length - sizeof(uint64_t),
+	                                   .local_offset = STAGING_BYTES,
 	                                   .length = sizeof(uint64_t)};
 
 	post_read(channel, &last_word, operation);
@@ -118,7 +132,6 @@ static bool take_completion(struct ofi_link *ofi, const struct fi_cq_data_entry 
 		.credits = (uint32_t)completion->data,
 	};
 
-	ofi->arrivals++;
 	return stream_arrived(&ofi->channel, &arrival);
 }
 
@@ -172,4 +185,6 @@ const struct channel_driver ofi_driver = {
 	.open_staging = open_staging,
 	.open_window = ofi_window_open,
 	.close_window = ofi_window_close,
+	.open_memory = ofi_memory_open,
+	.close_memory = ofi_memory_close,
 };

@@ -18,8 +18,6 @@ struct libfabric {
 	__typeof__(fi_freeinfo) *freeinfo;
 	__typeof__(fi_fabric) *fabric;
 	__typeof__(fi_strerror) *strerror;
-	/* The program loaded it before us, so a closed registration may live on in its cache. */
-	bool may_cache_registrations;
 };
 
 extern struct libfabric libfabric;

@@ -8,8 +8,6 @@
 /* verbs keeps a byte of the connect data, so the greeting travels without its constant first. */
 #define GREETING_OMITTED 1
 
-struct ofi_exposure;
-
 struct ofi_link {
 	struct channel channel;
 	struct provider provider;
@@ -19,8 +17,6 @@ struct ofi_link {
 	struct fid_cq *completions;
 	struct local_memory messages;
 	struct local_memory staging; /* the ring, then a word for flushes to read into */
-	uint64_t arrivals;
-	struct ofi_exposure *aliased; /* granted here, and maybe still being written */
 	struct operation operations[];
 };
 
@@ -28,6 +24,13 @@ struct ofi_window {
 	struct channel_window base;
 	uint64_t address;
 	uint64_t key;
+};
+
+struct ofi_memory {
+	struct channel_memory base;
+	struct fid_mr *registration; /* NULL where the provider wants none */
+	void *descriptor;
+	size_t pinned_bytes;
 };
 
 struct ofi_listener {
@@ -75,14 +78,17 @@ extern const struct channel_driver ofi_driver;
 /* RPKV_IO, with what `error` means for a connection that was up. */
 int ofi_fail_connection(int error);
 
+/* ofi_memory.c */
+
+int ofi_memory_open(struct channel *channel, void *base, size_t length,
+                    struct channel_memory **memory);
+void ofi_memory_close(struct channel_memory *memory);
+
 /* ofi_region.c */
 
 extern const struct one_sided ofi_one_sided;
 
 int ofi_window_open(const struct region_key *key, struct channel_window **window);
 void ofi_window_close(struct channel_window *window);
-
-/* Also lets go of the aliases that the endpoint could still have written. */
-void ofi_close_endpoint(struct ofi_link *ofi);
 
 #endif

@@ -9,7 +9,6 @@
 #include "transport/ofi_library.h"
 
 #define LIBRARY_NAME "libfabric.so.1"
-#define CACHE_LIMIT "FI_MR_CACHE_MAX_COUNT"
 
 struct libfabric libfabric;
 
@@ -22,7 +21,8 @@ static const struct setting {
 	const char *value;
 } settings[] = {
 	{"IPATH_NO_BACKTRACE", "1"}, /* libinfinipath would take SIGTERM, SIGSEGV and four more */
-	{CACHE_LIMIT, "0"}, /* a cached registration outlives fi_close, which must revoke it */
+	/* The cache would keep closed registrations pinned, and make read-only ones writable. */
+	{"FI_MR_CACHE_MAX_COUNT", "0"},
 };
 
 static bool find_function(void *library, const char *name, void *function)
@@ -84,10 +84,7 @@ static int start_with_settings(void)
 static void load(void)
 {
 	struct sigaction before[NSIG] = {0};
-	const char *cache_limit = getenv(CACHE_LIMIT);
 
-	libfabric.may_cache_registrations = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_NOLOAD) != NULL &&
-	                                    (cache_limit == NULL || strcmp(cache_limit, "0") != 0);
 	for (int number = 1; number < NSIG; number++)
 		sigaction(number, NULL, &before[number]);
 

@@ -24,6 +24,13 @@ static struct rpma_mr_remote *remote_of(const struct channel_window *window)
 	return window != NULL ? ((const struct rdma_window *)window)->remote : NULL;
 }
 
+static struct rpma_mr_local *local_of(const struct rdma_link *rdma, const struct transfer *transfer)
+{
+	if (transfer->memory != NULL)
+		return ((const struct rdma_memory *)transfer->memory)->registration;
+	return transfer->window != NULL ? rdma->staging.registration : NULL;
+}
+
 static void post_send(struct channel *channel, size_t offset, size_t length, uint32_t credits,
                       struct operation *operation)
 {
@@ -46,12 +53,10 @@ static void post_write(struct channel *channel, const struct transfer *transfer,
                        struct operation *operation)
 {
 	struct rdma_link *rdma = (struct rdma_link *)channel;
-	const struct rpma_mr_local *source =
-		transfer->window != NULL ? rdma->staging.registration : NULL;
 
 	rdma_check(rdma, rpma_write(rdma->connection, remote_of(transfer->window), transfer->offset,
-	                            source, transfer->staged_at, transfer->length,
-	                            flags_of(operation), operation));
+	                            local_of(rdma, transfer), transfer->local_offset,
+	                            transfer->length, flags_of(operation), operation));
 }
 
 static void post_read(struct channel *channel, const struct transfer *transfer,
@@ -60,19 +65,19 @@ static void post_read(struct channel *channel, const struct transfer *transfer,
 	struct rdma_link *rdma = (struct rdma_link *)channel;
 
 	rdma_check(rdma,
-	           rpma_read(rdma->connection, rdma->staging.registration, transfer->staged_at,
+	           rpma_read(rdma->connection, local_of(rdma, transfer), transfer->local_offset,
 	                     remote_of(transfer->window), transfer->offset, transfer->length,
 	                     flags_of(operation), operation));
 }
 
-static void post_flush(struct channel *channel, const struct channel_window *window,
+static void post_flush(struct channel *channel, const struct transfer *range,
                        struct operation *operation)
 {
 	struct rdma_link *rdma = (struct rdma_link *)channel;
+	const struct rdma_window *window = (const struct rdma_window *)range->window;
 
-	rdma_check(rdma, rpma_flush(rdma->connection, remote_of(window), window->flush_offset,
-	                            sizeof(uint64_t), RPMA_FLUSH_TYPE_PERSISTENT,
-	                            flags_of(operation), operation));
+	rdma_check(rdma, rpma_flush(rdma->connection, window->remote, range->offset, range->length,
+	                            window->flush_type, flags_of(operation), operation));
 }
 
 static const char *completion_cause(enum ibv_wc_status status)
@@ -184,4 +189,6 @@ const struct channel_driver rdma_driver = {
 	.open_staging = open_staging,
 	.open_window = rdma_window_open,
 	.close_window = rdma_window_close,
+	.open_memory = rdma_memory_open,
+	.close_memory = rdma_memory_close,
 };

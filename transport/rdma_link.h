@@ -21,6 +21,12 @@ struct rdma_link {
 struct rdma_window {
 	struct channel_window base;
 	struct rpma_mr_remote *remote;
+	enum rpma_flush_type flush_type;
+};
+
+struct rdma_memory {
+	struct channel_memory base;
+	struct rpma_mr_local *registration;
 };
 
 struct rdma_listener {
@@ -54,6 +60,12 @@ extern const struct channel_driver rdma_driver;
 
 /* Fails the link unless librpma's `result` is 0. */
 void rdma_check(struct rdma_link *rdma, int result);
+
+/* rdma_memory.c */
+
+int rdma_memory_open(struct channel *channel, void *base, size_t length,
+                     struct channel_memory **memory);
+void rdma_memory_close(struct channel_memory *memory);
 
 /* rdma_region.c */
 

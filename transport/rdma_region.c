@@ -88,6 +88,7 @@ int rdma_window_open(const struct region_key *key, struct channel_window **windo
 	}
 	opened->base.base.length = length;
 	opened->base.writable = (flush_types & RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT) != 0;
+	opened->flush_type = RPMA_FLUSH_TYPE_PERSISTENT;
 	*window = &opened->base;
 	return RPKV_OK;
 }
@@ -97,6 +98,8 @@ const struct one_sided rdma_one_sided = {
 	.expose = region_expose,
 	.grant = region_grant,
 	.revoke = region_revoke,
+	.register_memory = memory_add,
+	.unregister_memory = memory_remove,
 	.attach = access_attach,
 	.detach = access_detach,
 	.write = access_write,

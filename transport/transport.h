@@ -40,13 +40,14 @@ struct listener {
 struct region {
 	void *base;
 	uint64_t length;
-	bool writable; /* for one link to write and flush; otherwise for any to read */
+	bool writable;   /* for one link to write and flush; otherwise for any to read */
+	bool persistent; /* it is persistent memory (DAX), and not tmpfs */
 	/* For transports that hand over mappings: the file behind `base`, or -1. */
 	int fd;
 	uint64_t file_bytes;
 	uint64_t file_offset;
 	/*
-	 * For transports that cannot revoke: a flush counts only if, after it, the 64-bit word at
+	 * Where mappings are shared: a flush counts only if, after it, the 64-bit word at
 	 * this offset of the file still holds this value. A value of 0 means no guard.
 	 */
 	uint64_t guard_offset;
@@ -68,20 +69,44 @@ struct window {
 	const uint8_t *mapped; /* the region itself where it is plain memory, else NULL */
 };
 
-/* One-sided access. Writes, flushes and sends take effect in the order of their calls. */
+/*
+ * One-sided access. A flush, read or send takes effect after the writes before it, and a send also
+ * after the flushes before it. Nothing else is ordered: the words of a write land in any order, and
+ * a read in flight may see them, or take its own words, at any time until its ticket completes.
+ *
+ * Nothing here stops one client's writes but closing its link. A NIC gives a freed key to the next
+ * registration, so a late write may succeed even after revoke. A writable range is therefore read
+ * for the last time, revoked or reused only once its holder has said that it is done, or its link
+ * is closed. For the same reason, a read is not to be trusted merely because it succeeded.
+ */
 struct one_sided {
 	/* A flush reaches the medium only if the operator says so (--direct-write-to-pmem). */
 	bool flush_needs_operator;
-	/* revoke cannot stop a client, which holds an OFD lock on a range that it may write. */
+	/* Not even close stops a client, which holds an OFD lock on a range that it may write. */
 	bool shares_mappings;
 
-	/* Server, any thread. RPKV_UNSUPPORTED: never for this memory. RPKV_BUSY: not now. */
+	/*
+	 * Server, any thread. It may be slow, and holds up no call in another thread.
+	 * RPKV_UNSUPPORTED: never for this memory. RPKV_BUSY: not now.
+	 */
 	int (*expose)(struct listener *listener, const struct region *region,
 	              struct exposure **exposure);
-	/* Server, on the link's thread. */
+	/* Server, on the link's thread. Any number of times, on any links of the listener. */
 	int (*grant)(struct link *link, struct exposure *exposure, struct region_key *key);
-	/* Server, any thread, before or after the link closes. Frees the exposure. */
+	/* Server, any thread. Frees the exposure, and fences nobody. */
 	void (*revoke)(struct exposure *exposure);
+
+	/*
+	 * Client; NULL where a copy is the transfer. From then on, a large write from or read into
+	 * bytes that lie wholly in this range goes straight between them and the NIC. The caller
+	 * leaves such bytes alone until a later ticket has completed, a later message has been
+	 * answered (for a write), or the link is closed. Memory that cannot be written serves
+	 * writes only. RPKV_BUSY: too little locked memory. RPKV_UNSUPPORTED: never for this
+	 * memory. The link is still good after either. Closing it drops its registrations.
+	 */
+	int (*register_memory)(struct link *link, void *base, size_t length);
+	/* Undoes one registration at `base`, if there is any, whose bytes are no longer in use. */
+	void (*unregister_memory)(struct link *link, void *base);
 
 	/* RPKV_FENCED: the region's guard has already changed; the link is still good. */
 	int (*attach)(struct link *link, const struct region_key *key, struct window **window);
@@ -90,15 +115,17 @@ struct one_sided {
 	void (*rest)(struct window *window);
 
 	/*
-	 * Copies up to `length` bytes, and says how many. Consecutive ranges leave as one write, no
-	 * later than the next flush, send or post. Offset and length are multiples of 8.
+	 * Takes up to `length` bytes, and says how many. Unless they are registered, it copies
+	 * them, and consecutive ranges leave as one write, no later than the next flush, send or
+	 * post. Offset and length are multiples of 8; `bytes` may have any alignment.
 	 */
 	int (*write)(struct link *link, struct window *window, uint64_t offset, const void *bytes,
 	             size_t length, size_t *taken);
 	/*
 	 * Flush, post and read each give a ticket, numbered from 1 on each link, or RPKV_AGAIN when
-	 * the queue is full. A flush's ticket completes when all earlier writes are durable, and a
-	 * post's when they have left. RPKV_FENCED from flush: the guard has changed; the link is
+	 * the queue is full. A flush's ticket completes when every byte written to that window
+	 * is durable, and says nothing of other windows. A post's completes when all earlier writes
+	 * have left. RPKV_FENCED from flush: the guard has changed; the link is
 	 * still good.
 	 */
 	int (*flush)(struct link *link, struct window *window, uint64_t *ticket);
@@ -152,6 +179,10 @@ struct transport {
 	 */
 	void (*probe)(struct link *link);
 
+	/*
+	 * Once it returns, the peer writes nothing more through this link, unless mappings are
+	 * shared. Any thread may call it, provided that no other call on the link is running.
+	 */
 	void (*close)(struct link *link);
 };
 

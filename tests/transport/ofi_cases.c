@@ -1,28 +1,7 @@
-/* What libfabric's providers make hard: probing, and revoking in mid-write. */
+/* What libfabric's providers make hard: probing, and access rights. */
 #include "tests/transport/fixture.h"
 
-#include <errno.h>
-#include <sys/mman.h>
-
-#include "tests/support/wrap.h"
 #include "transport/channel.h"
-
-static bool mappings_are_spent;
-
-WRAP(void *, mremap, void *address, size_t length, size_t new_length, int flags, ...)
-{
-	va_list rest;
-
-	va_start(rest, flags);
-
-	void *target = flags & MREMAP_FIXED ? va_arg(rest, void *) : NULL;
-
-	va_end(rest);
-	if (!mappings_are_spent)
-		return REAL(mremap)(address, length, new_length, flags, target);
-	errno = ENOMEM;
-	return MAP_FAILED;
-}
 
 /* Needs no libfabric header: the link is seen as the channel that it begins with. */
 static void await_idle(const struct fixture *f, struct link *link)
@@ -50,47 +29,6 @@ static void probes_cost_the_peer_no_receive(void **state)
 	expect_bytes(f->client, pattern, 100);
 }
 
-/* The server polls only when the client is stuck, so a write is often half received. */
-static void revoke_in_mid_write(struct fixture *f, bool without_mappings)
-{
-	static uint8_t at_revocation[REGION_BYTES];
-
-	for (size_t round = 0; round < 8; round++) {
-		size_t offset = 0;
-		size_t taken = 0;
-		uint64_t ticket = 0;
-
-		open_window(f, true);
-		do {
-			assert_ok(one_sided->write(f->client, f->window, offset, pattern + round,
-			                           REGION_BYTES - offset, &taken));
-			offset += taken;
-		} while (taken > 0 && offset < REGION_BYTES);
-		link_arm(f->server, false);
-		mappings_are_spent = without_mappings;
-		one_sided->revoke(f->exposure);
-		mappings_are_spent = false;
-		f->exposure = NULL;
-		memcpy(at_revocation, f->region, REGION_BYTES);
-		assert_int_equal(flush(f), RPKV_IO);
-		assert_int_equal(one_sided->completed(f->client, &ticket), RPKV_IO);
-		assert_int_equal(memcmp(at_revocation, f->region, REGION_BYTES), 0);
-		one_sided->detach(f->client, f->window);
-		f->window = NULL;
-		assert_ok(join(f, &f->secret, RPKV_OK));
-	}
-}
-
-static void revoking_stops_a_write_that_is_under_way(void **state)
-{
-	revoke_in_mid_write(*state, false);
-}
-
-static void revoking_does_so_even_at_the_limit_of_mappings(void **state)
-{
-	revoke_in_mid_write(*state, true);
-}
-
 static void the_peer_too_refuses_to_write_a_readable_region(void **state)
 {
 	struct fixture *f = *state;
@@ -106,8 +44,6 @@ int run_ofi_cases(void)
 {
 	const struct CMUnitTest ofi_cases[] = {
 		LINKED(probes_cost_the_peer_no_receive),
-		LINKED(revoking_stops_a_write_that_is_under_way),
-		LINKED(revoking_does_so_even_at_the_limit_of_mappings),
 		LINKED(the_peer_too_refuses_to_write_a_readable_region),
 	};
 

@@ -1,4 +1,4 @@
-/* Writing, flushing, reading and revoking a region. */
+/* Writing, flushing and reading a region. */
 #include "tests/support/scale.h"
 #include "tests/transport/fixture.h"
 
@@ -130,21 +130,35 @@ static void detach_lets_operations_in_flight_finish(void **state)
 	assert_memory_equal(f->region, pattern, 2 * sizeof(copy));
 }
 
-static void revoked_region_takes_no_more_writes(void **state)
+/* A server that must poll does so only once, so a write is often half received. */
+static void closing_stops_a_write_that_is_under_way(void **state)
 {
+	static uint8_t at_close[REGION_BYTES];
 	struct fixture *f = *state;
-	uint64_t completed = 0;
+	struct region_key key;
 
-	open_window(f, true);
-	write_all(f, 0, pattern, 64);
-	assert_ok(flush(f));
-	one_sided->revoke(f->exposure);
-	f->exposure = NULL;
-	write_all(f, 0, pattern + 1, 64);
-	assert_error(flush(f), RPKV_IO, "revoked");
-	assert_int_equal(one_sided->completed(f->client, &completed), RPKV_IO);
-	assert_int_equal(completed, 1);
-	assert_memory_equal(f->region, pattern, 64);
+	assert_ok(expose(f, true, &f->exposure));
+	for (size_t round = 0; round < 8; round++) {
+		size_t taken = 0;
+
+		/* The one exposure serves each new link. */
+		assert_ok(one_sided->grant(f->server, f->exposure, &key));
+		assert_ok(one_sided->attach(f->client, &key, &f->window));
+		write_all(f, 0, pattern + round, 64);
+		assert_ok(flush(f));
+		assert_memory_equal(f->region, pattern + round, 64);
+		assert_ok(one_sided->write(f->client, f->window, 0, pattern + round + 1,
+		                           REGION_BYTES, &taken));
+		link_arm(f->server, false);
+		hang_up(&f->server);
+		memcpy(at_close, f->region, REGION_BYTES);
+		one_sided->write(f->client, f->window, 0, pattern + round + 2, 64, &taken);
+		assert_int_equal(flush(f), RPKV_IO);
+		assert_int_equal(memcmp(at_close, f->region, REGION_BYTES), 0);
+		one_sided->detach(f->client, f->window);
+		f->window = NULL;
+		assert_ok(join(f, &f->secret, RPKV_OK));
+	}
 }
 
 int run_one_sided_cases(void)
@@ -157,9 +171,8 @@ int run_one_sided_cases(void)
 		LINKED(detach_lets_operations_in_flight_finish),
 	};
 	/* Where mappings are shared, a guard does this job; see shm_cases.c. */
-	const struct CMUnitTest revoking_cases[] = {LINKED(revoked_region_takes_no_more_writes)};
+	const struct CMUnitTest closing_cases[] = {LINKED(closing_stops_a_write_that_is_under_way)};
 
 	return cmocka_run_group_tests(one_sided_cases, NULL, NULL) +
-	       (one_sided->shares_mappings ? 0
-	                                   : cmocka_run_group_tests(revoking_cases, NULL, NULL));
+	       (one_sided->shares_mappings ? 0 : cmocka_run_group_tests(closing_cases, NULL, NULL));
 }

@@ -138,6 +138,8 @@ static bool place(struct wire_scratch *scratch, uint64_t length, struct wire_sli
 		return false;
 	slice->region = (struct region){.base = medium->base + offset,
 	                                .length = length,
+	                                .persistent = medium->kind == RPKV_MEDIUM_FSDAX ||
+	                                              medium->kind == RPKV_MEDIUM_DEVDAX,
 	                                .fd = medium->fd,
 	                                .file_bytes = medium->bytes,
 	                                .file_offset = offset};
