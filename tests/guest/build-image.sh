@@ -8,7 +8,8 @@ here=$(dirname "$(realpath "$0")")
 modules=(virtio_pci 9pnet_virtio 9p virtio_blk crc32c_generic ext4 dummy veth
 	crc32_generic rdma_rxe rdma_ucm nfit nd_pmem dax_pmem device_dax)
 
-recipe=$(cat "$here/build-image.sh" "$here/init.sh" | sha256sum)
+# The release counts too: the guest runs the host's programs, which expect their own kernel.
+recipe=$(cat "$here/build-image.sh" "$here/init.sh" /etc/os-release | sha256sum)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/rpkv
 image=$cache/guest-${recipe:0:12}
 
@@ -19,7 +20,10 @@ download_kernel() {
 }
 
 build_initramfs() {
-	local version=$1 module
+	local version module
+	# Debian 13 keeps the modules under usr, where modprobe does not look.
+	[[ -d kernel/lib ]] || ln -s usr/lib kernel/lib
+	version=$(basename kernel/lib/modules/*)
 	mkdir -p root/{modules,proc,sys,dev,new}
 	cp /bin/busybox root/
 	install -m 755 "$here/init.sh" root/init
@@ -29,7 +33,9 @@ build_initramfs() {
 		modprobe -C /dev/null -d kernel -S "$version" --show-depends "$module"
 	done | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >paths
 	xargs cp -t root/modules <paths
-	xargs -n1 basename <paths >root/order
+	# Debian 13 also compresses them, which is slow to undo under emulation.
+	find root/modules -name '*.xz' -exec unxz {} +
+	sed 's|.*/||; s|\.xz$||' paths >root/order
 	(cd root && find . | cpio -o -H newc --quiet)
 }
 
@@ -46,7 +52,7 @@ if [[ ! -d $image ]]; then
 	dpkg-deb -x linux-image-*.deb kernel
 	mkdir image
 	cp kernel/boot/vmlinuz-* image/vmlinuz
-	build_initramfs "$(basename kernel/lib/modules/*)" >image/initrd
+	build_initramfs >image/initrd
 	# Another run may have built it meanwhile.
 	mv -T image "$image" 2>/dev/null || [[ -d $image ]]
 fi

@@ -1,7 +1,8 @@
 #!/bin/bash
 # Installs those Debian packages of the named groups that this machine lacks.
 #
-#   install-packages.sh GROUP...     build, install, deb, test, sanitizers, rdma, bench or lint
+#   install-packages.sh GROUP...     build, install, deb, test, sanitizers, rdma, bench, lint or
+#                                    debootstrap
 #   install-packages.sh --update     only refreshes the package lists
 #   install-packages.sh --path       prints the folder of the unpacked programs
 #
@@ -29,7 +30,9 @@ packages_of() {
 		echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis nutcracker \
 			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils curl
 		;;
-	sanitizers) echo clang libclang-rt-14-dev llvm-14 ;;
+	# These names carry no version, so they follow the release's own LLVM.
+	sanitizers) echo clang libclang-rt-dev llvm ;;
+	debootstrap) echo debootstrap debian-archive-keyring ;;
 	bench) echo python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;
 	lint) echo clang-format clang-tidy shellcheck black flake8 mypy ;;
 	rdma)
@@ -64,7 +67,12 @@ is_unpacked() {
 }
 
 download() {
-	apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1"
+	local package=$1
+	# From Debian 13 on, promtool has a package of its own.
+	if [[ $package == prometheus && -n $(apt-cache show promtool 2>/dev/null) ]]; then
+		package=promtool
+	fi
+	apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package"
 }
 
 unpack() (
