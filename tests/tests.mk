@@ -35,7 +35,7 @@ $(TEST_SUITES) $(TEST_HELPERS): $(TEST_SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
 	$(LINK) $(WRAPS) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(LIBS) -lcmocka -ljansson -lm -o $@
 
-.PHONY: test-programs run run-rdma test lint mutants
+.PHONY: test-programs run run-rdma test test-debian13 lint mutants
 test-programs: $(TEST_SUITES) $(TEST_HELPERS)
 
 # The build is a second make, so that it starts only once the compiler and libraries are there.
@@ -57,6 +57,10 @@ test:
 	@$(INSTALL_PACKAGES) build test rdma
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 	@$(WITH_BUILD) tests/run.sh '$(ONLY)'
+
+test-debian13:
+	@$(WITH_BUILD) tools/scripts/in-debian13.sh make run
+	@$(WITH_BUILD) tools/scripts/in-debian13.sh make test
 
 mutants:
 	@$(INSTALL_PACKAGES) build test
