@@ -42,6 +42,17 @@ verify_passes_a_sound_store() {
 	expect_json '.verify == {stale: 0, lost: 0, torn: 0, swept: 1000}'
 }
 
+warmup_works_and_is_not_counted() {
+	start_shm_server
+	expect_failure 3 'warm-up failed in reading' bench run c --warmup 10ms
+	bench load a --verify
+	bench run a --json --verify --warmup 100ms --reads served -threads 2 -p operationcount=10
+	expect_json '.operations == 10 and .paths.served_gets == (.groups.READ.count // 0)'
+	expect_json '.verify == {stale: 0, lost: 0, torn: 0, swept: 1000}'
+	# The run and its final check account for at most 1,010.
+	(($(stat_of "$address" served_gets) > 1010))
+}
+
 verify_names_what_is_wrong() {
 	address=pool
 	bench load c --size 64M -p recordcount=9 -p insertorder=ordered --verify 2>notice
@@ -113,6 +124,7 @@ check sampling_counts_all_and_times_some
 check verify_passes_a_sound_store -threads 3
 check verify_passes_a_sound_store -threads 2 --depth 8 --connections 2
 check verify_passes_a_sound_store --append --depth 8
+check warmup_works_and_is_not_counted
 check verify_names_what_is_wrong
 check workload_d_misses_no_key --depth 8
 check workload_d_misses_no_key --append

@@ -9,6 +9,7 @@ struct store_settings {
 	rpkv_options options;
 	uint32_t depth;       /* operations in flight on each thread; 1: blocking calls */
 	uint32_t connections; /* that share them, for driver_fan */
+	uint32_t warmup_ms;   /* of a run's operations, before the clock starts */
 	bool append;
 	bool warm;
 };

@@ -79,6 +79,8 @@ static const struct option_spec options[] = {
 	{"--label", "-l", "TEXT", read_label, FIELD(overrides), "begins each line of progress"},
 	{"--warm", NULL, NULL, option_flag, FIELD(store.warm),
          "each thread first reads every record, untimed"},
+	{"--warmup", NULL, "TIME", option_timeout, FIELD(store.warmup_ms),
+         "a run first operates this long, uncounted (none)"},
 	{"--verify", NULL, NULL, read_verify, FIELD(overrides),
          "find stale, lost and torn data; the load needs it too"},
 	{"--sample", NULL, "N", read_sample, FIELD(overrides), "time only one operation in N (1)"},

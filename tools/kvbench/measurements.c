@@ -74,6 +74,12 @@ void paths_merge(rpkv_handle_counters *target, const rpkv_handle_counters *sourc
 		*(uint64_t *)((char *)target + paths[i].offset) += path_count(source, i);
 }
 
+void paths_subtract(rpkv_handle_counters *target, const rpkv_handle_counters *earlier)
+{
+	for (size_t i = 0; i < PATH_KINDS; i++)
+		*(uint64_t *)((char *)target + paths[i].offset) -= path_count(earlier, i);
+}
+
 static void merge_group(struct group *target, const struct group *source)
 {
 	for (size_t i = 0; i < OUTCOME_KINDS; i++)

@@ -61,6 +61,7 @@ const char *outcome_name(enum outcome outcome);
 const char *path_name(size_t path);
 uint64_t path_count(const rpkv_handle_counters *counts, size_t path);
 void paths_merge(rpkv_handle_counters *target, const rpkv_handle_counters *source);
+void paths_subtract(rpkv_handle_counters *target, const rpkv_handle_counters *earlier);
 
 void measurements_merge(struct measurements *target, const struct measurements *source);
 

@@ -7,8 +7,11 @@
 #include "tools/kvbench/stamps.h"
 
 #define MAX_DIGITS 20
-/* Random values start at one of this many offsets in one text, so making one copies nothing. */
-#define RANDOM_OFFSETS 4096
+/*
+ * Random values start at one of this many cache lines of one text, so making one copies nothing.
+ * kvbench wire's bytes begin at a cache line too.
+ */
+#define RANDOM_LINES 64
 #define FIRST_PRINTABLE 32
 #define PRINTABLE_COUNT 96
 
@@ -130,9 +133,11 @@ static uint64_t length_choices(const struct workload *workload)
 
 int record_maker_init(struct record_maker *maker, const struct workload *workload, struct rng *rng)
 {
-	const size_t size = workload_record_bytes(workload) + RANDOM_OFFSETS;
+	const size_t size =
+		align_up(workload_record_bytes(workload), CACHE_LINE) + RANDOM_LINES * CACHE_LINE;
 
-	*maker = (struct record_maker){.workload = workload, .bytes = malloc(size)};
+	*maker = (struct record_maker){.workload = workload,
+	                               .bytes = aligned_alloc(CACHE_LINE, size)};
 	if (workload->data_integrity)
 		maker->expected = malloc(size);
 	if (maker->bytes == NULL || (workload->data_integrity && maker->expected == NULL)) {
@@ -182,7 +187,7 @@ char *record_make(struct record_maker *maker, const struct key_name *key, struct
 {
 	*length = draw_record_length(maker, rng);
 	if (!maker->workload->data_integrity)
-		return maker->bytes + rng_below(rng, RANDOM_OFFSETS);
+		return maker->bytes + rng_below(rng, RANDOM_LINES) * CACHE_LINE;
 	build_deterministic(maker->workload, key, maker->bytes);
 	return maker->bytes;
 }

@@ -13,6 +13,7 @@ struct run {
 	struct job job;
 	struct progress_printer *printer; /* NULL without -s */
 	pthread_rwlock_t gate;            /* held for writing until every thread exists */
+	void (*work)(struct worker *worker, uint64_t deadline_ns);
 	uint64_t deadline_ns;
 	bool cancelled;
 };
@@ -38,7 +39,7 @@ static int check_store(const struct run *run, void *handle, struct store_descrip
 	return status;
 }
 
-static int warm_up(const struct job *job, void *handle)
+static int read_every_record(const struct job *job, void *handle)
 {
 	const struct workload *workload = job->workload;
 	int status = RPKV_OK;
@@ -69,7 +70,7 @@ static int open_worker(const struct run *run, uint64_t index, struct store_descr
 	if (first)
 		status = check_store(run, handle, store);
 	if (status == RPKV_OK && run->job.settings->warm && run->job.workload->phase == PHASE_RUN)
-		status = warm_up(&run->job, handle);
+		status = read_every_record(&run->job, handle);
 	if (status == RPKV_OK)
 		status = worker_create(&run->job, handle, index, &thread->worker);
 	thread->handle = handle;
@@ -86,7 +87,7 @@ static void *thread_main(void *argument)
 	pthread_rwlock_rdlock(&run->gate);
 	pthread_rwlock_unlock(&run->gate);
 	if (!run->cancelled)
-		worker_run(thread->worker, run->deadline_ns);
+		run->work(thread->worker, run->deadline_ns);
 	return NULL;
 }
 
@@ -113,9 +114,10 @@ static void join_with_progress(const struct run *run, const struct thread *threa
 	}
 }
 
-static int run_threads(struct run *run, struct thread *threads, uint64_t *elapsed_ns)
+/* A `limit_ns` of 0 is no limit. */
+static int run_threads(struct run *run, struct thread *threads, uint64_t limit_ns,
+                       uint64_t *elapsed_ns)
 {
-	const uint64_t max_seconds = run->job.workload->max_seconds;
 	size_t started = 0;
 	int status = RPKV_OK;
 
@@ -135,7 +137,7 @@ static int run_threads(struct run *run, struct thread *threads, uint64_t *elapse
 
 	const uint64_t began_ns = clock_now_ns();
 
-	run->deadline_ns = max_seconds == 0 ? NEVER : began_ns + max_seconds * NS_PER_S;
+	run->deadline_ns = limit_ns == 0 ? NEVER : began_ns + limit_ns;
 	pthread_rwlock_unlock(&run->gate);
 	if (run->printer != NULL && status == RPKV_OK)
 		join_with_progress(run, threads, began_ns);
@@ -143,6 +145,24 @@ static int run_threads(struct run *run, struct thread *threads, uint64_t *elapse
 		for (size_t i = 0; i < started; i++)
 			pthread_join(threads[i].id, NULL);
 	*elapsed_ns = clock_now_ns() - began_ns;
+	return status;
+}
+
+/* The run then meets no page that this process has yet to map, and no first lease. */
+static int warm_up(const struct run *run, struct thread *threads)
+{
+	struct run rehearsal = {
+		.job = run->job, .gate = PTHREAD_RWLOCK_INITIALIZER, .work = worker_warm_up};
+	uint64_t elapsed_ns;
+	int status = run_threads(&rehearsal, threads, run->job.settings->warmup_ms * NS_PER_MS,
+	                         &elapsed_ns);
+
+	for (size_t i = 0; i < run->job.workload->thread_count && status == RPKV_OK; i++) {
+		const char *failure = worker_measurements(threads[i].worker)->first_failure;
+
+		if (*failure != '\0')
+			status = fail(RPKV_IO, "the warm-up failed in %s", failure);
+	}
 	return status;
 }
 
@@ -158,7 +178,8 @@ static int run_and_count_cpu(struct run *run, struct thread *threads, struct run
 {
 	const uint64_t server_before_ns = server_cpu_ns(run, threads[0].handle);
 	const uint64_t client_before_ns = clock_cpu_ns();
-	const int status = run_threads(run, threads, &result->elapsed_ns);
+	const int status = run_threads(run, threads, run->job.workload->max_seconds * NS_PER_S,
+	                               &result->elapsed_ns);
 
 	result->client_cpu_ns = clock_cpu_ns() - client_before_ns;
 	/* After a failure, asking could cost another timeout. */
@@ -181,6 +202,9 @@ static int run_workers(struct run *run, struct thread *threads, struct run_resul
 	program_raise_descriptor_limit();
 	for (size_t i = 0; i < count && status == RPKV_OK; i++)
 		status = open_worker(run, i, &result->store, &threads[i]);
+	if (status == RPKV_OK && run->job.settings->warmup_ms > 0 &&
+	    run->job.workload->phase == PHASE_RUN)
+		status = warm_up(run, threads);
 	if (status == RPKV_OK)
 		status = run_and_count_cpu(run, threads, result);
 	for (size_t i = 0; i < count && status == RPKV_OK; i++)
@@ -198,6 +222,7 @@ int runner_run(const struct driver *driver, const struct store_settings *setting
 	struct run run = {
 		.job = {.driver = driver, .settings = settings, .workload = workload},
 		.gate = PTHREAD_RWLOCK_INITIALIZER,
+		.work = worker_run,
 	};
 	struct key_space *space = aligned_alloc(_Alignof(struct key_space), sizeof(*space));
 	struct thread *threads = calloc(workload->thread_count, sizeof(*threads));

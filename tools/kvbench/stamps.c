@@ -19,14 +19,15 @@ static struct rng body_of(const struct stamp *stamp, size_t length)
 void stamp_write(struct stamp stamp, char *value, size_t length)
 {
 	struct rng body = body_of(&stamp, length);
+	uint64_t word = rng_next(&body);
+	size_t at = sizeof(stamp);
 
 	stamp.magic = STAMP_MAGIC;
 	memcpy(value, &stamp, sizeof(stamp));
-	for (size_t at = sizeof(stamp); at < length; at += sizeof(uint64_t)) {
-		const uint64_t word = rng_next(&body);
-
-		memcpy(value + at, &word, min_u64(sizeof(word), length - at));
-	}
+	/* The last word is apart, since only a copy of a fixed length needs no call. */
+	for (; length - at > sizeof(word); at += sizeof(word), word = rng_next(&body))
+		memcpy(value + at, &word, sizeof(word));
+	memcpy(value + at, &(uint64_t){word}, length - at);
 }
 
 enum stamp_state stamp_read(const char *value, size_t length, struct stamp *stamp)
@@ -39,12 +40,11 @@ enum stamp_state stamp_read(const char *value, size_t length, struct stamp *stam
 		return STAMP_TORN;
 
 	struct rng body = body_of(stamp, length);
+	uint64_t word = rng_next(&body);
+	size_t at = sizeof(*stamp);
 
-	for (size_t at = sizeof(*stamp); at < length; at += sizeof(uint64_t)) {
-		const uint64_t word = rng_next(&body);
-
-		if (memcmp(value + at, &word, min_u64(sizeof(word), length - at)) != 0)
+	for (; length - at > sizeof(word); at += sizeof(word), word = rng_next(&body))
+		if (memcmp(value + at, &word, sizeof(word)) != 0)
 			return STAMP_TORN;
-	}
-	return STAMP_WHOLE;
+	return memcmp(value + at, &(uint64_t){word}, length - at) == 0 ? STAMP_WHOLE : STAMP_TORN;
 }

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tools/kvbench/meter.h"
 #include "tools/kvbench/records.h"
@@ -41,6 +42,7 @@ struct worker {
 	struct schedule schedule;
 	struct record_maker records;
 	struct meter meter;
+	rpkv_handle_counters warmup_paths;
 	struct request requests[];
 };
 
@@ -392,4 +394,19 @@ void worker_run(struct worker *worker, uint64_t deadline_ns)
 	if (worker->stopped)
 		worker->share.keys.space->abandoned = true;
 	worker->driver->count_paths(worker->handle, &worker->meter.measured.paths);
+	paths_subtract(&worker->meter.measured.paths, &worker->warmup_paths);
+}
+
+void worker_warm_up(struct worker *worker, uint64_t deadline_ns)
+{
+	const uint64_t share = worker->share.remaining;
+
+	worker->share.remaining = UINT64_MAX;
+	worker_run(worker, deadline_ns);
+	worker->share.remaining = share;
+	if (worker->meter.measured.first_failure[0] != '\0')
+		return;
+	worker->warmup_paths = worker->meter.measured.paths;
+	memset(&worker->meter, 0, sizeof(worker->meter));
+	meter_init(&worker->meter, worker->workload, worker->pipelined);
 }

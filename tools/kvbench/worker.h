@@ -24,6 +24,9 @@ int worker_create(const struct job *job, void *handle, uint64_t index, struct wo
 /* Works until its share is done, the deadline passes or the store stops taking requests. */
 void worker_run(struct worker *worker, uint64_t deadline_ns);
 
+/* Works until the deadline without using up its share. If nothing fails, it counts nothing. */
+void worker_warm_up(struct worker *worker, uint64_t deadline_ns);
+
 const struct measurements *worker_measurements(const struct worker *worker);
 struct progress *worker_progress(struct worker *worker);
 

@@ -80,6 +80,9 @@ kvbench - measure an rpkv store or one of its transports
 *--warm*
 	Each thread first reads every record, untimed.
 
+*--warmup* _TIME_
+	A run first operates for this long, and counts none of it.
+
 *--verify*
 	Find stale, lost and torn data. The load needs it too.
 
