@@ -7,17 +7,23 @@ import os
 import re
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import headline
+import sustained
 from chart import Chart
 from comparisons import compare
+from document import write_table
+from guest import hand_to_host
 from page import page_html
 from redis_protocol import measure_redis_protocol
 from reopening import measure_reopening
 from rig import BUILD, BenchError, Rig
 from sweeps import percentiles, sweep
 from table import Table
+
+GUEST_PARTS = {"rdma headline": headline.inside_guest, "sustained rdma": sustained.inside_guest}
 
 
 def positive(text: str) -> int:
@@ -43,21 +49,46 @@ def read_options() -> argparse.Namespace:
         type=pattern,
         default="",
         metavar="REGEX",
-        help="parts to run: 'shm headline', 'rdma headline', 'peers: CASE', 'charts', "
-        "'redis-benchmark', 'reopening'",
+        help="parts to run: 'shm headline', 'rdma headline', 'sustained shm: CASE', "
+        "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'reopening'",
     )
-    parser.add_argument("--inside-guest", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--write-docs",
+        action="store_true",
+        help="each 'sustained' part that runs whole replaces its table in docs/performance.md",
+    )
+    parser.add_argument("--inside-guest", choices=GUEST_PARTS, help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
-def describe_machine(options: argparse.Namespace) -> str:
+def describe_processor() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{model[1] if model else os.uname().machine}, {os.cpu_count()} cores"
+
+
+def describe_machine(options: argparse.Namespace) -> str:
     return (
-        f"{model[1] if model else os.uname().machine}, {os.cpu_count()} cores, "
+        f"{describe_processor()}, "
         f"Linux {os.uname().release}. {options.keys:,} keys; the median of {options.rounds} runs "
         f"of {options.seconds} s, ± half their range. A point of a chart is one run. "
         "tmpfs stands in for persistent memory."
     )
+
+
+def run_sustained(options: argparse.Namespace) -> Iterator[Table]:
+    for part, cases, measure in (
+        ("sustained shm", sustained.SHM_CASES, sustained.over_shm),
+        ("sustained rdma", sustained.RDMA_CASES, sustained.over_rdma),
+    ):
+        chosen = [case for case in cases if options.only.search(f"{part}: {case.name}")]
+        if not chosen:
+            continue
+        with Rig(options.keys, options.seconds) as rig:
+            table = measure(rig, options.rounds, chosen)
+        yield table
+        if options.write_docs and len(table.rows) == len(cases):
+            runs = f"the median of {options.rounds} runs of {options.seconds} s"
+            write_table(part, table, f"{describe_processor()}; {runs}")
 
 
 def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
@@ -76,6 +107,8 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
         if options.only.search(part):
             with Rig(options.keys, options.seconds) as rig:
                 show(measure(rig, options.rounds))
+    for table in run_sustained(options):
+        show(table)
     with Rig(options.keys, options.seconds) as rig:
         compared, results = compare(rig, options.rounds, options.only.pattern)
         show(*compared)
@@ -98,7 +131,7 @@ def main() -> int:
         signal.signal(number, lambda *_: sys.exit(1))
     if options.inside_guest:
         with Rig(options.keys, options.seconds) as rig:
-            headline.inside_guest(rig, options.rounds)
+            hand_to_host(GUEST_PARTS[options.inside_guest](rig, options.rounds))
         return 0
 
     machine = describe_machine(options)
@@ -107,6 +140,7 @@ def main() -> int:
     if not charts and not tables:
         raise BenchError("--only matches no part; see BENCH=--help")
     page = BUILD / "bench" / "results.html"
+    page.parent.mkdir(exist_ok=True)
     page.write_text(page_html(machine, charts, tables), encoding="utf-8")
     print(f"The page of charts is {page}")
     return 0

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
-import sys
-from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
+from guest import measure_in_guest
 from measure import Run, Sample, alternate, kvbench, properties, ratio, typical, wire
 from rig import Rig, free_port, output_of, tool
 from table import Table, at_most, rate_of, time_text
@@ -81,10 +78,9 @@ def over_shm(rig: Rig, rounds: int) -> Table:
     return locally(rig, rounds, f"shm://{folder}/store", f"shm://{folder}/wire", "256M")
 
 
-def inside_guest(rig: Rig, rounds: int) -> None:
+def inside_guest(rig: Rig, rounds: int) -> Table:
     host = os.environ["RPKV_RDMA_HOST"]
-    table = locally(rig, rounds, f"rdma://{host}:{free_port()}", f"rdma://{host}:7300", "512M")
-    print("TABLE", json.dumps(asdict(table)))
+    return locally(rig, rounds, f"rdma://{host}:{free_port()}", f"rdma://{host}:7300", "512M")
 
 
 def over_rdma(rig: Rig, rounds: int) -> Table:
@@ -92,14 +88,4 @@ def over_rdma(rig: Rig, rounds: int) -> Table:
     if address:
         scratch = os.environ.get("RPKV_BENCH_WIRE_ADDRESS")
         return measure(rig, rounds, address, scratch, *client_options())
-    if os.uname().machine != "x86_64":
-        print("The guest needs x86-64; set RPKV_BENCH_ADDRESS.", file=sys.stderr)
-        return Table("", [])
-    guest = Path(__file__).parents[2] / "tests" / "guest" / "run-guest.sh"
-    again = ["python3", "-B", "tools/bench", "--inside-guest", "--rounds", str(rounds)]
-    console = output_of(
-        [str(guest), *again, "--seconds", str(rig.seconds)], {"GUEST_DAX_SIZE": "0"}
-    )
-    table = Table(**json.loads(console.split("TABLE ", 1)[1].splitlines()[0]))
-    table.title += "; emulated, so only the ratios mean anything"
-    return table
+    return measure_in_guest(rig, rounds, "rdma headline")

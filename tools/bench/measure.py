@@ -21,6 +21,8 @@ class Sample:
     server_cpu_ns: float | None = None
     percentiles_ns: dict[str, float] = field(default_factory=dict)
     memory_bytes: float | None = None
+    operations: int = 0
+    paths: dict[str, int] = field(default_factory=dict)  # the handles' counters
 
 
 Run = Callable[[], Sample]
@@ -36,6 +38,8 @@ def kvbench(program: str, arguments: list[str], prefault: bool = False) -> Sampl
         report["client_cpu_ns_per_op"],
         report["server_cpu_ns_per_op"],
         writes_if_any["percentiles_ns"],
+        operations=report["operations"],
+        paths=report["paths"],
     )
 
 
