@@ -9,6 +9,7 @@
 #include "tests/stack/actor.h"
 #include "tests/stack/mappings.h"
 #include "tests/stack/nic.h"
+#include "tests/stack/nic_target.h"
 #include "tests/support/wrap.h"
 
 struct network network;
@@ -47,13 +48,18 @@ static void drop_packets(struct packet **from)
 	}
 }
 
-static void cut_towards(struct end *end, bool silently)
+static void drop_latest_packets(struct end *end)
 {
 	struct packet **kept = &end->arriving;
 
 	while (*kept != NULL && !one_in(6))
 		kept = &(*kept)->next;
 	drop_packets(kept);
+}
+
+static void cut_towards(struct end *end, bool silently)
+{
+	drop_latest_packets(end);
 	if (!end->closed && (!silently || one_in(2)))
 		push(end, (struct packet){.kind = PACKET_GOODBYE}, NULL);
 }
@@ -81,38 +87,44 @@ bool end_has_news(void *subject)
 
 uint64_t end_due_ns(const struct end *end)
 {
-	return end->arriving == NULL ? NEVER : end->delayed_until_ns;
+	if (end->arriving == NULL)
+		return NEVER;
+	return max_u64(end->delayed_until_ns, end->queue_pair != NULL ? nic_due_ns(end) : 0);
+}
+
+void end_fail(struct end *end)
+{
+	end->failed = true;
+	drop_packets(&end->arriving);
 }
 
 void end_deliver(struct end *end)
 {
-	struct packet **place = &end->arriving;
+	struct packet *packet = end->arriving;
 
-	/* The pieces of writes that follow one another land in any order. */
-	while ((*place)->kind == PACKET_WRITE && (*place)->next != NULL &&
-	       (*place)->next->kind == PACKET_WRITE && !one_in(4))
-		place = &(*place)->next;
-
-	struct packet *packet = *place;
-
-	*place = packet->next;
-	if (packet->kind == PACKET_BYTES) {
+	if (end->queue_pair != NULL) {
+		nic_deliver(end);
+	} else if (packet->kind == PACKET_GOODBYE) {
+		end_fail(end);
+	} else {
 		if (buffer_append(&end->received, packet->bytes, packet->length) != RPKV_OK)
 			abort();
-	} else if (packet->kind == PACKET_GOODBYE || !nic_execute(end, packet)) {
-		end->failed = true;
-		drop_packets(&end->arriving);
-		if (packet->kind != PACKET_GOODBYE)
-			wire_cut(end->wire, false);
+		end->arriving = packet->next;
+		free(packet);
 	}
-	free(packet);
 }
 
 static void close_end(struct end *end)
 {
+	drop_packets(&end->arriving);
+	if (end->queue_pair != NULL) {
+		/* Unlike a socket, a queue pair takes with it what it has not yet sent. */
+		if (!end->wire->cut && !network.calm && one_in(3))
+			drop_latest_packets(end->peer);
+		nic_close(end);
+	}
 	packet_send(end, (struct packet){.kind = PACKET_GOODBYE}, NULL);
 	end->closed = true;
-	drop_packets(&end->arriving);
 	buffer_free(&end->received);
 }
 
@@ -196,6 +208,10 @@ static int simulated_connect(const struct address *address, const struct secret 
 	                      .next = network.wires,
 	                      .number = network.wires_made++};
 	network.wires = wire;
+	if (network.flavour == FLAVOUR_NIC) {
+		nic_open(&wire->client, true);
+		nic_open(&wire->server, false);
+	}
 	*link = &wire->client.shm.base;
 	return RPKV_OK;
 }
@@ -259,7 +275,11 @@ static void simulated_close(struct link *link)
 
 static const struct transport *chosen_transport(void)
 {
-	static struct transport transport = {
+	static struct transport transport;
+
+	transport = (struct transport){
+		.polls_memory = network.flavour != FLAVOUR_MESSAGES,
+		.one_sided = network.flavour == FLAVOUR_MAPPINGS ? &shm_one_sided : NULL,
 		.listen = simulated_listen,
 		.accept = simulated_accept,
 		.stop = simulated_stop,
@@ -271,11 +291,8 @@ static const struct transport *chosen_transport(void)
 		.woken = simulated_woken,
 		.close = simulated_close,
 	};
-	static const struct one_sided *const access[FLAVOURS] = {
-		[FLAVOUR_NIC] = &nic_one_sided, [FLAVOUR_MAPPINGS] = &shm_one_sided};
-
-	transport.polls_memory = network.flavour != FLAVOUR_MESSAGES;
-	transport.one_sided = access[network.flavour];
+	if (network.flavour == FLAVOUR_NIC)
+		nic_equip(&transport);
 	return &transport;
 }
 
@@ -288,5 +305,5 @@ WRAP(int, transport_find, enum scheme scheme, const struct transport **transport
 
 WRAP(void, link_sleep, struct link *link, bool blocked, uint64_t deadline_ns)
 {
-	actor_sleep(blocked ? 0 : deadline_ns, end_has_news, link);
+	actor_sleep(link_arm(link, blocked) ? 0 : deadline_ns, end_has_news, link);
 }

@@ -24,12 +24,22 @@ enum packet_kind {
 struct packet {
 	struct packet *next;
 	enum packet_kind kind;
-	uint64_t region; /* its number */
-	uint64_t offset;
-	uint64_t ticket;
-	uint8_t *target; /* of a read */
 	size_t length;
 	uint8_t *bytes; /* behind the packet */
+
+	/* The rest is a NIC's. */
+	uint64_t key;
+	uint8_t *address;
+	const uint8_t *source;               /* of a write or a message */
+	uint8_t *target;                     /* of a read */
+	const struct channel_memory *memory; /* that either lies in, if it is the caller's */
+	struct operation *operation;         /* NULL: it gives no completion */
+	uint32_t credits;
+	uint32_t words_moved;
+	uint32_t next_word;
+	uint32_t stride;
+	uint64_t paused_until_ns;
+	bool done; /* it stays until those before it are done too */
 };
 
 struct end {
@@ -41,8 +51,7 @@ struct end {
 	struct packet *arriving;
 	uint64_t delayed_until_ns; /* what is arriving */
 	struct buffer received;
-	uint64_t last_ticket;
-	uint64_t completed_ticket;
+	struct queue_pair *queue_pair; /* in the NIC's flavour, until it is closed */
 	bool has_completions;
 };
 
@@ -53,11 +62,24 @@ struct wire {
 	int number;
 	bool accepted;
 	bool cut; /* it takes no more packets */
-	/* Of the pool: what the NIC has landed since the last flush, and what the client locks. */
+	/* Of the pool: what the NIC has landed, and what the client locks. */
 	const uint8_t *landed_from;
 	const uint8_t *landed_to;
 	uint64_t locked_from;
 	uint64_t locked_to;
+};
+
+#define NIC_KEYS 1024
+
+/* The server's NIC, whose habits each history chooses anew. */
+struct nic_model {
+	uint32_t pause_odds;     /* 0 until they are chosen */
+	bool flushes_by_reading; /* otherwise a flush covers only the range that it names */
+	bool completes_in_order;
+	struct registration *registrations[NIC_KEYS];
+	uint16_t freed_keys[NIC_KEYS];
+	uint16_t freed_count;
+	uint16_t keys_made;
 };
 
 struct network {
@@ -66,6 +88,7 @@ struct network {
 	struct wire *wires;
 	int wires_made;
 	bool listening;
+	struct nic_model nic;
 };
 
 extern struct network network;
@@ -78,6 +101,9 @@ int end_status(const struct end *end);
 bool end_has_news(void *end);
 uint64_t end_due_ns(const struct end *end);
 void end_deliver(struct end *end);
+
+/* The link breaks at this end, and nothing more arrives. */
+void end_fail(struct end *end);
 
 /* What is under way arrives only in part. If `silently`, a side may never learn of it. */
 void wire_cut(struct wire *wire, bool silently);
