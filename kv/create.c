@@ -13,7 +13,9 @@
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
 #include "kv/disk_guard.h"
+#include "kv/objects_format.h"
 #include "kv/pool.h"
+#include "kv/shutdown_check.h"
 
 #define EXTENT_TYPE 1
 #define POOL_MODE 0600
@@ -30,27 +32,6 @@ static int open_folder_of(const char *path)
 
 	snprintf(copy, sizeof(copy), "%s", path);
 	return open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
-/* The shutdown state needs an NVDIMM's counter, and PMDK 2.1 refuses files that claim one. */
-static PMEMobjpool *create_objects(const char *path, uint64_t bytes, bool on_device)
-{
-	static struct lock settings;
-	int before = 0;
-	int wanted = on_device;
-
-	lock_acquire(&settings);
-	pmemobj_ctl_get(NULL, "sds.at_create", &before);
-	wanted = wanted && before;
-	pmemobj_ctl_set(NULL, "sds.at_create", &wanted);
-
-	PMEMobjpool *objects = pmemobj_create(path, POOL_LAYOUT_NAME, bytes, POOL_MODE);
-	const int cause = errno;
-
-	pmemobj_ctl_set(NULL, "sds.at_create", &before);
-	lock_release(&settings);
-	errno = cause;
-	return objects;
 }
 
 static int check_medium(const struct medium *medium, struct pool_wishes wishes)
@@ -84,7 +65,7 @@ static int start_device(const char *path, struct pool_wishes wishes, struct pool
 	if (status != RPKV_OK)
 		return status;
 
-	pool->objects = create_objects(path, 0, true);
+	pool->objects = shutdown_check_create_without(path, POOL_LAYOUT_NAME, 0, POOL_MODE);
 	if (pool->objects == NULL && (errno == EEXIST || errno == EWOULDBLOCK))
 		return fail(RPKV_BUSY,
 		            "%s is in use or holds data; to destroy that, stop its users and run: "
@@ -130,7 +111,8 @@ static int start_file(const char *path, struct pool_wishes wishes, struct pool *
 
 	errno = try_disk_under(path);
 	if (errno == 0)
-		pool->objects = create_objects(draft, super->pool_bytes, false);
+		pool->objects = shutdown_check_create_without(draft, POOL_LAYOUT_NAME,
+		                                              super->pool_bytes, POOL_MODE);
 	if (pool->objects == NULL)
 		return fail_errno("cannot create a pool of %" PRIu64 "M at %s", asked / MIB, path);
 	memcpy(pool->draft_path, draft, sizeof(draft));
@@ -188,8 +170,8 @@ static int format(struct pool *pool, const char *path, bool incomplete)
 			pool_extent_check(layout->base, &layout->super, i);
 
 	/* libpmemobj leaves some of its metadata unflushed, since it can rebuild it. We cannot. */
-	struct span heap = {layout->base + PAGE_BYTES, layout->super.root_offset - PAGE_BYTES,
-	                    true};
+	struct span heap = {layout->base + OBJECTS_RUNTIME_OFFSET,
+	                    layout->super.root_offset - OBJECTS_RUNTIME_OFFSET, true};
 	int error = layout->platform.persist(layout->platform.context, &heap, 1);
 
 	for (uint32_t i = 0; i < layout->super.extent_count && error == 0; i++) {
@@ -204,9 +186,11 @@ static int format(struct pool *pool, const char *path, bool incomplete)
 int pool_draft(const char *path, struct pool_wishes wishes, bool incomplete, struct pool *pool)
 {
 	struct stat existing;
-	int status;
+	int status = page_sizes_check(page_sizes_here());
 
 	*pool = (struct pool){.medium.fd = -1};
+	if (status != RPKV_OK)
+		return status;
 	if (wishes.max_value == 0)
 		wishes.max_value = RPKV_DEFAULT_MAX_VALUE;
 	pool->layout.super.max_value = (uint32_t)wishes.max_value;

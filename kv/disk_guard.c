@@ -2,20 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kv/format.h"
-
-/* libpmemobj's pool format 6: the page of its run id, its statistics and its state in memory. */
-#define RUNTIME_OFFSET PAGE_BYTES
+#include "kv/objects_format.h"
 
 int disk_guard_try_file(int fd)
 {
 	uint64_t word = 0;
 
-	if (pread(fd, &word, sizeof(word), RUNTIME_OFFSET) < 0 ||
-	    pwrite(fd, &word, sizeof(word), RUNTIME_OFFSET) < 0 || fdatasync(fd) != 0)
+	if (pread(fd, &word, sizeof(word), OBJECTS_RUNTIME_OFFSET) < 0 ||
+	    pwrite(fd, &word, sizeof(word), OBJECTS_RUNTIME_OFFSET) < 0 || fdatasync(fd) != 0)
 		return errno;
 	return 0;
 }
@@ -36,8 +34,8 @@ int disk_guard_try_folder(int folder_fd)
 /* Only that page, for the rest of the mapping holds the file's lock. A crash loses as much. */
 void disk_guard_detach(void *base)
 {
-	uint8_t *page = (uint8_t *)base + RUNTIME_OFFSET;
-	uint8_t copy[PAGE_BYTES];
+	uint8_t *page = (uint8_t *)base + OBJECTS_RUNTIME_OFFSET;
+	uint8_t copy[SUPPORTED_PAGE_BYTES];
 
 	memcpy(copy, page, sizeof(copy));
 	if (mmap(page, sizeof(copy), PROT_READ | PROT_WRITE,

@@ -14,11 +14,11 @@
 #include "kv/base/text.h"
 #include "kv/base/wait.h"
 #include "kv/disk_guard.h"
+#include "kv/objects_format.h"
 #include "kv/record.h"
+#include "kv/shutdown_check.h"
 
-/* libpmemobj's pool format 6: its heap's size, and where its lanes and heap begin. */
-#define HEAP_SIZE_OFFSET 6176
-#define LANES_OFFSET 8192
+/* libpmemobj describes each zone of its heap within this many bytes before the zone's objects. */
 #define ZONE_METADATA_BYTES MIB
 
 #define SUPERBLOCK_SEARCH_BYTES (16 * MIB)
@@ -28,9 +28,10 @@
 
 uint64_t pool_heap_check(const uint8_t *base, const struct superblock *super)
 {
-	return load_u64(base + HEAP_SIZE_OFFSET) +
-	       checksum_of(base + LANES_OFFSET,
-	                   max_u64(super->root_offset, LANES_OFFSET) - LANES_OFFSET);
+	return load_u64(base + OBJECTS_HEAP_SIZE_OFFSET) +
+	       checksum_of(base + OBJECTS_LANES_OFFSET,
+	                   max_u64(super->root_offset, OBJECTS_LANES_OFFSET) -
+	                           OBJECTS_LANES_OFFSET);
 }
 
 uint32_t pool_extent_check(const uint8_t *base, const struct superblock *super, uint32_t extent)
@@ -240,6 +241,8 @@ static int fail_in_libpmemobj(const char *path)
 		            "libpmemobj cannot search %s for bad blocks; let this user read "
 		            "/sys/bus/nd/devices/*/resource, as kvcli doctor explains",
 		            path);
+	if (shutdown_check_has_failed(cause))
+		return shutdown_check_fail(path);
 	if (errno == EINVAL || errno < 0)
 		return fail(RPKV_CORRUPT,
 		            "libpmemobj refuses %s (%s); rescue its keys with kvcli copy --salvage",
@@ -256,6 +259,18 @@ static int check_disk(const struct medium *medium, const char *path)
 	                               path);
 }
 
+static int prepare_for_libpmemobj(const uint8_t *base, struct pool *pool, const char *path)
+{
+	const struct medium *medium = &pool->medium;
+	int status = check_heap(base, pool, path);
+
+	if (status == RPKV_OK)
+		status = check_disk(medium, path);
+	if (status == RPKV_OK)
+		status = shutdown_check_fit(base, medium, shutdown_counter_of_medium(medium), path);
+	return status;
+}
+
 /* RPKV_AGAIN: another process holds the pool. */
 static int try_open(struct pool *pool, const char *path)
 {
@@ -265,10 +280,7 @@ static int try_open(struct pool *pool, const char *path)
 	if (pool->salvaging)
 		return inspect(pool, path, map_privately);
 
-	int status = inspect(pool, path, check_heap);
-
-	if (status == RPKV_OK)
-		status = check_disk(&pool->medium, path);
+	const int status = inspect(pool, path, prepare_for_libpmemobj);
 
 	/* libpmemobj takes the same lock, through a descriptor of its own. */
 	flock(pool->medium.fd, LOCK_UN);
@@ -314,8 +326,10 @@ static int open_pool(const char *path, uint64_t deadline_ns, bool salvaging, str
 	if (fd < 0)
 		return pool_fail_to_open(path);
 
-	int status = medium_probe(fd, path, &pool->medium);
+	int status = page_sizes_check(page_sizes_here());
 
+	if (status == RPKV_OK)
+		status = medium_probe(fd, path, &pool->medium);
 	if (status == RPKV_OK)
 		status = open_in_turn(pool, path, deadline_ns);
 	if (status != RPKV_OK)

@@ -291,3 +291,5 @@ check wire_benchmark_runs_each_operation
 wait
 cat "$meanwhile"
 rm "$meanwhile"
+# It takes the DAX device apart, so it comes last.
+"$root/tests/guest/shutdown-cases.sh"

@@ -261,6 +261,71 @@ static void regions_name_their_persistence_domains(void **state)
 	expect_lacks(machine, 1);
 }
 
+#define NVDIMM_BUS "sys/devices/ndbus0/"
+
+/* Adds a region of two NVDIMMs, or of none. */
+static void add_region(const struct machine *machine, const char *name, const char *first,
+                       const char *second)
+{
+	const char *folder = joined(NVDIMM_BUS, name);
+
+	add_file(machine, joined(folder, "mappings"), first != NULL ? "2\n" : "0\n");
+	if (first != NULL) {
+		add_file(machine, joined(folder, "mapping0"), first);
+		add_file(machine, joined(folder, "mapping1"), second);
+	}
+	add_link(machine, joined("sys/bus/nd/devices", name), folder);
+}
+
+static enum shutdown_counter counter_of(const struct machine *machine, const char *device)
+{
+	add_file(machine, joined(device, "dev"), "259:0\n");
+	return shutdown_counter_of_device(joined(machine->root, device));
+}
+
+static void every_nvdimm_of_a_region_must_count_shutdowns(void **state)
+{
+	struct machine *machine = *state;
+
+	add_file(machine, NVDIMM_BUS "nmem0/nfit/dirty_shutdown", "0\n");
+	add_file(machine, NVDIMM_BUS "nmem1/nfit/dirty_shutdown", "3\n");
+	add_file(machine, NVDIMM_BUS "nmem2/nfit/id", "8680-56341200\n");
+	add_region(machine, "region0", "nmem0,0,1024,0\n", "nmem1,0,1024,1\n");
+	add_region(machine, "region1", "nmem2,0,1024,0\n", "nmem1,0,1024,1\n");
+	add_region(machine, "region2", NULL, NULL);
+	add_region(machine, "region3", "nmem0,0,1024,0\n", "");
+	doctor_persistent_memory(&machine->doctor);
+	expect(machine, 1, "ok      region0 counts unsafe shutdowns");
+	expect(machine, 1, "region1 has no unsafe-shutdown counter");
+	expect(machine, 1, "region2 has no unsafe-shutdown counter");
+	expect(machine, 1, "region3 does not tell whether it counts");
+
+	add_file(machine, NVDIMM_BUS "region0/pfn0.0/block/pmem0/pmem0p1/partition", "1\n");
+	assert_int_equal(counter_of(machine, NVDIMM_DAX), SHUTDOWN_COUNTER_PRESENT);
+	assert_int_equal(counter_of(machine, NVDIMM_BUS "region0/pfn0.0/block/pmem0"),
+	                 SHUTDOWN_COUNTER_PRESENT);
+	assert_int_equal(counter_of(machine, NVDIMM_BUS "region0/pfn0.0/block/pmem0/pmem0p1"),
+	                 SHUTDOWN_COUNTER_ABSENT);
+	assert_int_equal(counter_of(machine, NVDIMM_BUS "region1/dax1.0"), SHUTDOWN_COUNTER_ABSENT);
+	assert_int_equal(counter_of(machine, "sys/devices/cxl/region0/dax2.0"),
+	                 SHUTDOWN_COUNTER_ABSENT);
+}
+
+static void other_page_sizes_are_named_with_their_remedies(void **state)
+{
+	struct machine *machine = *state;
+
+	doctor_pages(&machine->doctor, (struct page_sizes){4 * KIB, 4 * KIB});
+	expect(machine, 1, "ok      its pages are of 4 KiB");
+	doctor_pages(&machine->doctor, (struct page_sizes){16 * KIB, 4 * KIB});
+	expect(machine, 1, "this kernel has pages of 16 KiB");
+	expect(machine, 1, "remedy  boot a kernel with 4 KiB pages");
+	doctor_pages(&machine->doctor, (struct page_sizes){4 * KIB, 64 * KIB});
+	expect(machine, 1, "libpmemobj lays a pool out in pages of 64 KiB");
+	expect(machine, 1, "remedy  keep the pool on an x86-64 machine");
+	expect_lacks(machine, 2);
+}
+
 static void only_dax_mounts_are_fsdax(void **state)
 {
 	struct machine *machine = *state;
@@ -355,6 +420,8 @@ int main(void)
 		MACHINE_TEST(each_infiniband_port_has_its_own_lacks),
 		MACHINE_TEST(dax_devices_are_told_apart),
 		MACHINE_TEST(regions_name_their_persistence_domains),
+		MACHINE_TEST(every_nvdimm_of_a_region_must_count_shutdowns),
+		MACHINE_TEST(other_page_sizes_are_named_with_their_remedies),
 		MACHINE_TEST(only_dax_mounts_are_fsdax),
 		MACHINE_TEST(the_machines_text_stays_data),
 		MACHINE_TEST(libfabric_is_found_through_the_loaders_cache),

@@ -36,6 +36,7 @@ int command_doctor(const struct invocation *call)
 	doctor_locked_memory(&doctor, lockable_here(), pool_bytes);
 	doctor_persistent_memory(&doctor);
 	doctor_cpu(&doctor);
+	doctor_pages(&doctor, page_sizes_here());
 	doctor_direct_write(&doctor);
 	freeifaddrs(interfaces);
 	return status == RPKV_OK ? RPKV_OK : fail(status, "%s", store_failure);

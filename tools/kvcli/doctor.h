@@ -7,6 +7,8 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "kv/base/pages.h"
+#include "kv/base/shutdown_counter.h"
 #include "rpkv.h"
 
 /* The machine to examine, and where the report goes. */
@@ -20,7 +22,12 @@ void doctor_rdma(const struct doctor *doctor);
 void doctor_libfabric(const struct doctor *doctor);
 void doctor_persistent_memory(const struct doctor *doctor);
 void doctor_cpu(const struct doctor *doctor);
+void doctor_pages(const struct doctor *doctor, struct page_sizes sizes);
 void doctor_direct_write(const struct doctor *doctor);
+
+/* One line, on a region or on the store. */
+void doctor_shutdown_counter(const struct doctor *doctor, const char *subject,
+                             enum shutdown_counter counter);
 
 struct lockable {
 	uint64_t limit; /* in bytes; UINT64_MAX for none */

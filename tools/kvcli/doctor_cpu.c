@@ -50,6 +50,20 @@ void doctor_cpu(const struct doctor *doctor)
 	}
 }
 
+void doctor_pages(const struct doctor *doctor, struct page_sizes sizes)
+{
+	if (page_sizes_check(sizes) == RPKV_OK) {
+		doctor_ok(doctor, "its pages are of %s", size_text(sizes.kernel));
+		return;
+	}
+
+	const char *refusal = rpkv_errmsg();
+	const size_t cause_length = strcspn(refusal, ";");
+
+	doctor_lack(doctor, "no pool opens here: %.*s", (int)cause_length, refusal);
+	doctor_remedy(doctor, "%s", refusal + cause_length + strlen("; "));
+}
+
 void doctor_direct_write(const struct doctor *doctor)
 {
 	doctor_heading(doctor,

@@ -109,6 +109,31 @@ static size_t report_fsdax_mounts(const struct doctor *doctor)
 	return count;
 }
 
+void doctor_shutdown_counter(const struct doctor *doctor, const char *subject,
+                             enum shutdown_counter counter)
+{
+	switch (counter) {
+	case SHUTDOWN_COUNTER_PRESENT:
+		doctor_ok(
+			doctor,
+			"%s counts unsafe shutdowns, so a pool that was open during one is refused",
+			subject);
+		break;
+	case SHUTDOWN_COUNTER_ABSENT:
+		doctor_note(doctor,
+		            "%s has no unsafe-shutdown counter that libpmemobj can read, so writes "
+		            "that one loses may go unnoticed",
+		            subject);
+		break;
+	case SHUTDOWN_COUNTER_UNKNOWN:
+		doctor_note(doctor,
+		            "%s does not tell whether it counts unsafe shutdowns; see ndctl list "
+		            "--dimms --health",
+		            subject);
+		break;
+	}
+}
+
 static void report_region(const struct doctor *doctor, const char *folder, const char *name)
 {
 	const char *domain = sysfs_text(folder, "persistence_domain");
@@ -126,6 +151,7 @@ static void report_region(const struct doctor *doctor, const char *folder, const
 		doctor_remedy(doctor, "ask the vendor whether the platform has ADR; memory that "
 		                      "memmap= or a hypervisor emulates may keep nothing");
 	}
+	doctor_shutdown_counter(doctor, name, shutdown_counter_of_region(folder));
 }
 
 void doctor_persistent_memory(const struct doctor *doctor)

@@ -41,6 +41,9 @@ static void report_medium(const struct doctor *doctor, const struct medium *medi
 		doctor_note(doctor, "APM is not on offer: " APM_NEEDS_MEMORY);
 	if (medium->kind == RPKV_MEDIUM_FSDAX)
 		doctor_note(doctor, "a NIC reaches fsdax only if it has on-demand paging");
+	if (medium->fd >= 0 &&
+	    (medium->kind == RPKV_MEDIUM_FSDAX || medium->kind == RPKV_MEDIUM_DEVDAX))
+		doctor_shutdown_counter(doctor, "its device", shutdown_counter_of_medium(medium));
 }
 
 /* For opens that are meant to be refused: the library's reason is the finding. */
@@ -181,11 +184,14 @@ static int examine_place(const struct doctor *doctor, const char *path)
 
 	const int status = medium_probe_file_system(fd, folder, &medium);
 
+	if (status == RPKV_OK) {
+		doctor_note(doctor,
+		            "there is no pool yet; one made here by kvcli create would have");
+		report_medium(doctor, &medium);
+	}
 	close(fd);
 	if (status != RPKV_OK)
 		return status;
-	doctor_note(doctor, "there is no pool yet; one made here by kvcli create would have");
-	report_medium(doctor, &medium);
 	if (refusal != 0) {
 		doctor_lack(doctor, "this user cannot make it: %s", strerror(refusal));
 		doctor_remedy(doctor, "name a path in another folder, with --store");
