@@ -13,7 +13,9 @@ abi_is_the_pinned_one() {
 	"$pinned/pin.sh" abi built.abi
 	abidiff --harmless "$pinned/librpkv.abi" built.abi ||
 		fail "The ABI changed. If old programs still work, run tests/release/pin.sh abi."
-	sed "/name='rpkv_item' size-in-bits/,/<\/class-decl>/ s/bits='64'/bits='32'/" built.abi >moved.abi
+	# Newer releases of abidw give each type a hash, which this edit would leave stale.
+	sed -e "s/ hash='[^']*'//" \
+		-e "/<class-decl name='rpkv_item' /,/<\/class-decl>/ s/bits='64'/bits='32'/" built.abi >moved.abi
 	if abidiff moved.abi built.abi >report; then fail "abidiff overlooks a field that moved"; fi
 	grep -q key_len report
 }
