@@ -133,6 +133,16 @@ def send_in_pieces(connection, stream):
         os.sched_yield()
 
 
+def ask_redis(redis, commands, requests):
+    """Redis 8 drops the reply to a refused AUTH while others are unsent, so those are read first."""
+    starts = [i for i, words in enumerate(commands) if i == 0 or words[0].upper() == b"AUTH"]
+    replies = []
+    for start, end in zip(starts, starts[1:] + [len(commands)]):
+        redis.send(b"".join(requests[start:end]))
+        replies += [redis.reply() for _ in range(start, end)]
+    return replies
+
+
 def agree(name, ours, theirs, drift_ms):
     if name in (b"TTL", b"PTTL") and all(r[:1] == b":" and r[1:2] != b"-" for r in (ours, theirs)):
         slack = drift_ms if name == b"PTTL" else drift_ms // 1000 + 1
@@ -152,11 +162,11 @@ def main(our_place, their_place, seed, count):
     done, drift_ms = 0, 0
     while done < int(count):
         commands = [command() for _ in range(dice.choice([1, 2, 5, 20, 60]))]
-        stream = b"".join(map(encoded, commands))
+        requests = [encoded(words) for words in commands]
         began = time.monotonic()
-        redis.send(stream)
-        send_in_pieces(rpkv, stream)
-        replies = [(rpkv.reply(), redis.reply()) for _ in commands]
+        send_in_pieces(rpkv, b"".join(requests))
+        their_replies = ask_redis(redis, commands, requests)
+        replies = [(rpkv.reply(), theirs) for theirs in their_replies]
         # Both the write and the read of an expiry happen at different moments on the two servers.
         drift_ms = max(drift_ms, 2 * int((time.monotonic() - began) * 1000) + 4)
         for words, (ours, theirs) in zip(commands, replies):
