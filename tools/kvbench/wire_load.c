@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "tools/common/program.h"
 #include "tools/kvbench/generators.h"
 #include "tools/kvbench/wire_client.h"
 
@@ -263,6 +264,20 @@ static int check_arrival(struct load *load)
 	return status != RPKV_OK ? status : check_range(load, load->last_read, load->sink);
 }
 
+/* A NIC then moves the bytes without a copy, as it does a store's from a registered buffer. */
+static int register_buffers(const struct load *load, size_t length)
+{
+	if (load->client->window == NULL || load->one_sided->register_memory == NULL)
+		return RPKV_OK;
+
+	const int status = load->one_sided->register_memory(load->link, load->source, length);
+
+	if (status != RPKV_BUSY && status != RPKV_UNSUPPORTED)
+		return status;
+	program_say("warning: each operation copies its bytes: %s", rpkv_errmsg());
+	return RPKV_OK;
+}
+
 static int measure(struct load *load, uint64_t start_ns, struct wire_tally *tally)
 {
 	const struct wire_request cpu = {.kind = WIRE_REQUEST_CPU};
@@ -309,8 +324,10 @@ int wire_load_run(struct wire_client *client, uint64_t seed, uint64_t start_ns,
 	                    .runs_in_span = point->span / (point->size * point->flush_every),
 	                    .last_write = NOWHERE,
 	                    .last_read = NOWHERE};
-	const int status = measure(&load, start_ns, tally);
+	int status = register_buffers(&load, 2 * padded);
 
+	if (status == RPKV_OK)
+		status = measure(&load, start_ns, tally);
 	/* After a failure, reads may still be on their way to the sink. */
 	wire_client_close(client);
 	free(buffers);
