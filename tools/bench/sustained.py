@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from guest import measure_in_guest
-from measure import Run, Sample, alternate, kvbench, properties, ratio, typical, wire
+from measure import Results, Run, Sample, alternate, kvbench, properties, ratio, typical, wire
 from rig import Rig, Server, output_of, tool
 from table import Table, rate_of, ratio_text, time_text
 
@@ -103,14 +103,16 @@ def on_the_wire(address: str, case: Case, seconds: float, *options: str) -> Samp
     return wire(address, case.way.wire_operation, seconds, *shape)[0]
 
 
-def row_of(case: Case, store: list[Sample], bare: list[Sample], wide: list[Sample]) -> list[str]:
+def row_of(case: Case, results: Results) -> list[str]:
+    store, bare = results[case.name], results[f"{case.name}, wire"]
+    wide = "" if case.cached else f"{ratio(store, results[f'{case.name}, wide wire']):.2f}"
     on_path = min(sample.paths[case.way.counter] / sample.operations for sample in store)
     share, target = ratio_text(ratio(store, bare), case.target)
     if on_path < LEAST_ON_PATH:
         target = f"{case.target:.2g} MISSED: only {on_path:.0%} went one-sided"
     tails = [time_text(typical(samples).percentiles_ns["99.9"]) for samples in (store, bare)]
     rates = [rate_of(store), rate_of(bare)]
-    return [case.name, *rates, share, target, f"{ratio(store, wide):.2f}", *tails]
+    return [case.name, *rates, share, target, wide, *tails]
 
 
 def measure(rig: Rig, rounds: int, cases: list[Case], rdma_host: str | None) -> Table:
@@ -124,9 +126,9 @@ def measure(rig: Rig, rounds: int, cases: list[Case], rdma_host: str | None) -> 
         runs[f"{case.name}, wire"] = partial(on_the_wire, address, case, rig.seconds / 2)
         runs[case.name] = partial(in_the_store, rig, server, case)
         spread = ["--span", str(LIVE_BYTES), "--pattern", "rand" if case.way is GET else "seq"]
-        runs[f"{case.name}, wide wire"] = partial(
-            on_the_wire, address, case, rig.seconds / 4, *spread
-        )
+        if not case.cached:
+            wide = partial(on_the_wire, address, case, rig.seconds / 4, *spread)
+            runs[f"{case.name}, wide wire"] = wide
 
     results = alternate(runs, rounds)
     live = " to ".join(sorted({f"{end(map(live_share, servers)):.0%}" for end in (min, max)}))
@@ -135,9 +137,7 @@ def measure(rig: Rig, rounds: int, cases: list[Case], rdma_host: str | None) -> 
         f"Sustained over {listen.split(':')[0]}://, on pools that are {live} live",
         [*header, "p99.9", "wire's p99.9"],
     )
-    for case in cases:
-        samples = (results[case.name + suffix] for suffix in ("", ", wire", ", wide wire"))
-        table.rows.append(row_of(case, *samples))
+    table.rows = [row_of(case, results) for case in cases]
     return table
 
 
