@@ -3,6 +3,7 @@
 # shellcheck source=tests/support/all.sh
 source "$(dirname "$0")/support/all.sh"
 
+"$root/tests/release/build-1.0.sh" || exit
 if [[ -n ${RPKV_RDMA_HOST:-} ]]; then
 	echo "ok - power_cut_loses_no_acknowledged_put # SKIP only the guest's power can be cut"
 	exec "$root/tests/guest/rdma-cases.sh"

@@ -288,6 +288,7 @@ check open_listener_must_be_asked_for
 check dax_device_is_never_formatted_twice
 check doctor_reports_the_devices
 check wire_benchmark_runs_each_operation
+"$root/tests/guest/releases.sh" || echo "not ok - releases.sh ended with status $?"
 wait
 cat "$meanwhile"
 rm "$meanwhile"
