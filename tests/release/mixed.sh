@@ -85,17 +85,17 @@ killed_servers_pool_opens_in_1.0() {
 		>report 2>progress &
 	busy=$!
 	eventually test -s progress
-	: >acks
-	ledger append "$address" steady 200000 --method "$2" >acks &
+	ledger append "$address" steady 200 --method "$2" --stop-after 100 >acks &
 	writer=$!
-	eventually has_logged acks 50 "$writer" "$busy"
+	eventually is_stopped "$writer"
+	is_alive "$busy"
 	kill_server
 	kill_now "$busy"
 	kill_now "$writer"
 
 	from 1.0 start_tcp_server --pool "$tmpfs/pool"
 	from 1.0 client check
-	from 1.0 ledger verify "$address" steady "$(wc -l <acks)"
+	from 1.0 ledger verify "$address" steady 100
 	kvbench run --store "$address" "${records[@]}" --workload c -p operationcount=1 >report
 	expect_report report 'Swept, 20$'
 }
