@@ -42,13 +42,15 @@ make_root() {
 	mv -T "$unfinished" "$root"
 }
 
+# All that the command started ends with it, or with this script if that is killed first.
 isolated() {
-	unshare --mount --propagation private --pid --fork --kill-child --mount-proc "$@"
+	setpriv --pdeathsig KILL \
+		unshare --mount --propagation private --pid --fork --kill-child --mount-proc "$@"
 }
 
 # Runs inside the namespaces, as their first process.
 enter() {
-	local root=$1 build=$2 name settings=()
+	local root=$1 build=$2 name
 	shift 2
 	mount --bind "$root" "$root"
 	cd "$root"
@@ -67,16 +69,17 @@ enter() {
 	umount --lazy /mnt
 	cd /src
 
-	# The host's paths and compiler settings mean nothing here, so only the tests' settings pass.
-	for name in $(compgen -e); do
-		[[ ! $name =~ $passed_on ]] || settings+=("$name=${!name}")
-	done
-	# The shell stays, to reap orphans. The first process would also ignore signals if it were the command.
+	# This shell stays as the first process, which must reap orphans and gets no ordinary signals.
 	env -i HOME=/root LANG=C.UTF-8 PATH=/usr/local/bin:/usr/bin:/usr/sbin BUILD=/build \
 		"${settings[@]}" "$@" || exit
 }
 
+# The host's paths and compiler flags mean nothing in the root, so only these settings pass.
 passed_on='^(ONLY|CASE|TERM|FLIPS|(TEST|FUZZ|GUEST)_SECONDS|(RPKV|REDIS)_.*|https?_proxy)$'
+settings=()
+for name in $(compgen -e); do
+	[[ ! $name =~ $passed_on ]] || settings+=("$name=${!name}")
+done
 
 if [[ ${1:-} == --enter ]]; then
 	enter "${@:2}"
@@ -95,8 +98,7 @@ if ((EUID != 0)); then
 		echo "A Debian 13 root needs mounts, and there is no sudo here. Run this as root." >&2
 		exit 1
 	fi
-	exec sudo --preserve-env="$(compgen -e | grep -E "$passed_on" | paste -sd,)" \
-		env DEBIAN13_ROOT="$root" BUILD="$build" "$script" "$@"
+	exec sudo env "${settings[@]}" DEBIAN13_ROOT="$root" BUILD="$build" "$script" "$@"
 fi
 
 (
