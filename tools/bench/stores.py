@@ -95,8 +95,9 @@ def embedded_runs(rig: Rig) -> dict[str, Run]:
     runs: dict[str, Run] = {}
     for medium, operation in (("tmpfs", "put"), ("tmpfs", "get"), ("disk", "put")):
         case = f"{operation}, {medium}"
-        runs[f"embedded {case}"] = partial(embedded, rig, medium, operation, *SAMPLED)
-        runs[f"embedded {case}, 2 threads"] = partial(runs[f"embedded {case}"], "-threads", "2")
+        run = partial(embedded, rig, medium, operation, *SAMPLED)
+        runs[f"embedded {case}"] = run
+        runs[f"embedded {case}, 2 threads"] = partial(run, "-threads", "2")
         runs[f"LMDB {case}"] = partial(by_peer, rig, "lmdb", medium, operation)
         runs[f"RocksDB {case}"] = partial(by_peer, rig, "rocksdb", medium, operation)
     runs["embedded put, 75% live"] = lambda: operate(

@@ -18,7 +18,14 @@ for_each_source() {
 	printf '%s\n' "${sources[@]}" | xargs -P "$(nproc)" -I{} "$@"
 }
 
+# Each release of clang-format lays out a few things in its own way, so only one can be the judge.
 check_format() {
+	local version
+	version=$(clang-format --version) || return
+	if [[ $version != *"version 14."* ]]; then
+		echo "lint: format is skipped, since it needs Debian 12's clang-format 14, not $version"
+		return
+	fi
 	clang-format --dry-run --Werror "${sources[@]}" "${headers[@]}"
 }
 
