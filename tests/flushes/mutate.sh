@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 calls='store_persist|store_durably|persist_entries|cells_persist|(layout->)?platform(\.|->)persist'
 calls+='|flush_lines|flush_fence|flush_full_fence|msync'
 calls+='|pmem_flush|_mm_sfence'
-judges=(test_flushes test_crashes)
+judges=(test_flushes test_crashes test_pool_machine)
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/rpkv.h"
+#include "kv/base/flush.h"
 #include "kv/objects_format.h"
 #include "kv/pool.h"
 #include "kv/shutdown_check.h"
@@ -28,6 +29,39 @@ WRAP(int, getpagesize, void)
 	return page_bytes != 0 ? page_bytes : REAL(getpagesize)();
 }
 
+/* While `watching`, these follow the header on its way to the medium. */
+static bool watching;
+static struct objects_header flushed;
+static struct objects_header durable[2];
+static size_t durable_count;
+
+static void note_durable(const struct objects_header *image)
+{
+	if (!watching)
+		return;
+	assert_true(durable_count < COUNT_OF(durable));
+	durable[durable_count++] = *image;
+}
+
+WRAP(int, msync, void *address, size_t length, int flags)
+{
+	note_durable(header);
+	return REAL(msync)(address, length, flags);
+}
+
+WRAP(void, flush_lines, const void *address, size_t length)
+{
+	if (watching)
+		memcpy(&flushed, address, min_u64(length, sizeof(flushed)));
+	REAL(flush_lines)(address, length);
+}
+
+WRAP(void, flush_fence, void)
+{
+	note_durable(&flushed);
+	REAL(flush_fence)();
+}
+
 static int make_pool(void **state)
 {
 	rpkv *db;
@@ -35,6 +69,7 @@ static int make_pool(void **state)
 	(void)state;
 	counter = SHUTDOWN_COUNTER_ABSENT;
 	page_bytes = 0;
+	watching = false;
 	assert_true(scratch_on_disk(&scratch));
 	assert_int_equal(rpkv_open(scratch.pool, NULL, &db), RPKV_OK);
 	assert_int_equal(rpkv_put(db, "key", 3, "value", 5), RPKV_OK);
@@ -129,6 +164,33 @@ static void a_crash_while_switching_leaves_a_pool_that_opens(void **state)
 	}
 }
 
+static void the_record_is_durably_cleared_before_the_check_comes_on(void **state)
+{
+	static const enum rpkv_medium kinds[] = {RPKV_MEDIUM_FSDAX, RPKV_MEDIUM_DEVDAX};
+	struct medium medium = {.fd = open(scratch.pool, O_RDWR | O_CLOEXEC),
+	                        .bytes = RPKV_MIN_POOL_SIZE};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+		expect_whole_with(SHUTDOWN_COUNTER_ABSENT);
+		header->shutdown.left_open = 1;
+		flushed = *header;
+		durable_count = 0;
+		medium.kind = kinds[i];
+		watching = true;
+		assert_int_equal(shutdown_check_fit((const uint8_t *)header, &medium,
+		                                    SHUTDOWN_COUNTER_PRESENT, scratch.pool),
+		                 RPKV_OK);
+		watching = false;
+		assert_true(check_is_on());
+		assert_int_equal(durable_count, 2);
+		assert_int_equal(durable[0].shutdown.left_open, 0);
+		assert_int_equal(durable[0].required_features & OBJECTS_CHECKS_SHUTDOWN, 0);
+		assert_memory_equal(&durable[1], header, sizeof(*header));
+	}
+	close(medium.fd);
+}
+
 static void a_damaged_header_gets_no_new_checksum(void **state)
 {
 	(void)state;
@@ -198,6 +260,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		POOL_TEST(the_check_follows_the_hardware),
 		POOL_TEST(a_crash_while_switching_leaves_a_pool_that_opens),
+		POOL_TEST(the_record_is_durably_cleared_before_the_check_comes_on),
 		POOL_TEST(a_damaged_header_gets_no_new_checksum),
 		POOL_TEST(a_changed_count_is_refused_wherever_the_pool_is),
 		POOL_TEST(a_pool_that_left_its_nvdimms_while_open_is_refused),
