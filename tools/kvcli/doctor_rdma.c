@@ -1,9 +1,11 @@
 /* The doctor on RDMA: devices, their addresses, and what a program needs to use them. */
 #include <arpa/inet.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "kv/base/bytes.h"
 #include "kv/base/parse.h"
 #include "kv/base/sysfs.h"
 #include "tools/kvcli/doctor.h"
@@ -15,6 +17,7 @@ struct port {
 	const char *device_folder;
 	const char *number;
 	const char *folder;
+	const char *scheme; /* that can use the device, or NULL */
 };
 
 struct netdevs {
@@ -62,7 +65,7 @@ static void add_netdevs_of_adapter(struct netdevs *netdevs, const struct port *p
 }
 
 /* Leaves out IPv6's link-local addresses, which mean nothing to a peer without a zone. */
-static bool report_address(const struct doctor *doctor, const char *netdev,
+static bool report_address(const struct doctor *doctor, const char *scheme, const char *netdev,
                            const struct sockaddr *address)
 {
 	const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
@@ -70,17 +73,17 @@ static bool report_address(const struct doctor *doctor, const char *netdev,
 	char host[INET6_ADDRSTRLEN];
 
 	if (address->sa_family == AF_INET)
-		doctor_ok(doctor, "rdma://%s on %s",
+		doctor_ok(doctor, "%s://%s on %s", scheme,
 		          inet_ntop(AF_INET, &v4->sin_addr, host, sizeof(host)), netdev);
 	else if (address->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr))
-		doctor_ok(doctor, "rdma://[%s] on %s",
+		doctor_ok(doctor, "%s://[%s] on %s", scheme,
 		          inet_ntop(AF_INET6, &v6->sin6_addr, host, sizeof(host)), netdev);
 	else
 		return false;
 	return true;
 }
 
-static size_t report_addresses(const struct doctor *doctor, const char *netdev)
+static size_t report_addresses(const struct doctor *doctor, const char *scheme, const char *netdev)
 {
 	size_t count = 0;
 
@@ -89,7 +92,7 @@ static size_t report_addresses(const struct doctor *doctor, const char *netdev)
 
 		if (at->ifa_addr != NULL && length == strlen(netdev) &&
 		    strncmp(at->ifa_name, netdev, length) == 0)
-			count += report_address(doctor, netdev, at->ifa_addr);
+			count += report_address(doctor, scheme, netdev, at->ifa_addr);
 	}
 	return count;
 }
@@ -102,7 +105,7 @@ static void report_netdevs(const struct doctor *doctor, const struct port *port,
 	add_netdevs_of_gids(&netdevs, port);
 	add_netdevs_of_adapter(&netdevs, port);
 	for (size_t i = 0; i < netdevs.count; i++)
-		addresses += report_addresses(doctor, netdevs.names[i]);
+		addresses += report_addresses(doctor, port->scheme, netdevs.names[i]);
 	if (netdevs.count == 0) {
 		doctor_lack(doctor, "%s port %s has no network interface, so no rdma:// address",
 		            port->device_name, port->number);
@@ -133,7 +136,8 @@ static void report_port(const struct doctor *doctor, const struct port *port)
 		doctor_remedy(doctor, "check the cable, and %s",
 		              infiniband ? "that a subnet manager such as opensm runs"
 		                         : "bring the interface up with ip link set");
-	report_netdevs(doctor, port, infiniband);
+	if (port->scheme != NULL)
+		report_netdevs(doctor, port, infiniband);
 }
 
 static void report_node(const struct doctor *doctor, const char *name, const char *module)
@@ -171,16 +175,80 @@ static void report_verbs_node(const struct doctor *doctor, const char *device_na
 	folder_list_free(nodes);
 }
 
+/* Whether the librpma that this program has loaded is 1.3 or later, with native operations. */
+static bool librpma_is_native(const struct doctor *doctor)
+{
+	FILE *maps = fopen(joined(doctor->root, "proc/self/maps"), "re");
+	FILE *library = NULL;
+	char *text = NULL;
+	size_t capacity = 0;
+	bool knows_flush = false;
+	bool imports_extension = false;
+
+	while (maps != NULL && library == NULL && getline(&text, &capacity, maps) > 0) {
+		text[strcspn(text, "\n")] = '\0';
+		if (strstr(text, "/librpma.so") != NULL)
+			library = fopen(joined(doctor->root, strchr(text, '/') + 1), "re");
+	}
+	/* It has no call that tells its version, but its messages and imports are C strings. */
+	while (library != NULL && getdelim(&text, &capacity, '\0', library) > 0) {
+		knows_flush |= strstr(text, "Native flush") != NULL;
+		imports_extension |= strcmp(text, "ibv_qp_to_qp_ex") == 0;
+	}
+	free(text);
+	if (library != NULL)
+		fclose(library);
+	if (maps != NULL)
+		fclose(maps);
+	return knows_flush && imports_extension;
+}
+
+/* The PCI drivers under rdma-core's irdma, mlx4, qedr, ocrdma, mthca, pvrdma, hfi1 and ipath. */
+static bool lacks_extended_sends(const char *driver)
+{
+	static const char *const drivers[] = {"ice",      "mlx4_core",  "qede", "be2net",
+	                                      "ib_mthca", "vmw_pvrdma", "hfi1", "ib_qib"};
+
+	for (size_t i = 0; i < COUNT_OF(drivers); i++)
+		if (strcmp(driver, drivers[i]) == 0)
+			return true;
+	return false;
+}
+
+/* Says why rdma:// cannot use a device. Returns the scheme that can, or NULL. */
+static const char *report_scheme(const struct doctor *doctor, const char *folder, const char *name)
+{
+	const char *driver = link_name(joined(folder, "device/driver"));
+
+	if (strstr(sysfs_text(folder, "node_type"), "RNIC") != NULL) {
+		doctor_lack(doctor,
+		            "%s is an iWARP device, which has no SEND with immediate data, so no "
+		            "rdma://",
+		            name);
+		doctor_remedy(doctor, "switch the NIC to RoCE if it can, or use tcp://");
+		return NULL;
+	}
+	if (!lacks_extended_sends(driver) || !librpma_is_native(doctor))
+		return "rdma";
+	doctor_lack(doctor, "librpma 1.3 cannot make a queue pair on %s (driver %s), so no rdma://",
+	            name, driver);
+	doctor_remedy(
+		doctor,
+		"use ofi://, or a librpma that is built without native flush and atomic write");
+	return "ofi";
+}
+
 static void report_device(const struct doctor *doctor, const char *folder, const char *name)
 {
 	const char *ports_folder = joined(folder, "ports");
 	const struct folder_list ports = folder_list(ports_folder);
+	const char *scheme = report_scheme(doctor, folder, name);
 
 	for (size_t i = 0; i < ports.count; i++) {
 		const char *number = ports.entries[i]->d_name;
 
-		report_port(doctor,
-		            &(struct port){name, folder, number, joined(ports_folder, number)});
+		report_port(doctor, &(struct port){name, folder, number,
+		                                   joined(ports_folder, number), scheme});
 	}
 	folder_list_free(ports);
 	report_verbs_node(doctor, name);
