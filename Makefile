@@ -8,7 +8,7 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wsign-conversion -Wstrict-protot
 PREPROCESS = -std=c11 -D_GNU_SOURCE -I. -Ikv/base -Iclient -Iserver $(CPPFLAGS)
 COMPILE = $(CC) $(PREPROCESS) $(WARNINGS) -fPIC -fvisibility=hidden -pthread $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
-LIBS = -lrpma -lpmemobj -lpmem -lxxhash -lsodium
+LIBS = -lrpma -lrdmacm -lpmemobj -lpmem -lxxhash -lsodium
 
 VERSION := $(shell sed -n 's/^.define RPKV_VERSION "\(.*\)"$$/\1/p' kv/base/rpkv_base.h)
 SONAME = librpkv.so.$(firstword $(subst ., ,$(VERSION)))

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
@@ -28,4 +29,11 @@ int allowance_take(size_t bytes)
 void allowance_return(size_t bytes)
 {
 	atomic_fetch_sub(&taken_bytes, bytes);
+}
+
+bool region_is_paged_on_demand(const struct region *region)
+{
+	struct stat file;
+
+	return region->persistent && fstat(region->fd, &file) == 0 && S_ISREG(file.st_mode);
 }

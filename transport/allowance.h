@@ -8,9 +8,13 @@
 #include <stddef.h>
 
 #include "kv/base/locked.h"
+#include "transport/transport.h"
 
 /* Any thread. RPKV_BUSY, with the remedy, if too little is left. */
 int allowance_take(size_t bytes);
 void allowance_return(size_t bytes);
+
+/* On fsdax a NIC pins nothing, but maps each page when it first needs it. */
+bool region_is_paged_on_demand(const struct region *region);
 
 #endif

@@ -11,7 +11,8 @@ void channel_init(struct channel *channel, const struct transport *transport,
                   const struct channel_driver *driver, struct operation *operations,
                   uint32_t send_depth)
 {
-	channel->base = (struct link){.transport = transport, .epoll_fd = -1};
+	channel->base = (struct link){
+		.transport = transport, .watch = {{.fd = -1}, {.fd = -1}}, .epoll_fd = -1};
 	channel->driver = driver;
 	channel->operations = operations;
 	channel->send_depth = send_depth;
@@ -32,6 +33,25 @@ int channel_fail_to_listen(const struct address *address, int cause, const char 
 		            text);
 	return fail(RPKV_IO, "cannot listen on %s: %s; check that the address is this machine's",
 	            text, reason);
+}
+
+void channel_dial(struct channel *channel, struct device_search *search,
+                  int (*dial)(struct channel *channel, int found,
+                              const struct found_device *device))
+{
+	struct link *link = &channel->base;
+	const int epoll_fd = link->epoll_fd;
+	struct found_device device = {0};
+	int status = device_search_poll(search, &device);
+
+	if (status == RPKV_AGAIN)
+		return;
+	device_search_stop(search, link);
+	status = dial(channel, status, &device);
+	if (status == RPKV_OK && epoll_fd >= 0)
+		status = link_watch(link, epoll_fd, link->cookie);
+	if (status != RPKV_OK)
+		failure_keep(&channel->failure, status);
 }
 
 int channel_establish(struct channel *channel)

@@ -11,6 +11,7 @@
 #define TRANSPORT_CHANNEL_H
 
 #include "kv/base/bytes.h"
+#include "transport/device_search.h"
 #include "transport/failure.h"
 #include "transport/transport.h"
 
@@ -190,6 +191,14 @@ void channel_init(struct channel *channel, const struct transport *transport,
 
 /* `cause` is the errno value behind the library's `reason`. */
 int channel_fail_to_listen(const struct address *address, int cause, const char *reason);
+
+/*
+ * Goes on with a client's search. When that ends, `dial` is given its status, and either starts
+ * the connection and sets the link's descriptors, or fails the link.
+ */
+void channel_dial(struct channel *channel, struct device_search *search,
+                  int (*dial)(struct channel *channel, int found,
+                              const struct found_device *device));
 
 /* A transport's establish, once it has taken the connection's events. */
 int channel_establish(struct channel *channel);

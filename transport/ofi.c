@@ -16,6 +16,7 @@ static void close_link(struct link *link)
 {
 	struct ofi_link *ofi = (struct ofi_link *)link;
 
+	device_search_stop(&ofi->search, link);
 	/* The endpoint goes first, which ends the peer's writes and our own use of the memory. */
 	if (ofi->channel.connected)
 		fi_shutdown(ofi->endpoint, 0);
@@ -62,17 +63,22 @@ static int open_endpoint(struct ofi_link *ofi, struct fi_info *info)
 	return result == 0 ? RPKV_OK : ofi_fail_to_connect(result);
 }
 
-int ofi_link_open(const struct provider *provider, struct fi_info *info, uint32_t send_depth,
-                  struct ofi_link **link)
+static struct ofi_link *new_link(bool is_client)
 {
-	struct ofi_link *ofi = calloc(1, sizeof(*ofi) + send_depth * sizeof(ofi->operations[0]));
+	const uint32_t depth = is_client ? CLIENT_SEND_DEPTH : SERVER_SEND_DEPTH;
+	struct ofi_link *ofi = calloc(1, sizeof(*ofi) + depth * sizeof(ofi->operations[0]));
 
-	*link = ofi;
 	if (ofi == NULL)
-		return fail_memory();
-	channel_init(&ofi->channel, &ofi_transport, &ofi_driver, ofi->operations, send_depth);
-	ofi->provider = *provider;
-	if (local_memory_open(provider, MESSAGE_BYTES, FI_SEND | FI_RECV, &ofi->messages) !=
+		return NULL;
+	channel_init(&ofi->channel, &ofi_transport, &ofi_driver, ofi->operations, depth);
+	ofi->is_client = is_client;
+	return ofi;
+}
+
+/* The receives are posted first, so the peer may send as soon as it is connected. */
+static int prepare_endpoint(struct ofi_link *ofi, struct fi_info *info)
+{
+	if (local_memory_open(&ofi->provider, MESSAGE_BYTES, FI_SEND | FI_RECV, &ofi->messages) !=
 	            RPKV_OK ||
 	    open_endpoint(ofi, info) != RPKV_OK)
 		return RPKV_IO;
@@ -82,11 +88,21 @@ int ofi_link_open(const struct provider *provider, struct fi_info *info, uint32_
 	return failure_report(&ofi->channel.failure);
 }
 
-static int greet(struct ofi_link *ofi, const struct secret *secret)
+int ofi_link_accept(const struct provider *provider, struct fi_info *request,
+                    struct ofi_link **link)
+{
+	*link = new_link(false);
+	if (*link == NULL)
+		return fail_memory();
+	(*link)->provider = *provider;
+	return prepare_endpoint(*link, request);
+}
+
+static int greet(struct ofi_link *ofi)
 {
 	uint8_t greeting[GREETING_BYTES];
 
-	greeting_make(secret, greeting);
+	greeting_make(&ofi->secret, greeting);
 
 	const int result =
 		fi_connect(ofi->endpoint, ofi->provider.info->dest_addr,
@@ -95,23 +111,38 @@ static int greet(struct ofi_link *ofi, const struct secret *secret)
 	return result == 0 ? RPKV_OK : ofi_fail_to_connect(result);
 }
 
+/* Where no RDMA device reaches the peer, the tcp provider still may. */
+static int dial(struct channel *channel, int found, const struct found_device *device)
+{
+	struct ofi_link *ofi = (struct ofi_link *)channel;
+	int status =
+		provider_open(&ofi->peer, found == RPKV_OK ? device : NULL, false, &ofi->provider);
+
+	/* FI_PROVIDER may rule that one out, but a silent peer is still worth another try. */
+	if (status == RPKV_UNSUPPORTED && found == RPKV_IO)
+		return fail(RPKV_IO,
+		            "%s does not answer over RDMA; check the address and the network",
+		            ofi->search.host);
+	if (status == RPKV_OK)
+		status = prepare_endpoint(ofi, ofi->provider.info);
+	return status == RPKV_OK ? greet(ofi) : status;
+}
+
 static int connect_link(const struct address *address, const struct secret *secret,
                         uint32_t attempt, struct link **link)
 {
-	struct provider provider;
-	struct ofi_link *ofi = NULL;
-	int status = provider_open(address, attempt, false, &provider);
+	struct ofi_link *ofi = new_link(true);
 
-	if (status != RPKV_OK)
-		return status;
-	status = ofi_link_open(&provider, provider.info, CLIENT_SEND_DEPTH, &ofi);
-	if (ofi == NULL) {
-		provider_close(&provider);
-		return status;
-	}
-	ofi->is_client = true;
-	if (status == RPKV_OK)
-		status = greet(ofi, secret);
+	if (ofi == NULL)
+		return fail_memory();
+	ofi->secret = *secret;
+
+	int status = resolve_endpoint(address, attempt, &ofi->peer);
+
+	if (status == RPKV_OK &&
+	    (!may_use_verbs(&ofi->peer) ||
+	     device_search_start(&ofi->search, &ofi->peer, &ofi->channel.base) != RPKV_OK))
+		status = dial(&ofi->channel, RPKV_UNSUPPORTED, NULL);
 	if (status == RPKV_OK)
 		*link = &ofi->channel.base;
 	else
@@ -180,7 +211,9 @@ static void take_events(struct ofi_link *ofi)
 	struct channel *channel = &ofi->channel;
 	struct connection_event event;
 
-	while (!has_failed(channel) && ofi_next_event(ofi->events, &event)) {
+	if (device_search_runs(&ofi->search))
+		channel_dial(channel, &ofi->search, dial);
+	while (!has_failed(channel) && ofi->events != NULL && ofi_next_event(ofi->events, &event)) {
 		/* What arrived before a departure is delivered before it. */
 		if (channel->connected)
 			queue_progress(channel);
@@ -217,7 +250,7 @@ static bool arm_link(struct link *link, bool blocked)
 		return true;
 	if (ofi->channel.established && !may_sleep_on(ofi, &ofi->completions->fid))
 		return true;
-	if (may_sleep_on(ofi, &ofi->events->fid))
+	if (device_search_runs(&ofi->search) || may_sleep_on(ofi, &ofi->events->fid))
 		return false;
 	take_events(ofi);
 	return true;

@@ -7,7 +7,7 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
-#include "kv/base/parse.h"
+#include "transport/device_search.h"
 
 #define API_VERSION FI_VERSION(1, 9)
 
@@ -36,11 +36,17 @@ struct provider {
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	bool software; /* the peer's CPU carries out one-sided requests, as it polls */
-	bool loopback;
 };
 
-int provider_open(const struct address *address, uint32_t turn, bool listening,
-                  struct provider *provider);
+/* Loopback and wildcard addresses always take the tcp provider. */
+static inline bool may_use_verbs(const struct endpoint *endpoint)
+{
+	return !endpoint_is_loopback(endpoint) && !endpoint_is_wildcard(endpoint);
+}
+
+/* `device` is the one that serves the endpoint, or NULL if none does. */
+int provider_open(const struct endpoint *endpoint, const struct found_device *device,
+                  bool listening, struct provider *provider);
 void provider_close(struct provider *provider);
 
 /* Both kinds of queue can be slept on, by a descriptor. These return libfabric's result. */

@@ -17,6 +17,12 @@ struct ofi_link {
 	struct fid_cq *completions;
 	struct local_memory messages;
 	struct local_memory staging; /* the ring, then a word for flushes to read into */
+
+	/* A client's, until its peer is found. */
+	struct device_search search;
+	struct endpoint peer;
+	struct secret secret;
+
 	struct operation operations[];
 };
 
@@ -57,11 +63,11 @@ extern const struct transport ofi_transport;
 bool ofi_next_event(struct fid_eq *events, struct connection_event *event);
 
 /*
- * An endpoint with its receives posted, ready to connect or accept. Unless memory ran out, `*link`
+ * A server's endpoint with its receives posted, ready to accept. Unless memory ran out, `*link`
  * is set also on failure, for the caller to close.
  */
-int ofi_link_open(const struct provider *provider, struct fi_info *info, uint32_t send_depth,
-                  struct ofi_link **link);
+int ofi_link_accept(const struct provider *provider, struct fi_info *request,
+                    struct ofi_link **link);
 
 int ofi_fail_to_connect(int result);
 

@@ -25,27 +25,45 @@ static int start_listening(struct ofi_listener *ofi)
 	return result;
 }
 
+static const char *flush_refusal(const struct provider *provider, bool is_iwarp)
+{
+	if (!provider->software)
+		return NULL;
+	if (is_iwarp)
+		return "the RDMA device is iWARP, and " IWARP_LACK ", so libfabric's tcp provider "
+		       "serves; use method gpspm, or switch the NIC to RoCE if it can";
+	return "libfabric's tcp provider is software, so its reads flush nothing; use "
+	       "method gpspm, or the address of an RDMA device";
+}
+
 int ofi_listen(const struct address *address, struct gate *gate, struct listener **listener)
 {
+	struct endpoint endpoint;
+	struct found_device device = {0};
+	int status = resolve_endpoint(address, 0, &endpoint);
+
+	if (status != RPKV_OK)
+		return status;
+
 	struct ofi_listener *ofi = calloc(1, sizeof(*ofi));
 
 	if (ofi == NULL)
 		return fail_memory();
 
-	const int status = provider_open(address, 0, true, &ofi->provider);
+	const bool found =
+		may_use_verbs(&endpoint) && device_find_local(&endpoint, &device) == RPKV_OK;
 
+	status = provider_open(&endpoint, found ? &device : NULL, true, &ofi->provider);
 	if (status != RPKV_OK) {
 		free(ofi);
 		return status;
 	}
 	ofi->gate = gate;
-	ofi->base = (struct listener){.transport = &ofi_transport,
-	                              .address = *address,
-	                              .loopback = ofi->provider.loopback};
-	if (ofi->provider.software)
-		ofi->base.flush_refusal =
-			"libfabric's tcp provider is software, so its reads flush nothing; use "
-			"method gpspm, or the address of an RDMA device";
+	ofi->base =
+		(struct listener){.transport = &ofi_transport,
+	                          .address = *address,
+	                          .loopback = endpoint_is_loopback(&endpoint),
+	                          .flush_refusal = flush_refusal(&ofi->provider, device.is_iwarp)};
 
 	const int result = start_listening(ofi);
 
@@ -84,7 +102,7 @@ static int admit(struct ofi_listener *ofi, const struct connection_event *event,
 	int status = judge(ofi->gate, event, &verdict);
 
 	if (status == RPKV_OK)
-		status = ofi_link_open(&ofi->provider, event->request, SERVER_SEND_DEPTH, &opened);
+		status = ofi_link_accept(&ofi->provider, event->request, &opened);
 	if (status == RPKV_OK) {
 		const int result = fi_accept(opened->endpoint, &verdict, sizeof(verdict));
 

@@ -36,54 +36,45 @@ static int query(const char *name, const char *host, const char *port, uint64_t 
 	return result;
 }
 
-static void set_port(struct sockaddr *address, uint16_t port)
-{
-	if (address->sa_family == AF_INET)
-		((struct sockaddr_in *)address)->sin_port = htons(port);
-	else
-		((struct sockaddr_in6 *)address)->sin6_port = htons(port);
-}
-
-/* verbs where a device serves the address, and otherwise tcp. */
-static int choose(const struct address *address, uint32_t turn, bool listening,
-                  struct provider *provider)
+/* verbs where a device that it can use serves the address, and otherwise tcp. */
+static int choose(const struct endpoint *endpoint, const char *host,
+                  const struct found_device *device, bool listening, struct provider *provider)
 {
 	const uint64_t flags = FI_NUMERICHOST | (listening ? FI_SOURCE : 0);
-	struct endpoint endpoint;
-	char host[NI_MAXHOST];
 	char port[NI_MAXSERV];
-	int status = resolve_endpoint(address, turn, &endpoint);
 
-	if (status == RPKV_OK)
-		status = endpoint_spell(&endpoint, host);
-	if (status != RPKV_OK)
-		return status;
 	/* verbs binds as it looks, so a port in use would pass for a missing device. */
-	snprintf(port, sizeof(port), "%u", listening ? 0U : address->port);
-	provider->loopback = endpoint_is_loopback(&endpoint);
-	provider->software = provider->loopback || endpoint_is_wildcard(&endpoint) ||
+	snprintf(port, sizeof(port), "%u", listening ? 0U : endpoint_port(endpoint));
+	provider->software = device == NULL || device->is_iwarp ||
 	                     query("verbs", host, port, flags, &provider->info) != 0;
 
 	const int result =
 		provider->software ? query("tcp", host, port, flags, &provider->info) : 0;
 
+	if (result == -FI_ENODATA && device != NULL && device->is_iwarp)
+		return fail(RPKV_UNSUPPORTED,
+		            "%s is an iWARP device, and " IWARP_LACK
+		            "; let FI_PROVIDER allow tcp, or switch the NIC to RoCE if it can",
+		            device->name);
 	if (result != 0)
 		return fail(result == -FI_ENODATA ? RPKV_UNSUPPORTED : RPKV_IO,
 		            "neither libfabric's verbs nor its tcp provider serves %s (%s); check "
 		            "the address and FI_PROVIDER",
 		            host, libfabric_reason(result));
 	if (listening)
-		set_port(provider->info->src_addr, address->port);
+		endpoint_set_port(provider->info->src_addr, endpoint_port(endpoint));
 	return RPKV_OK;
 }
 
-int provider_open(const struct address *address, uint32_t turn, bool listening,
-                  struct provider *provider)
+int provider_open(const struct endpoint *endpoint, const struct found_device *device,
+                  bool listening, struct provider *provider)
 {
+	char host[NI_MAXHOST];
+	int status = endpoint_spell(endpoint, host);
+
 	*provider = (struct provider){0};
-
-	const int status = choose(address, turn, listening, provider);
-
+	if (status == RPKV_OK)
+		status = choose(endpoint, host, device, listening, provider);
 	if (status != RPKV_OK)
 		return status;
 
@@ -96,7 +87,7 @@ int provider_open(const struct address *address, uint32_t turn, bool listening,
 	provider_close(provider);
 	return fail(RPKV_IO,
 	            "cannot open libfabric's provider for %s: %s; FI_LOG_LEVEL=warn says more",
-	            address->host, libfabric_reason(result));
+	            host, libfabric_reason(result));
 }
 
 void provider_close(struct provider *provider)

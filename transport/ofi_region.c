@@ -35,7 +35,8 @@ static int register_region(const struct provider *provider, const struct region 
 {
 	/* A flush is a read. */
 	const uint64_t access = FI_REMOTE_READ | (region->writable ? FI_REMOTE_WRITE : 0);
-	const size_t pinned_bytes = provider->software ? 0 : region->length;
+	const size_t pinned_bytes =
+		provider->software || region_is_paged_on_demand(region) ? 0 : region->length;
 	int status = allowance_take(pinned_bytes);
 
 	if (status != RPKV_OK)

@@ -1,7 +1,6 @@
 /* A link's life: connecting, sleeping and waking, and closing. */
 #include "transport/rdma.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 
@@ -19,7 +18,8 @@ static void close_link(struct link *link)
 {
 	struct rdma_link *rdma = (struct rdma_link *)link;
 
-	/* The queue pair goes first, so that the NIC is done with the memory. */
+	device_search_stop(&rdma->search, link);
+	/* The queue pair goes first, which ends the peer's writes and our own use of the memory. */
 	if (rdma->connection != NULL) {
 		library_lock();
 		rpma_conn_disconnect(rdma->connection);
@@ -33,14 +33,6 @@ static void close_link(struct link *link)
 	if (rdma->is_client)
 		peer_close(&rdma->peer);
 	free(rdma);
-}
-
-static int fail_to_connect(int result)
-{
-	return fail(RPKV_IO,
-	            "cannot set up an RDMA connection: %s; check the address, "
-	            "and the limits on descriptors and locked memory (ulimit -n, -l)",
-	            library_reason(result));
 }
 
 /* The receives are posted first, so the peer may send as soon as it is connected. */
@@ -62,7 +54,7 @@ static int start_connection(struct rdma_link *rdma, struct rpma_conn_req **reque
 		result = rpma_conn_req_connect(request, hello, &rdma->connection);
 	library_unlock();
 	if (result != 0)
-		return fail_to_connect(result);
+		return rdma_fail_to_connect(result);
 
 	rpma_conn_get_cq(rdma->connection, &rdma->completions);
 	rpma_cq_get_fd(rdma->completions, &watch[WATCH_COMPLETIONS].fd);
@@ -75,76 +67,78 @@ static int start_connection(struct rdma_link *rdma, struct rpma_conn_req **reque
 	return RPKV_OK;
 }
 
-static void drop_request(struct rpma_conn_req **request)
-{
-	library_lock();
-	rpma_conn_req_delete(request);
-	library_unlock();
-}
-
-int rdma_link_open(struct rpma_peer *peer, bool is_client, struct rpma_conn_req **request,
-                   const struct rpma_conn_private_data *hello, struct link **link)
+static struct rdma_link *new_link(bool is_client)
 {
 	const uint32_t depth = is_client ? CLIENT_SEND_DEPTH : SERVER_SEND_DEPTH;
 	struct rdma_link *rdma = calloc(1, sizeof(*rdma) + depth * sizeof(rdma->operations[0]));
 
+	if (rdma == NULL)
+		return NULL;
+	channel_init(&rdma->channel, &rdma_transport, &rdma_driver, rdma->operations, depth);
+	rdma->is_client = is_client;
+	return rdma;
+}
+
+int rdma_link_accept(struct rpma_peer *peer, struct rpma_conn_req **request,
+                     const struct rpma_conn_private_data *hello, struct link **link)
+{
+	struct rdma_link *rdma = new_link(false);
+
 	if (rdma == NULL) {
-		drop_request(request);
+		rdma_request_close(request);
 		return fail_memory();
 	}
-	channel_init(&rdma->channel, &rdma_transport, &rdma_driver, rdma->operations, depth);
 	rdma->peer = peer;
 
 	const int status = start_connection(rdma, request, hello);
 
 	if (status != RPKV_OK) {
-		drop_request(request);
+		rdma_request_close(request);
 		close_link(&rdma->channel.base);
 		return status;
 	}
-	rdma->is_client = is_client;
 	*link = &rdma->channel.base;
 	return RPKV_OK;
 }
 
-static int new_request(const struct device *device, uint16_t port, struct rpma_conn_req **request)
+static int dial(struct channel *channel, int found, const struct found_device *device)
 {
-	struct rpma_conn_cfg *config = NULL;
-	const int status = connection_config(CLIENT_SEND_DEPTH, RECEIVE_SLOTS, &config);
-	char port_text[sizeof("65535")];
+	struct rdma_link *rdma = (struct rdma_link *)channel;
+	uint8_t greeting[GREETING_BYTES];
+	const struct rpma_conn_private_data hello = {.ptr = greeting, .len = sizeof(greeting)};
+	struct rpma_conn_req *request = NULL;
+	int status = found == RPKV_OK ? rdma_peer_open(device, &rdma->peer) : found;
 
-	if (status != RPKV_OK)
-		return status;
-	snprintf(port_text, sizeof(port_text), "%u", port);
-	library_lock();
-
-	const int result =
-		rpma_conn_req_new(device->peer, device->host, port_text, config, request);
-
-	library_unlock();
-	rpma_conn_cfg_delete(&config);
-	if (result != 0 && library_errno() == ENODEV)
-		return fail_no_device(device->host);
-	return result == 0 ? RPKV_OK : fail_to_connect(result);
+	if (status == RPKV_OK)
+		status = rdma_request_open(rdma->peer, device, rdma->search.host, rdma->port,
+		                           &request);
+	greeting_make(&rdma->secret, greeting);
+	if (status == RPKV_OK)
+		status = start_connection(rdma, &request, &hello);
+	rdma_request_close(&request);
+	return status;
 }
 
 static int connect_link(const struct address *address, const struct secret *secret,
                         uint32_t attempt, struct link **link)
 {
-	uint8_t greeting[GREETING_BYTES];
-	const struct rpma_conn_private_data hello = {.ptr = greeting, .len = sizeof(greeting)};
-	struct rpma_conn_req *request = NULL;
-	struct device device;
-	int status = device_open(address, attempt, RPMA_UTIL_IBV_CONTEXT_REMOTE, &device);
+	struct endpoint endpoint;
+	int status = rdma_resolve(address, attempt, &endpoint);
 
 	if (status != RPKV_OK)
 		return status;
-	greeting_make(secret, greeting);
-	status = new_request(&device, address->port, &request);
+
+	struct rdma_link *rdma = new_link(true);
+
+	if (rdma == NULL)
+		return fail_memory();
+	rdma->port = address->port;
+	rdma->secret = *secret;
+	status = device_search_start(&rdma->search, &endpoint, &rdma->channel.base);
 	if (status == RPKV_OK)
-		status = rdma_link_open(device.peer, true, &request, &hello, link);
-	if (status != RPKV_OK)
-		peer_close(&device.peer);
+		*link = &rdma->channel.base;
+	else
+		close_link(&rdma->channel.base);
 	return status;
 }
 
@@ -183,6 +177,11 @@ static int explain_event(const struct rdma_link *rdma, enum rpma_conn_event even
 
 static void take_events(struct rdma_link *rdma)
 {
+	if (device_search_runs(&rdma->search))
+		channel_dial(&rdma->channel, &rdma->search, dial);
+	if (rdma->connection == NULL)
+		return;
+
 	struct pollfd events = rdma->channel.base.watch[WATCH_EVENTS];
 
 	while (wait_for_descriptors(&events, 1, 0)) {
@@ -225,7 +224,7 @@ static int establish_link(struct link *link)
 static void take_wake_up(struct link *link)
 {
 	struct rdma_link *rdma = (struct rdma_link *)link;
-	const int result = rpma_cq_wait(rdma->completions);
+	const int result = rdma->connection != NULL ? rpma_cq_wait(rdma->completions) : 0;
 
 	rdma_check(rdma, result == RPMA_E_NO_COMPLETION ? 0 : result);
 	take_events(rdma);

@@ -6,13 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "kv/base/error.h"
 #include "transport/allowance.h"
-#include "transport/resolve.h"
-
-#define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t log_captured = PTHREAD_ONCE_INIT;
@@ -51,12 +47,17 @@ static void capture_log(void)
 	rpma_log_set_function(keep_reason);
 }
 
-void library_lock(void)
+void library_begin(void)
 {
 	pthread_once(&log_captured, capture_log);
-	pthread_mutex_lock(&mutex);
 	reason.fresh = false;
 	reason.cause = 0;
+}
+
+void library_lock(void)
+{
+	library_begin();
+	pthread_mutex_lock(&mutex);
 }
 
 void library_unlock(void)
@@ -77,67 +78,9 @@ int library_errno(void)
 	return reason.cause;
 }
 
-static int check_machine(void)
+bool library_blames(const char *function)
 {
-	if (access(CONNECTION_MANAGER, R_OK | W_OK) == 0)
-		return RPKV_OK;
-	if (errno == EACCES || errno == EPERM)
-		return fail(RPKV_DENIED,
-		            "no permission to use RDMA; give this user access to %s, or use tcp://",
-		            CONNECTION_MANAGER);
-	return fail(RPKV_UNSUPPORTED,
-	            "this machine has no RDMA device (%s is missing); use tcp://, "
-	            "or load rdma_ucm and add one (`rdma link add rxe0 type rxe netdev NIC`)",
-	            CONNECTION_MANAGER);
-}
-
-static int numeric_host(const struct address *address, uint32_t turn, char host[NI_MAXHOST])
-{
-	struct endpoint endpoint;
-	const int status = resolve_endpoint(address, turn, &endpoint);
-
-	if (status != RPKV_OK)
-		return status;
-	if (endpoint_is_wildcard(&endpoint))
-		return fail(RPKV_INVALID,
-		            "rdma:// cannot use the wildcard address %s, since memory is "
-		            "registered with one device; name that device's IP address",
-		            address->host);
-	return endpoint_spell(&endpoint, host);
-}
-
-int fail_no_device(const char *host)
-{
-	return fail(RPKV_UNSUPPORTED,
-	            "no RDMA device on this machine serves %s; use an address on an "
-	            "interface that `rdma link` shows, or use tcp://",
-	            host);
-}
-
-int device_open(const struct address *address, uint32_t turn, enum rpma_util_ibv_context_type side,
-                struct device *device)
-{
-	struct ibv_context *context = NULL;
-	int status = check_machine();
-
-	device->peer = NULL;
-	if (status == RPKV_OK)
-		status = numeric_host(address, turn, device->host);
-	if (status != RPKV_OK)
-		return status;
-	library_lock();
-
-	int result = rpma_utils_get_ibv_context(device->host, side, &context);
-
-	if (result == 0 && context != NULL)
-		result = rpma_peer_new(context, &device->peer);
-	library_unlock();
-	if (device->peer != NULL)
-		return RPKV_OK;
-	if (result == 0 || library_errno() == ENODEV || library_errno() == EADDRNOTAVAIL)
-		return fail_no_device(device->host);
-	return fail(RPKV_IO, "cannot reach %s over RDMA: %s; check the address and `rdma link`",
-	            device->host, library_reason(result));
+	return reason.fresh && strstr(reason.text, function) != NULL;
 }
 
 void peer_close(struct rpma_peer **peer)
@@ -161,11 +104,10 @@ int connection_config(uint32_t send_depth, uint32_t receive_depth, struct rpma_c
 int memory_register(struct rpma_peer *peer, void *base, size_t length, int usage,
                     struct rpma_mr_local **registration)
 {
-	library_lock();
+	library_begin();
 
 	const int result = rpma_mr_reg(peer, base, length, usage, registration);
 
-	library_unlock();
 	if (result == 0)
 		return RPKV_OK;
 
@@ -189,9 +131,8 @@ int memory_register(struct rpma_peer *peer, void *base, size_t length, int usage
 
 void memory_deregister(struct rpma_mr_local **registration)
 {
-	library_lock();
+	library_begin();
 	rpma_mr_dereg(registration);
-	library_unlock();
 }
 
 int pinned_open(struct rpma_peer *peer, size_t length, int usage, struct pinned *pinned)

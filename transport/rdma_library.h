@@ -1,13 +1,19 @@
-/* librpma's rough edges: its lock, its log, finding a device and registering memory. */
+/* librpma's rough edges: its lock, its log and registering memory. */
 #ifndef TRANSPORT_RDMA_LIBRARY_H
 #define TRANSPORT_RDMA_LIBRARY_H
 
 #include <librpma.h>
-#include <netdb.h>
 
 #include "kv/base/parse.h"
 
-/* Brackets librpma's thread-unsafe calls. Locking also forgets this thread's last reason. */
+/* Before a call of librpma's: forgets this thread's last reason. */
+void library_begin(void);
+
+/*
+ * The same, and it brackets the short calls that librpma lists as unsafe among threads. Those that
+ * can take long go without: registering and deregistering are an allocation and one call of
+ * libibverbs, and a new request touches only its own objects and calls that librdmacm locks.
+ */
 void library_lock(void);
 void library_unlock(void);
 
@@ -17,18 +23,10 @@ const char *library_reason(int result);
 /* The errno behind that reason, or 0. */
 int library_errno(void);
 
-/* A protection domain on the device that serves an address. */
-struct device {
-	struct rpma_peer *peer;
-	char host[NI_MAXHOST]; /* numeric, so that librpma resolves no name under the lock */
-};
+/* Whether that reason names this function of the libraries below. */
+bool library_blames(const char *function);
 
-int device_open(const struct address *address, uint32_t turn, enum rpma_util_ibv_context_type side,
-                struct device *device);
 void peer_close(struct rpma_peer **peer);
-
-/* RPKV_UNSUPPORTED, with the remedy. */
-int fail_no_device(const char *host);
 
 /* The caller frees it with rpma_conn_cfg_delete. */
 int connection_config(uint32_t send_depth, uint32_t receive_depth, struct rpma_conn_cfg **config);

@@ -2,6 +2,8 @@
 #ifndef TRANSPORT_RDMA_LINK_H
 #define TRANSPORT_RDMA_LINK_H
 
+#include <stdatomic.h>
+
 #include "transport/channel.h"
 #include "transport/rdma.h"
 #include "transport/rdma_library.h"
@@ -14,6 +16,11 @@ struct rdma_link {
 	struct rpma_cq *completions;
 	struct pinned messages;
 	struct pinned staging;
+
+	/* A client's, until its peer is found. */
+	struct device_search search;
+	uint16_t port;
+	struct secret secret;
 
 	struct operation operations[];
 };
@@ -39,13 +46,28 @@ struct rdma_listener {
 	struct rpma_conn_cfg *config;
 	uint64_t rejections_paid_ns; /* when the rejections so far will be within the rate */
 	bool paused;
+	atomic_bool flushes_natively; /* learnt from the first exposure that shows it */
 };
 
 /* rdma.c */
 
-/* Consumes the request, also when it fails. A client's link owns `peer` only on success. */
-int rdma_link_open(struct rpma_peer *peer, bool is_client, struct rpma_conn_req **request,
-                   const struct rpma_conn_private_data *hello, struct link **link);
+/* A server's link. Consumes the request, also when it fails. */
+int rdma_link_accept(struct rpma_peer *peer, struct rpma_conn_req **request,
+                     const struct rpma_conn_private_data *hello, struct link **link);
+
+/* rdma_device.c */
+
+int rdma_resolve(const struct address *address, uint32_t turn, struct endpoint *endpoint);
+
+/* A protection domain. RPKV_UNSUPPORTED for an iWARP device. */
+int rdma_peer_open(const struct found_device *device, struct rpma_peer **peer);
+
+/* A client's queue pair, not yet connected. RPKV_UNSUPPORTED if the device can never have one. */
+int rdma_request_open(struct rpma_peer *peer, const struct found_device *device, const char *host,
+                      uint16_t port, struct rpma_conn_req **request);
+void rdma_request_close(struct rpma_conn_req **request);
+
+int rdma_fail_to_connect(int result);
 
 /* rdma_listener.c */
 

@@ -65,28 +65,52 @@ static int open_descriptors(struct rdma_listener *rdma)
 	return RPKV_OK;
 }
 
+/* Otherwise the server would listen, and then fail at every client. No connection is made. */
+static int check_queue_pairs(const struct rdma_listener *rdma, const struct found_device *device,
+                             const char *host)
+{
+	struct rpma_conn_req *request = NULL;
+	const int status =
+		rdma_request_open(rdma->peer, device, host, FIRST_DYNAMIC_PORT, &request);
+
+	rdma_request_close(&request);
+	/* Any other failure may pass, as when the port comes up. */
+	return status == RPKV_UNSUPPORTED ? status : RPKV_OK;
+}
+
+static int open_device(struct rdma_listener *rdma, char host[NI_MAXHOST])
+{
+	struct endpoint endpoint;
+	struct found_device device;
+	int status = rdma_resolve(&rdma->base.address, 0, &endpoint);
+
+	if (status == RPKV_OK)
+		status = endpoint_spell(&endpoint, host);
+	if (status == RPKV_OK)
+		status = device_find_local(&endpoint, &device);
+	if (status == RPKV_OK)
+		status = rdma_peer_open(&device, &rdma->peer);
+	return status == RPKV_OK ? check_queue_pairs(rdma, &device, host) : status;
+}
+
 int rdma_listener_open(const struct address *address, struct gate *gate, struct listener **listener)
 {
-	struct device device;
-	int status = device_open(address, 0, RPMA_UTIL_IBV_CONTEXT_LOCAL, &device);
-
-	if (status != RPKV_OK)
-		return status;
-
 	struct rdma_listener *rdma = calloc(1, sizeof(*rdma));
+	char host[NI_MAXHOST];
 
-	if (rdma == NULL) {
-		peer_close(&device.peer);
+	if (rdma == NULL)
 		return fail_memory();
-	}
 	rdma->base = (struct listener){.transport = &rdma_transport, .address = *address, .fd = -1};
 	rdma->timer_fd = -1;
 	rdma->gate = gate;
-	rdma->peer = device.peer;
-	status = connection_config(SERVER_SEND_DEPTH, RECEIVE_SLOTS, &rdma->config);
+
+	int status = open_device(rdma, host);
+
 	if (status == RPKV_OK)
-		status = address->port == 0 ? listen_on_free_port(rdma, device.host)
-		                            : listen_on(rdma, device.host);
+		status = connection_config(SERVER_SEND_DEPTH, RECEIVE_SLOTS, &rdma->config);
+	if (status == RPKV_OK)
+		status = address->port == 0 ? listen_on_free_port(rdma, host)
+		                            : listen_on(rdma, host);
 	if (status == RPKV_OK)
 		status = open_descriptors(rdma);
 	if (status != RPKV_OK) {
@@ -152,13 +176,11 @@ static int admit(struct rdma_listener *rdma, struct rpma_conn_req **request, str
 	const int status = gate_judge(rdma->gate, greeting, &verdict);
 
 	if (status != RPKV_OK) {
-		library_lock();
-		rpma_conn_req_delete(request);
-		library_unlock();
+		rdma_request_close(request);
 		return status;
 	}
 	data = (struct rpma_conn_private_data){.ptr = &verdict, .len = sizeof(verdict)};
-	return rdma_link_open(rdma->peer, false, request, &data, link);
+	return rdma_link_accept(rdma->peer, request, &data, link);
 }
 
 int rdma_listener_accept(struct listener *listener, struct link **link)

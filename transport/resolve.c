@@ -43,6 +43,14 @@ uint16_t endpoint_port(const struct endpoint *endpoint)
 	                                                : endpoint->v6.sin6_port);
 }
 
+void endpoint_set_port(struct sockaddr *address, uint16_t port)
+{
+	if (address->sa_family == AF_INET)
+		((struct sockaddr_in *)address)->sin_port = htons(port);
+	else
+		((struct sockaddr_in6 *)address)->sin6_port = htons(port);
+}
+
 bool endpoint_is_loopback(const struct endpoint *endpoint)
 {
 	const struct in6_addr *v6 = &endpoint->v6.sin6_addr;

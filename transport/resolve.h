@@ -22,6 +22,7 @@ struct endpoint {
 int resolve_endpoint(const struct address *address, uint32_t turn, struct endpoint *endpoint);
 
 uint16_t endpoint_port(const struct endpoint *endpoint);
+void endpoint_set_port(struct sockaddr *address, uint16_t port);
 bool endpoint_is_loopback(const struct endpoint *endpoint);
 bool endpoint_is_wildcard(const struct endpoint *endpoint);
 

@@ -20,7 +20,10 @@ struct transport;
 /* Each transport's own link, listener, exposure and window begin with these. */
 struct link {
 	const struct transport *transport;
-	/* What to sleep on after link_arm. Each fd is fixed for the link's life; -1 if unused. */
+	/*
+	 * What to sleep on after link_arm; -1 if unused. Each fd is fixed once the link is
+	 * established. Until then a client's may change, and the link keeps its epoll set right.
+	 */
 	struct pollfd watch[LINK_DESCRIPTORS];
 	int epoll_fd; /* -1 until link_watch */
 	void *cookie;

@@ -4,6 +4,8 @@
 source "$(dirname "$0")/../support/all.sh"
 # shellcheck source=tests/guest/wire.sh
 source "$root/tests/guest/wire.sh"
+# shellcheck source=tests/guest/devices.sh
+source "$root/tests/guest/devices.sh"
 # shellcheck source=tests/support/wire_listener.sh
 source "$root/tests/support/wire_listener.sh"
 
@@ -282,6 +284,8 @@ check append_needs_no_server_cpu
 check outage_suite
 check histories_are_linearizable
 check default_locked_memory_serves_many_clients
+check native_flush_writes_back_a_whole_put
+check tmpfs_pool_takes_apm
 check apm_needs_the_operators_word
 check only_the_right_secret_is_admitted
 check open_listener_must_be_asked_for

@@ -110,10 +110,7 @@ static void absent_server_is_worth_another_try(void **state)
 	hang_up(&f->server);
 	transport->stop(f->listener);
 	f->listener = NULL;
-
-	const int status = transport->connect(&address, &f->secret, 0, &f->client);
-
-	assert_error(status == RPKV_OK ? establish(f->client) : status, RPKV_IO, "server listens");
+	assert_error(connect_to(f, &address), RPKV_IO, "server listens");
 }
 
 int run_admission_cases(void)

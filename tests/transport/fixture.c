@@ -107,13 +107,18 @@ static int serve_handshake(struct fixture *f)
 
 int join(struct fixture *f, const struct secret *secret, int expected_by_server)
 {
+	hang_up(&f->client);
+	hang_up(&f->server);
+	assert_ok(transport->connect(&f->listener->address, secret, 0, &f->client));
+	return finish_joining(f, expected_by_server);
+}
+
+int finish_joining(struct fixture *f, int expected_by_server)
+{
 	struct failure client_failure = {0};
 	int client = RPKV_AGAIN;
 	int server = RPKV_AGAIN;
 
-	hang_up(&f->client);
-	hang_up(&f->server);
-	assert_ok(transport->connect(&f->listener->address, secret, 0, &f->client));
 	while (client == RPKV_AGAIN || server == RPKV_AGAIN) {
 		struct link *waiting[2] = {client == RPKV_AGAIN ? f->client : NULL,
 		                           server == RPKV_AGAIN ? f->server : NULL};
@@ -211,6 +216,15 @@ int establish(struct link *link)
 	while ((status = transport->establish(link)) == RPKV_AGAIN)
 		sleep_on(link, false);
 	return status;
+}
+
+int connect_to(struct fixture *f, const struct address *address)
+{
+	hang_up(&f->client);
+
+	const int status = transport->connect(address, &f->secret, 0, &f->client);
+
+	return status == RPKV_OK ? establish(f->client) : status;
 }
 
 void await_caller(const struct fixture *f)

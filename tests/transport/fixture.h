@@ -68,6 +68,9 @@ void hang_up(struct link **link);
 /* Connects anew. Returns the client's status, and leaves its error set. */
 int join(struct fixture *f, const struct secret *secret, int expected_by_server);
 
+/* The same, for a client that has called connect. */
+int finish_joining(struct fixture *f, int expected_by_server);
+
 int set_up(void **state);
 int tear_down(void **state);
 void send_all(struct link *link, const uint8_t *bytes, size_t length);
@@ -77,6 +80,10 @@ void expect_bytes(struct link *link, const uint8_t *expected, size_t length);
 int receive_until_failure(struct link *link, size_t *total);
 
 int establish(struct link *link);
+
+/* Replaces the client with one that nobody accepts, and returns how that ends. */
+int connect_to(struct fixture *f, const struct address *address);
+
 void await_caller(const struct fixture *f);
 int expose(struct fixture *f, bool writable, struct exposure **exposure);
 void open_window(struct fixture *f, bool writable);
@@ -90,7 +97,10 @@ int run_stream_cases(void);
 int run_tcp_cases(void);
 int run_shm_cases(void);
 int run_one_sided_cases(void);
+int run_memory_cases(void);
+int run_device_cases(void);
 int run_rdma_cases(void);
+int run_librpma_cases(void);
 int run_ofi_cases(void);
 
 #endif

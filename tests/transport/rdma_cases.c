@@ -134,11 +134,7 @@ static void flood_of_strangers_only_delays_a_client(void **state)
 
 	/* As if an hour's worth of rejections had just happened. */
 	listener->rejections_paid_ns = clock_now_ns() + 3600 * NS_PER_S;
-	hang_up(&f->client);
-	hang_up(&f->server);
-	assert_ok(transport->connect(&f->listener->address, &no_secret, 0, &f->client));
-	await_caller(f);
-	assert_int_equal(transport->accept(f->listener, &f->server), RPKV_DENIED);
+	assert_int_equal(join(f, &no_secret, RPKV_DENIED), RPKV_IO);
 	assert_true(listener->paused);
 	assert_ok(join(f, &f->secret, RPKV_OK));
 }
@@ -153,10 +149,8 @@ static void addresses_without_one_device_are_explained(void **state)
 	snprintf(address.host, sizeof(address.host), "127.0.0.1");
 	assert_error(transport->listen(&address, f->gate, &listener), RPKV_UNSUPPORTED,
 	             "no RDMA device");
-	hang_up(&f->client);
 	address.port = f->listener->address.port;
-	assert_error(transport->connect(&address, &f->secret, 0, &f->client), RPKV_UNSUPPORTED,
-	             "no RDMA device");
+	assert_error(connect_to(f, &address), RPKV_UNSUPPORTED, "no RDMA device");
 	address.port = 0;
 	memcpy(address.host, listen_address.host, sizeof(address.host));
 	assert_ok(transport->listen(&address, f->gate, &listener));

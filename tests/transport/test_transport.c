@@ -7,6 +7,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "transport/device_search.h"
+
+static bool uses_rdma_device(void)
+{
+	struct found_device device;
+	struct endpoint endpoint;
+
+	if (listen_address.scheme != SCHEME_OFI)
+		return listen_address.scheme == SCHEME_RDMA;
+	return resolve_endpoint(&listen_address, 0, &endpoint) == RPKV_OK &&
+	       !endpoint_is_loopback(&endpoint) && device_find_local(&endpoint, &device) == RPKV_OK;
+}
+
 static int run_suites(void)
 {
 	int failed = run_admission_cases();
@@ -18,8 +31,12 @@ static int run_suites(void)
 		failed += run_shm_cases();
 	if (one_sided != NULL)
 		failed += run_one_sided_cases();
+	if (one_sided != NULL && !one_sided->shares_mappings)
+		failed += run_memory_cases();
+	if (uses_rdma_device())
+		failed += run_device_cases();
 	if (listen_address.scheme == SCHEME_RDMA)
-		failed += run_rdma_cases();
+		failed += run_rdma_cases() + run_librpma_cases();
 	if (listen_address.scheme == SCHEME_OFI)
 		failed += run_ofi_cases();
 	return failed;
@@ -44,13 +61,16 @@ static bool limit_locked_memory(void)
 int main(int argc, char **argv)
 {
 	uint64_t random = SEED;
+	const int parsed = parse_address(argc > 1 ? argv[1] : "tcp://127.0.0.1:0", &listen_address);
+	const bool may_pin =
+		listen_address.scheme == SCHEME_RDMA || listen_address.scheme == SCHEME_OFI;
+	const bool limited = may_pin && limit_locked_memory();
 
-	if (parse_address(argc > 1 ? argv[1] : "tcp://127.0.0.1:0", &listen_address) != RPKV_OK ||
-	    transport_find(listen_address.scheme, &transport) != RPKV_OK) {
+	if (parsed != RPKV_OK || transport_find(listen_address.scheme, &transport) != RPKV_OK) {
 		print_error("%s\n", rpkv_errmsg());
 		return EXIT_FAILURE;
 	}
-	if (listen_address.scheme == SCHEME_RDMA && !limit_locked_memory()) {
+	if (!limited && uses_rdma_device()) {
 		print_error("cannot set the limit on locked memory to 8 MiB; see ulimit -l\n");
 		return EXIT_FAILURE;
 	}

@@ -20,8 +20,9 @@ declare -A program_of_daemon=(
 
 packages_of() {
 	case $1 in
-	build) echo gcc libc6-dev binutils librpma-dev libibverbs-dev libpmemobj-dev \
-		libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev libmicrohttpd-dev ;;
+	build) echo gcc libc6-dev binutils librpma-dev librdmacm-dev libibverbs-dev \
+		libpmemobj-dev libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev \
+		libmicrohttpd-dev ;;
 	install) echo scdoc pkgconf ;;
 	deb) echo build-essential debhelper ;;
 	test)

@@ -1,0 +1,141 @@
+#include "transport/device_search.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <rdma/rdma_cma.h>
+#include <unistd.h>
+
+#include "kv/base/error.h"
+
+#define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"
+#define STEP_TIMEOUT_MS 2000
+
+/* librdmacm's first call lists the devices, and a second thread could see half of that list. */
+static pthread_mutex_t first_use = PTHREAD_MUTEX_INITIALIZER;
+
+static int check_machine(void)
+{
+	if (access(CONNECTION_MANAGER, R_OK | W_OK) == 0)
+		return RPKV_OK;
+	if (errno == EACCES || errno == EPERM)
+		return fail(RPKV_DENIED,
+		            "no permission to use RDMA; give this user access to %s, or use tcp://",
+		            CONNECTION_MANAGER);
+	return fail(RPKV_UNSUPPORTED,
+	            "this machine has no RDMA device (%s is missing); use tcp://, "
+	            "or load rdma_ucm and add one (`rdma link add rxe0 type rxe netdev NIC`)",
+	            CONNECTION_MANAGER);
+}
+
+/* `cause` is an errno value. */
+static int explain(const struct device_search *search, int cause)
+{
+	if (cause == ENODEV || cause == EADDRNOTAVAIL)
+		return fail(RPKV_UNSUPPORTED,
+		            "no RDMA device on this machine serves %s; use an address on an "
+		            "interface that `rdma link` shows, or use tcp://",
+		            search->host);
+	errno = cause;
+	error_set_errno("cannot reach %s over RDMA; check the address and `rdma link`",
+	                search->host);
+	return RPKV_IO;
+}
+
+static void release(struct device_search *search)
+{
+	if (search->id != NULL)
+		rdma_destroy_id(search->id);
+	if (search->events != NULL)
+		rdma_destroy_event_channel(search->events);
+	search->id = NULL;
+	search->events = NULL;
+}
+
+static int prepare(struct device_search *search, const struct endpoint *endpoint)
+{
+	int status = check_machine();
+
+	if (status == RPKV_OK)
+		status = endpoint_spell(endpoint, search->host);
+	if (status != RPKV_OK)
+		return status;
+	pthread_mutex_lock(&first_use);
+	search->events = rdma_create_event_channel();
+	pthread_mutex_unlock(&first_use);
+	if (search->events == NULL || fcntl(search->events->fd, F_SETFL, O_NONBLOCK) != 0 ||
+	    rdma_create_id(search->events, &search->id, NULL, RDMA_PS_TCP) != 0)
+		return explain(search, errno);
+	return RPKV_OK;
+}
+
+static int describe(const struct device_search *search, struct found_device *device)
+{
+	struct ibv_context *context = search->id->verbs;
+
+	if (context == NULL)
+		return explain(search, ENODEV);
+	*device = (struct found_device){context, context->device->name,
+	                                context->device->transport_type == IBV_TRANSPORT_IWARP};
+	return RPKV_OK;
+}
+
+int device_find_local(const struct endpoint *endpoint, struct found_device *device)
+{
+	struct device_search search = {0};
+	struct endpoint any_port = *endpoint;
+	int status = prepare(&search, endpoint);
+
+	/* A port in use would pass for a missing device. */
+	endpoint_set_port(&any_port.any, 0);
+	if (status == RPKV_OK)
+		status = rdma_bind_addr(search.id, &any_port.any) == 0 ? describe(&search, device)
+		                                                       : explain(&search, errno);
+	release(&search);
+	return status;
+}
+
+int device_search_start(struct device_search *search, const struct endpoint *endpoint,
+                        struct link *link)
+{
+	struct endpoint peer = *endpoint;
+	int status = prepare(search, endpoint);
+
+	if (status == RPKV_OK &&
+	    rdma_resolve_addr(search->id, NULL, &peer.any, STEP_TIMEOUT_MS) != 0)
+		status = explain(search, errno);
+	if (status != RPKV_OK) {
+		release(search);
+		return status;
+	}
+	link->watch[0] = (struct pollfd){.fd = search->events->fd, .events = POLLIN};
+	return RPKV_OK;
+}
+
+int device_search_poll(struct device_search *search, struct found_device *device)
+{
+	struct rdma_cm_event *event = NULL;
+
+	while (rdma_get_cm_event(search->events, &event) == 0) {
+		const enum rdma_cm_event_type kind = event->event;
+		const int cause = event->status < 0 ? -event->status : EHOSTUNREACH;
+
+		rdma_ack_cm_event(event);
+		if (kind == RDMA_CM_EVENT_ROUTE_RESOLVED)
+			return describe(search, device);
+		if (kind != RDMA_CM_EVENT_ADDR_RESOLVED)
+			return explain(search, cause);
+		if (rdma_resolve_route(search->id, STEP_TIMEOUT_MS) != 0)
+			return explain(search, errno);
+	}
+	return errno == EAGAIN ? RPKV_AGAIN : explain(search, errno);
+}
+
+void device_search_stop(struct device_search *search, struct link *link)
+{
+	if (!device_search_runs(search))
+		return;
+	link_unwatch(link);
+	link->watch[0].fd = -1;
+	release(search);
+}
