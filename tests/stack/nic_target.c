@@ -115,6 +115,8 @@ static bool move_words(struct packet *packet, uint8_t *to, const uint8_t *from)
 	const uint32_t words = (uint32_t)((lead + packet->length + WORD_BYTES - 1) / WORD_BYTES);
 	const uint32_t left = words - packet->words_moved;
 
+	if (words == 0 || left == 0)
+		return true;
 	if (packet->words_moved == 0)
 		choose_order(packet, words);
 	for (uint32_t count = one_in(2) ? left : 1 + roll(left); count > 0; count--) {

@@ -92,22 +92,6 @@ static void small_straddling_and_unregistered_bytes_are_staged(void **state)
 	assert_error(one_sided->register_memory(f->client, buffer, 0), RPKV_INVALID, "length");
 }
 
-static void registration_outlasts_the_request_that_uses_it(void **state)
-{
-	struct fixture *f = *state;
-	const struct channel *channel = channel_of(f);
-
-	memcpy(buffer, pattern, sizeof(buffer));
-	open_window(f, true);
-	assert_ok(one_sided->register_memory(f->client, buffer, BUFFER_BYTES));
-	write_all(f, 0, buffer, BUFFER_BYTES);
-	one_sided->unregister_memory(f->client, buffer);
-	assert_int_equal(channel->removed_memories != NULL, channel->retired == 0);
-	assert_ok(flush(f));
-	assert_int_equal(memcmp(f->region, pattern, BUFFER_BYTES), 0);
-	assert_null(channel->removed_memories);
-}
-
 static void constant_memory_serves_as_a_source(void **state)
 {
 	static const uint8_t constant[4 * DIRECT_FROM_BYTES] = {1, 2, 3, [9000] = 4};
@@ -254,6 +238,49 @@ static void flush_of_gigabytes_goes_in_pieces_under_one_ticket(void **state)
 	expect_flush(4, f->window, 4 * piece, 4 * piece + 8);
 }
 
+static void poll_nothing(struct channel *channel)
+{
+	(void)channel;
+}
+
+static void registration_outlasts_the_request_that_uses_it(void **state)
+{
+	struct fixture *f = *state;
+	const struct channel *channel = channel_of(f);
+
+	memcpy(buffer, pattern, sizeof(buffer));
+	open_window(f, true);
+	assert_ok(one_sided->register_memory(f->client, buffer, BUFFER_BYTES));
+	start_spying(f);
+	spy.driver.poll = poll_nothing;
+	write_all(f, 0, buffer, BUFFER_BYTES);
+	one_sided->unregister_memory(f->client, buffer);
+	assert_non_null(channel->removed_memories);
+	spy.driver.poll = spy.real->poll;
+	assert_ok(flush(f));
+	assert_int_equal(memcmp(f->region, pattern, BUFFER_BYTES), 0);
+	assert_null(channel->removed_memories);
+}
+
+/* On a NIC it could overtake the flush. */
+static void message_is_held_back_until_the_flush_has_completed(void **state)
+{
+	struct fixture *f = *state;
+	uint64_t ticket = 0;
+
+	open_window(f, true);
+	start_spying(f);
+	spy.driver.poll = poll_nothing;
+	write_all(f, 0, pattern, 64);
+	assert_ok(one_sided->flush(f->client, f->window, &ticket));
+	send_all(f->client, pattern, 1);
+	assert_int_equal(f->client->work_requests, 2);
+	spy.driver.poll = spy.real->poll;
+	assert_ok(await_ticket(f, ticket));
+	assert_int_equal(f->client->work_requests, 3);
+	expect_bytes(f->server, pattern, 1);
+}
+
 int run_memory_cases(void)
 {
 	const struct CMUnitTest memory_cases[] = {
@@ -263,6 +290,7 @@ int run_memory_cases(void)
 		LINKED(registration_outlasts_the_request_that_uses_it),
 		LINKED(constant_memory_serves_as_a_source),
 		LINKED(many_small_reads_of_any_alignment_are_in_flight_at_once),
+		LINKED(message_is_held_back_until_the_flush_has_completed),
 		LINKED(each_window_flushes_all_that_it_has_written),
 		LINKED(flush_of_gigabytes_goes_in_pieces_under_one_ticket),
 	};
