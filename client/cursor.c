@@ -92,7 +92,7 @@ int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item)
 			struct items items = {buffer_data(held),
 			                      buffer_data(held) + buffer_length(held)};
 
-			status = decode_next_item(&items, item);
+			status = decode_next_item(&items, (struct destination){0}, item);
 			buffer_consume(held, (size_t)(items.next - buffer_data(held)));
 			if (cursor->keys_only || item->status != RPKV_OK) {
 				item->value = NULL;

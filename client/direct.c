@@ -4,20 +4,75 @@
 
 #include "client/reply.h"
 
-#define MOST_TRIES 16
-#define SMALLEST_GUESS 256
-#define LARGEST_GUESS (16 * KIB)
+/* 65,536 keys in 2 MiB, of which only the pages in use cost memory. */
+#define RECENT_SETS 16384
+#define RECENT_WAYS 4
 
 _Static_assert(offsetof(struct shard, version) == offsetof(struct shard_head, version) &&
                        offsetof(struct shard, buckets) == offsetof(struct shard_head, buckets),
                "clients read shards as they are");
 
-static int attach(const struct direct *direct, const uint8_t *bytes, struct window **window)
+static int attach(const struct direct *direct, const uint8_t *bytes, uint64_t least_length,
+                  struct window **window)
 {
 	struct region_key key;
 
 	memcpy(key.bytes, bytes, sizeof(key.bytes));
-	return direct->link->transport->one_sided->attach(direct->link, &key, window);
+
+	const int status = direct->link->transport->one_sided->attach(direct->link, &key, window);
+
+	return status == RPKV_OK && (*window)->length < least_length ? fail_malformed_reply()
+	                                                             : status;
+}
+
+static int take_extras(struct direct *direct, const uint8_t *bytes, size_t length)
+{
+	const uint32_t segments = direct->view.super.segment_count;
+	struct view_extras extras;
+
+	if (length < sizeof(extras) || direct->heads == NULL)
+		return RPKV_OK;
+	memcpy(&extras, bytes, sizeof(extras));
+
+	const size_t heads_at = sizeof(extras) + segments * sizeof(uint64_t);
+	const size_t heads_bytes = extras.shard_heads * sizeof(struct shard_head);
+
+	if (extras.change_count_bits < direct->view.shard_bits || extras.change_count_bits >= 32 ||
+	    extras.shard_heads > UINT32_C(1) << direct->view.shard_bits ||
+	    heads_at + heads_bytes > length)
+		return fail_malformed_reply();
+	for (uint32_t i = 0; i < segments; i++)
+		direct->nonces[i].nonce = load_u64(bytes + sizeof(extras) + i * sizeof(uint64_t));
+	memcpy(direct->heads, bytes + heads_at, heads_bytes);
+	direct->change_count_bits = extras.change_count_bits;
+	direct->recent = calloc((size_t)RECENT_SETS * RECENT_WAYS, sizeof(*direct->recent));
+	if (direct->recent == NULL)
+		return fail_memory();
+	return attach(direct, extras.change_counts_key,
+	              sizeof(uint32_t) << extras.change_count_bits, &direct->change_counts);
+}
+
+static int take_view(struct direct *direct, const uint8_t *frame)
+{
+	const struct view *view = &direct->view;
+	const size_t view_end = sizeof(struct frame) + sizeof(*view);
+	int status = attach(direct, view->table_key, sizeof(struct shard) << view->shard_bits,
+	                    &direct->table);
+
+	if (status == RPKV_OK)
+		status = attach(direct, view->pool_key,
+		                layout_root_bytes(view->super.segment_count), &direct->pool);
+	if (status != RPKV_OK)
+		return status;
+
+	const bool mapped = direct->pool->mapped != NULL;
+
+	direct->nonces = calloc(view->super.segment_count, sizeof(*direct->nonces));
+	if (!mapped)
+		direct->heads = calloc((size_t)1 << view->shard_bits, sizeof(*direct->heads));
+	if (direct->nonces == NULL || (!mapped && direct->heads == NULL))
+		return fail_memory();
+	return take_extras(direct, frame + view_end, frame_at(frame).length - view_end);
 }
 
 int direct_attach(struct direct *direct, struct link *link, const uint8_t *frame)
@@ -26,22 +81,12 @@ int direct_attach(struct direct *direct, struct link *link, const uint8_t *frame
 
 	if (!frame_payload(frame, view, sizeof(*view)) ||
 	    superblock_check(&view->super) != RPKV_OK || view->shard_bits == 0 ||
-	    view->shard_bits >= 32)
+	    view->shard_bits > MOST_SHARD_BITS)
 		return fail_malformed_reply();
-	free(direct->nonces);
-	direct->nonces = calloc(view->super.segment_count, sizeof(*direct->nonces));
-	if (direct->nonces == NULL)
-		return fail_memory();
 	direct->link = link;
-	direct->outgrown = false;
 
-	int status = attach(direct, view->table_key, &direct->table);
+	const int status = take_view(direct, frame);
 
-	if (status == RPKV_OK)
-		status = attach(direct, view->pool_key, &direct->pool);
-	if (status == RPKV_OK &&
-	    direct->pool->length < layout_root_bytes(view->super.segment_count))
-		status = fail_malformed_reply();
 	if (status != RPKV_OK)
 		direct_detach(direct);
 	return status;
@@ -49,237 +94,41 @@ int direct_attach(struct direct *direct, struct link *link, const uint8_t *frame
 
 void direct_detach(struct direct *direct)
 {
-	if (direct->table != NULL)
-		direct->link->transport->one_sided->detach(direct->link, direct->table);
-	if (direct->pool != NULL)
-		direct->link->transport->one_sided->detach(direct->link, direct->pool);
-	direct->table = direct->pool = NULL;
-	direct->stage = DIRECT_IDLE;
-}
+	struct window *const windows[] = {direct->table, direct->pool, direct->change_counts};
 
-void direct_free(struct direct *direct)
-{
+	for (size_t i = 0; i < COUNT_OF(windows); i++)
+		if (windows[i] != NULL)
+			direct->link->transport->one_sided->detach(direct->link, windows[i]);
 	free(direct->nonces);
-	buffer_free(&direct->record);
+	free(direct->heads);
+	free(direct->recent);
+	*direct = (struct direct){0};
 }
 
-/* Offsets come from memory that may be changing, so each is checked. */
-static bool fetch(struct direct *direct, enum direct_stage stage, struct window *window,
-                  uint64_t offset, void *target, size_t length)
-{
-	if (offset > window->length || length > window->length - offset)
-		return false;
-	direct->stage = stage;
-	direct->transfer = (struct transfer){window, offset, target, length, 0};
-	return true;
-}
-
-/* Each read completes before the next begins, which is the only order that a NIC promises. */
-static int pump(struct direct *direct, bool *blocked)
-{
-	const struct one_sided *one_sided = direct->link->transport->one_sided;
-	struct transfer *transfer = &direct->transfer;
-	uint64_t completed = 0;
-
-	if (transfer->window->mapped != NULL) {
-		memcpy(transfer->target, transfer->window->mapped + transfer->offset,
-		       transfer->left);
-		atomic_thread_fence(memory_order_acquire);
-		return RPKV_OK;
-	}
-	while (transfer->left > 0) {
-		size_t taken = 0;
-		const int status = one_sided->read(direct->link, transfer->window, transfer->offset,
-		                                   transfer->target, transfer->left, &taken,
-		                                   &transfer->ticket);
-
-		*blocked |= status == RPKV_AGAIN;
-		if (status != RPKV_OK)
-			return status;
-		transfer->offset += taken;
-		transfer->target += taken;
-		transfer->left -= taken;
-	}
-
-	const int status = one_sided->completed(direct->link, &completed);
-
-	return status == RPKV_OK && completed < transfer->ticket ? RPKV_AGAIN : status;
-}
-
-static void give_up(struct direct *direct)
-{
-	direct->outcome = DIRECT_DOUBT;
-	direct->stage = DIRECT_IDLE;
-}
-
-static void fetch_shard(struct direct *direct, const struct key *key, enum direct_stage stage,
-                        struct shard_head *head)
-{
-	const uint64_t offset =
-		shard_number(direct->view.shard_bits, key->hash) * sizeof(struct shard);
-
-	if (!fetch(direct, stage, direct->table, offset, head, sizeof(*head)))
-		give_up(direct);
-}
-
-static void start(struct direct *direct, const struct key *key)
-{
-	if (direct->tries++ == MOST_TRIES)
-		give_up(direct);
-	else
-		fetch_shard(direct, key, DIRECT_SHARD, &direct->head);
-}
-
-/* The outcome holds if the shard's version has not moved. If it has, even a doubt may be none. */
-static void recheck(struct direct *direct, const struct key *key, enum direct_outcome outcome)
-{
-	direct->outcome = outcome;
-	fetch_shard(direct, key, DIRECT_RECHECK, &direct->head_after);
-}
-
-static void fetch_bucket(struct direct *direct, const struct key *key)
-{
-	const uint32_t bits = direct->view.shard_bits;
-	const uint64_t offset =
-		(sizeof(struct shard) << bits) +
-		bucket_position(bits, shard_number(bits, key->hash), direct->position) *
-			sizeof(struct bucket);
-
-	if (!fetch(direct, DIRECT_BUCKET, direct->table, offset, &direct->bucket,
-	           sizeof(direct->bucket))) {
-		direct->outgrown = true;
-		give_up(direct);
-	}
-}
-
-static void after_shard(struct direct *direct, const struct key *key)
-{
-	if (direct->head.version % 2 != 0) {
-		start(direct, key);
-		return;
-	}
-	direct->position = home_bucket((uint32_t)key->hash, direct->head.buckets);
-	direct->steps = 0;
-	fetch_bucket(direct, key);
-}
-
-static uint32_t room_in_segment(const struct direct *direct)
-{
-	return direct->view.super.segment_bytes - slot_offset(direct->slot);
-}
-
-/* Reads on until `size` bytes of the record are here. */
-static void fetch_record(struct direct *direct, const struct key *key, uint64_t size)
-{
-	const struct superblock *super = &direct->view.super;
-	const size_t held = buffer_length(&direct->record);
-	const uint64_t offset = superblock_segment_offset(super, slot_segment(direct->slot)) -
-	                        super->root_offset + slot_offset(direct->slot) + held;
-	uint8_t *target = buffer_extend(&direct->record, size - held);
-
-	if (target == NULL ||
-	    !fetch(direct, DIRECT_RECORD, direct->pool, offset, target, size - held))
-		recheck(direct, key, DIRECT_DOUBT);
-}
-
-/* The first slot with the key's tag is taken. If it is another key's, that is a doubt. */
-static void after_bucket(struct direct *direct, const struct key *key)
+uint64_t direct_record_offset(const struct direct *direct, uint64_t slot)
 {
 	const struct superblock *super = &direct->view.super;
 
-	direct->slot = 0;
-	for (uint32_t matches = bucket_matches(&direct->bucket, (uint32_t)key->hash);
-	     matches != 0 && direct->slot == 0; matches &= matches - 1)
-		direct->slot = load_relaxed(&direct->bucket.slots[__builtin_ctz(matches)]);
-
-	if (direct->slot == 0) {
-		if (load_relaxed(&direct->bucket.overflow) == 0 ||
-		    ++direct->steps >= direct->head.buckets) {
-			recheck(direct, key, DIRECT_ABSENT);
-			return;
-		}
-		direct->position = (direct->position + 1) % direct->head.buckets;
-		fetch_bucket(direct, key);
-	} else if (slot_segment(direct->slot) >= super->segment_count ||
-	           slot_offset(direct->slot) >= super->segment_bytes) {
-		recheck(direct, key, DIRECT_DOUBT);
-	} else {
-		buffer_clear(&direct->record);
-		fetch_record(direct, key,
-		             min_u64(max_u64(direct->likely_size, SMALLEST_GUESS),
-		                     room_in_segment(direct)));
-	}
+	return superblock_segment_offset(super, slot_segment(slot)) - super->root_offset +
+	       slot_offset(slot);
 }
 
-static void judge_record(struct direct *direct, const struct key *key)
+uint64_t direct_nonce_offset(const struct direct *direct, uint32_t segment)
 {
-	const struct record *header = &direct->header;
-	const uint8_t *record = buffer_data(&direct->record);
-	const uint32_t segment = slot_segment(direct->slot);
-	const uint64_t nonce_at =
-		superblock_cell_offset(&direct->view.super, FIRST_DESCRIPTOR_CELL + segment, 0) -
-		direct->view.super.root_offset + offsetof(struct descriptor, nonce);
+	const struct superblock *super = &direct->view.super;
 
-	if (header->stamp_check !=
-	    record_stamp_check(header, key->hash, record_expiry(header, record),
-	                       direct->nonces[segment], slot_offset(direct->slot))) {
-		/* The segment may have been reused since its nonce was read. */
-		if (direct->stage == DIRECT_NONCE ||
-		    !fetch(direct, DIRECT_NONCE, direct->pool, nonce_at, &direct->nonces[segment],
-		           sizeof(uint64_t)))
-			recheck(direct, key, DIRECT_DOUBT);
-	} else if (direct->slot & SLOT_GONE) {
-		recheck(direct, key, DIRECT_ABSENT);
-	} else {
-		/* Only the server's clock can say whether it has expired. */
-		recheck(direct, key, header->flags & RECORD_EXPIRES ? DIRECT_DOUBT : DIRECT_FOUND);
-	}
+	return superblock_cell_offset(super, FIRST_DESCRIPTOR_CELL + segment, 0) -
+	       super->root_offset + offsetof(struct descriptor, nonce);
 }
 
-static void after_record(struct direct *direct, const struct key *key)
+void direct_learn_nonce(struct direct *direct, uint32_t segment, uint64_t nonce)
 {
-	struct record *header = &direct->header;
-	const uint8_t *record = buffer_data(&direct->record);
-
-	if (!record_load(record, room_in_segment(direct), header) || record_is_lost(header) ||
-	    header->key_length != key->length) {
-		recheck(direct, key, DIRECT_DOUBT);
-	} else if (record_size(header) > buffer_length(&direct->record)) {
-		fetch_record(direct, key, record_size(header));
-	} else {
-		direct->likely_size = (uint32_t)min_u64(record_size(header), LARGEST_GUESS);
-		if (memcmp(record + record_key_offset(header), key->bytes, key->length) == 0)
-			judge_record(direct, key);
-		else
-			recheck(direct, key, DIRECT_DOUBT);
-	}
+	if (direct->nonces[segment].nonce != nonce)
+		direct->nonces[segment] = (struct known_nonce){nonce, ++direct->learned_nonces};
 }
 
-static void take_next_step(struct direct *direct, const struct key *key)
-{
-	switch (direct->stage) {
-	case DIRECT_SHARD:
-		after_shard(direct, key);
-		break;
-	case DIRECT_BUCKET:
-		after_bucket(direct, key);
-		break;
-	case DIRECT_RECORD:
-		after_record(direct, key);
-		break;
-	case DIRECT_NONCE:
-		judge_record(direct, key);
-		break;
-	default:
-		if (direct->head_after.version == direct->head.version)
-			direct->stage = DIRECT_IDLE;
-		else
-			start(direct, key);
-	}
-}
-
-/* A mapping outlives its server. A later engine changes the epoch before anything else. */
-static bool table_is_current(const struct direct *direct)
+/* Each engine changes the epoch before anything else. */
+bool direct_is_current(const struct direct *direct)
 {
 	const struct superblock *super = &direct->view.super;
 
@@ -289,25 +138,27 @@ static bool table_is_current(const struct direct *direct)
 	               direct->view.epoch;
 }
 
-int direct_get(struct direct *direct, const struct key *key, struct buffer *out, bool *answered,
-               bool *blocked)
+static struct recent_key *set_of(const struct direct *direct, uint64_t hash)
 {
-	if (direct->stage == DIRECT_IDLE) {
-		direct->tries = 0;
-		start(direct, key);
-	}
-	while (direct->stage != DIRECT_IDLE) {
-		const int status = pump(direct, blocked);
+	return &direct->recent[hash % RECENT_SETS * RECENT_WAYS];
+}
 
-		if (status != RPKV_OK)
-			return status;
-		take_next_step(direct, key);
-	}
-	if (!table_is_current(direct))
-		return fail(RPKV_IO, "the server has closed its pool");
-	*answered = direct->outcome != DIRECT_DOUBT;
-	if (direct->outcome == DIRECT_ABSENT)
-		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
-	return *answered ? item_append_record(out, &direct->header, buffer_data(&direct->record))
-	                 : RPKV_OK;
+struct recent_key direct_recall_key(const struct direct *direct, uint64_t hash)
+{
+	for (size_t way = 0; direct->recent != NULL && way < RECENT_WAYS; way++)
+		if (set_of(direct, hash)[way].hash == hash)
+			return set_of(direct, hash)[way];
+	return (struct recent_key){0};
+}
+
+/* It goes to the front of its set, and the entry that was read longest ago falls out. */
+void direct_remember_key(struct direct *direct, struct recent_key key)
+{
+	struct recent_key *set = set_of(direct, key.hash);
+	size_t way = 0;
+
+	while (way < RECENT_WAYS - 1 && set[way].hash != key.hash)
+		way++;
+	memmove(set + 1, set, way * sizeof(*set));
+	set[0] = key;
 }

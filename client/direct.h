@@ -1,7 +1,4 @@
-/*
- * One-sided gets. The client reads as the engine's own readers do: the shard's version, the bucket,
- * the record, and the version again. In any doubt it gives up, and the server is asked.
- */
+/* A client's view of a server's table and pool, and what it remembers of them between gets. */
 #ifndef CLIENT_DIRECT_H
 #define CLIENT_DIRECT_H
 
@@ -9,35 +6,18 @@
 #include "kv/table.h"
 #include "transport/transport.h"
 
-enum direct_stage {
-	DIRECT_IDLE,
-	DIRECT_SHARD,
-	DIRECT_BUCKET,
-	DIRECT_RECORD,
-	DIRECT_NONCE,
-	DIRECT_RECHECK,
+struct known_nonce {
+	uint64_t nonce;
+	uint64_t learned_at; /* the view's count of learned nonces, with this one */
 };
 
-enum direct_outcome {
-	DIRECT_FOUND,
-	DIRECT_ABSENT,
-	DIRECT_DOUBT,
-};
-
-/* The front of a struct shard. */
-struct shard_head {
-	uint64_t version;
-	uint32_t buckets;
-	uint32_t unused;
-};
-
-/* Bytes on their way from a window. */
-struct transfer {
-	struct window *window;
-	uint64_t offset;
-	uint8_t *target;
-	size_t left;
-	uint64_t ticket;
+/* A key that was read before. If its change count has not moved, it still has that record. */
+struct recent_key {
+	uint64_t hash;
+	uint64_t location;
+	uint64_t stamp; /* 0: the entry is empty */
+	uint32_t change_count;
+	uint32_t value_length;
 };
 
 /* Zeroed, it has no view. */
@@ -46,38 +26,40 @@ struct direct {
 	struct window *table;
 	struct window *pool; /* from the root on */
 	struct view view;
-	uint64_t *nonces; /* of the segments, as last read */
-	bool outgrown;    /* the table has grown beyond its window */
-	uint32_t likely_size;
+	bool outgrown; /* the table has grown beyond its window */
 
-	enum direct_stage stage;
-	enum direct_outcome outcome;
-	struct transfer transfer;
-	uint32_t tries;
-	struct shard_head head;
-	struct shard_head head_after;
-	struct bucket bucket;
-	uint32_t position;
-	uint32_t steps;
-	uint64_t slot;
-	struct record header;
-	struct buffer record;
+	struct known_nonce *nonces; /* of the segments */
+	uint64_t learned_nonces;
+	struct shard_head *heads; /* as last read across a NIC; with no buckets if never */
+	uint32_t last_value_length;
+	uint32_t likely_value_length;
+
+	/* Only from a server whose table counts changes, and marks the slots that are changing. */
+	struct window *change_counts;
+	uint32_t change_count_bits;
+	struct recent_key *recent;
 };
 
 /* Takes the reply to FRAME_VIEW. RPKV_IO is the link's failure. */
 int direct_attach(struct direct *direct, struct link *link, const uint8_t *frame);
 
-/* Before the link closes, or with no get under way. */
+/* Before the link closes, or with no read under way. */
 void direct_detach(struct direct *direct);
 
-/* Once the link has closed. */
-void direct_free(struct direct *direct);
+/* Where a slot's record lies in the pool's window. */
+uint64_t direct_record_offset(const struct direct *direct, uint64_t slot);
 
-/*
- * Begins or goes on with one get. RPKV_AGAIN: call again with the same key once the link has news.
- * RPKV_OK: the item is in `out`, if `*answered`. Anything else is the link's failure.
- */
-int direct_get(struct direct *direct, const struct key *key, struct buffer *out, bool *answered,
-               bool *blocked);
+/* Where a segment's nonce lies there. */
+uint64_t direct_nonce_offset(const struct direct *direct, uint32_t segment);
+
+void direct_learn_nonce(struct direct *direct, uint32_t segment, uint64_t nonce);
+
+/* A mapping outlives its server. False once a later engine has the pool. */
+bool direct_is_current(const struct direct *direct);
+
+/* An entry without a stamp if the key is not remembered. */
+struct recent_key direct_recall_key(const struct direct *direct, uint64_t hash);
+
+void direct_remember_key(struct direct *direct, struct recent_key key);
 
 #endif

@@ -13,7 +13,7 @@ void fate_decide(rpkv *db, uint64_t number, int status)
 	remote->progressed = true;
 	if (status == RPKV_OK) {
 		db->counters.apm_appends += op->kind == OP_APPEND;
-		remote->appends_unpublished |= op->kind == OP_APPEND;
+		remote->server.appends_unpublished |= op->kind == OP_APPEND;
 		return;
 	}
 	snprintf(db->failure_text, sizeof(db->failure_text), "%s", rpkv_errmsg());
@@ -21,22 +21,35 @@ void fate_decide(rpkv *db, uint64_t number, int status)
 		handle_fail_appends(db, number + 1, status);
 }
 
+/* The answer of a one-sided get joins the results only in its turn. */
+static void deliver(rpkv *db, struct op *op)
+{
+	struct remote *remote = db->state;
+	const int status = lookup_deliver(lookups_at(&remote->lookups, db->finished), db->results);
+
+	op->has_reply = status == RPKV_OK;
+	if (status != RPKV_OK)
+		fate_decide(db, db->finished, status);
+}
+
 void fate_collect(rpkv *db)
 {
 	struct remote *remote = db->state;
 
 	for (; db->finished < db->tail; db->finished++) {
-		const struct op *op = op_at(db, db->finished);
+		struct op *op = op_at(db, db->finished);
 
 		/*
 		 * A flushed append is safe only once all before it are answered: a lease ends at
 		 * its first put that was never committed.
 		 */
 		if (!op->decided && op->route == ROUTE_LEASE_SILENT && op->announced &&
-		    remote->state == LINK_READY)
+		    remote->server.state == LINK_READY)
 			fate_decide(db, db->finished, RPKV_OK);
 		if (!op->decided)
 			break;
+		if (op->route == ROUTE_DIRECT)
+			deliver(db, op);
 	}
 	remote->written = max_u64(remote->written, db->finished);
 	remote->ticketed = max_u64(remote->ticketed, db->finished);
@@ -49,7 +62,7 @@ static bool may_have_happened(const struct remote *remote, const struct op *op)
 	if (!op_is_write(op) || op->route == ROUTE_NONE)
 		return false;
 	if (op->route == ROUTE_MESSAGE)
-		return op->announced && op->sent_at <= remote->bytes_sent;
+		return op->announced && op->sent_at <= remote->server.bytes_sent;
 	return op->announced || op->route == ROUTE_LEASE_SILENT;
 }
 
@@ -66,27 +79,21 @@ static void start_over(rpkv *db)
 	struct remote *remote = db->state;
 
 	remote->written = remote->ticketed = remote->announced = remote->messages_end = 0;
-	remote->written_bytes = 0;
-	remote->asking = 0;
-	remote->ask_again_at_ns = 0;
-	remote->lease_refusal = RPKV_OK;
+	remote->lease_begun = remote->looked_ahead = 0;
+	remote->writing = (struct write_progress){0};
+	remote->server.asking = 0;
+	remote->server.ask_again_at_ns = 0;
+	remote->server.lease_refusal = RPKV_OK;
 	fate_collect(db);
 }
 
-static bool writes_key(const rpkv *db, const struct op *write, const struct op *get)
+static bool writes_key(const rpkv *db, const struct op *write, struct key key)
 {
-	const uint8_t *request = op_request(db, write);
-	const uint8_t *wanted = op_request(db, get);
-	struct record header;
-
-	for (uint64_t offset = sizeof(struct frame); offset < write->request_length;
-	     offset += record_size(&header)) {
-		memcpy(&header, request + offset, sizeof(header));
-		if (header.key_length == frame_at(wanted).detail &&
-		    memcmp(request + offset + record_key_offset(&header),
-		           wanted + sizeof(struct frame), header.key_length) == 0)
+	for (struct request_record record = {0}; op_next_record(db, write, &record);)
+		if (record.header.key_length == key.length &&
+		    memcmp(record.encoded + record_key_offset(&record.header), key.bytes,
+		           key.length) == 0)
 			return true;
-	}
 	return false;
 }
 
@@ -98,7 +105,8 @@ static bool is_overtaken(const rpkv *db, uint64_t get)
 	for (uint64_t number = get + 1; number <= remote->written && number < db->tail; number++) {
 		const struct op *later = op_at(db, number);
 
-		if (may_have_happened(remote, later) && writes_key(db, later, op_at(db, get)))
+		if (may_have_happened(remote, later) &&
+		    writes_key(db, later, op_key(db, op_at(db, get))))
 			return true;
 	}
 	return false;
@@ -123,30 +131,53 @@ void fate_after_loss(rpkv *db)
 	start_over(db);
 }
 
-void fate_after_lease(rpkv *db, struct lease_notice notice)
+static bool awaits_lease_end(const struct remote *remote, const struct op *op)
+{
+	return !op->decided && (op->route == ROUTE_LEASE || op->route == ROUTE_LEASE_SILENT) &&
+	       may_have_happened(remote, op);
+}
+
+uint64_t fate_doubted_lease(const rpkv *db)
+{
+	for (uint64_t number = db->finished; number < db->tail; number++)
+		if (awaits_lease_end(db->state, op_at(db, number)))
+			return op_at(db, number)->lease_nonce;
+	return 0;
+}
+
+void fate_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 {
 	struct remote *remote = db->state;
+	bool past_end =
+		false; /* a chain is stamped in order, so nothing behind a gap took effect */
 
 	for (uint64_t number = db->finished; number < db->tail; number++) {
 		struct op *op = op_at(db, number);
-		const bool in_lease = op->route == ROUTE_LEASE || op->route == ROUTE_LEASE_SILENT;
 
 		if (op->decided)
 			continue;
-		if (!in_lease || !may_have_happened(remote, op) ||
-		    (notice.known && op->lease_end > notice.end))
+		if (!awaits_lease_end(remote, op)) {
 			take_back(op);
-		else if (notice.known && op->route == ROUTE_LEASE_SILENT)
+			continue;
+		}
+
+		const bool in_later_lease = op->lease_nonce > notice.nonce;
+		const bool known = notice.known && (whole_chain || !in_later_lease);
+
+		past_end |= known && (in_later_lease || (op->lease_nonce == notice.nonce &&
+		                                         op->lease_end > notice.end));
+		if (past_end)
+			take_back(op);
+		else if (known && op->route == ROUTE_LEASE_SILENT)
 			fate_decide(db, number, RPKV_OK);
 		else
 			fate_decide(db, number,
 			            fail(RPKV_UNKNOWN,
 			                 "its lease at %s ended before it was answered",
-			                 remote->name));
+			                 remote->server.name));
 	}
-	route_drop_window(remote);
-	remote->lease = (struct lease){0};
-	remote->appends_unpublished = false;
+	own_leases_drop(&remote->server.leases, remote->server.link);
+	remote->server.appends_unpublished = false;
 	start_over(db);
 }
 

@@ -144,6 +144,7 @@ void rpkv_close(rpkv *db)
 		close(db->epoll_fd);
 	}
 	buffer_free(&db->requests);
+	buffer_free(&db->registered);
 	free(db->ops);
 	free(db);
 }
@@ -179,7 +180,8 @@ int handle_greet(const rpkv *db, struct hello hello, struct buffer *out)
 	uint8_t payload[sizeof(hello) + MAX_WRITER_NAME];
 
 	hello.protocol = PROTOCOL_VERSION;
-	hello.format = FORMAT_VERSION;
+	hello.format = RECORD_FORMAT;
+	hello.abilities = HELLO_ANSWERS_RECALLS | HELLO_TAKES_VIEW_EXTRAS;
 	memcpy(hello.pool_id, db->store.pool_id, sizeof(hello.pool_id));
 	hello.needs = (db->options.method == RPKV_METHOD_APM ? WELCOME_APM : 0U) |
 	              (db->options.require_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U) |

@@ -7,6 +7,7 @@
 #include "kv/base/parse.h"
 #include "kv/message.h"
 #include "kv/pool.h"
+#include "kv/reference.h"
 #include "kv/store.h"
 
 enum op_kind {
@@ -22,6 +23,7 @@ enum route {
 	ROUTE_MESSAGE,
 	ROUTE_LEASE,        /* written one-sided; the server commits it when told */
 	ROUTE_LEASE_SILENT, /* an append by APM, which has no reply */
+	ROUTE_DIRECT,       /* a one-sided get that has its answer */
 };
 
 struct op {
@@ -30,16 +32,20 @@ struct op {
 	uint64_t request_at; /* counted over all bytes ever queued */
 	rpkv_callback *callback;
 	void *context;
-	bool decided;   /* without a reply: `status` is its outcome */
-	bool has_reply; /* the next frame in the results is this one's */
+	struct destination destination; /* of a get */
+	bool decided;                   /* without a reply: `status` is its outcome */
+	bool has_reply;                 /* the next frame in the results is this one's */
 	int status;
 
 	/* A remote backend's. */
 	enum route route;
 	bool flushed; /* by this client */
 	bool announced;
+	bool hashed;
+	uint32_t lease_start; /* like the end, an offset in the lease's segment */
 	uint32_t lease_end;
-	uint64_t hash;
+	uint64_t lease_nonce;
+	uint64_t hash; /* see op_key */
 	uint64_t ticket;
 	uint64_t sent_at; /* where its message ends in the link's stream */
 	uint64_t deadline_ns;
@@ -52,6 +58,10 @@ struct backend {
 	/* Makes rpkv_fd wake for the backend's news. Returns when it has work in any case. */
 	uint64_t (*watch)(rpkv *db);
 	void (*close)(rpkv *db);
+	bool in_process; /* so a request may name where its value is to go */
+	/* NULL where there is never a NIC. */
+	int (*register_memory)(rpkv *db, struct destination memory);
+	void (*unregister_memory)(rpkv *db, void *base);
 };
 
 struct rpkv {
@@ -69,7 +79,9 @@ struct rpkv {
 	uint64_t tail;
 	struct buffer requests;
 	uint64_t requests_consumed;
-	size_t request_start; /* of the call that is being encoded */
+	size_t request_start;           /* of the call that is being encoded */
+	struct destination destination; /* likewise */
+	struct buffer registered;       /* a struct destination for each rpkv_register */
 	struct buffer *results;
 
 	int append_failure;
@@ -97,6 +109,58 @@ static inline uint8_t *op_request(const rpkv *db, const struct op *op)
 static inline bool op_is_write(const struct op *op)
 {
 	return op->kind == OP_WRITE || op->kind == OP_APPEND;
+}
+
+static inline struct destination *handle_registered(const rpkv *db)
+{
+	return (struct destination *)buffer_data(&db->registered);
+}
+
+static inline size_t handle_registered_count(const rpkv *db)
+{
+	return buffer_length(&db->registered) / sizeof(struct destination);
+}
+
+static inline bool op_refers(const rpkv *db, const struct op *op)
+{
+	return frame_at(op_request(db, op)).status == REQUEST_REFERS;
+}
+
+/* One record of a write's request. Zeroed, it stands in front of the first. */
+struct request_record {
+	struct record header;
+	uint8_t *encoded;
+	uint32_t end; /* in the request */
+};
+
+static inline bool op_next_record(const rpkv *db, const struct op *op,
+                                  struct request_record *record)
+{
+	const uint32_t offset = record->end == 0 ? sizeof(struct frame) : record->end;
+
+	if (offset == op->request_length)
+		return false;
+	record->encoded = op_request(db, op) + offset;
+	memcpy(&record->header, record->encoded, sizeof(record->header));
+	record->end = offset + (uint32_t)record_encoded_size(&record->header, op_refers(db, op));
+	return true;
+}
+
+/* The key of a get, or the first of a write. It is in the request, which a submission may move. */
+static inline struct key op_key(const rpkv *db, struct op *op)
+{
+	const uint8_t *request = op_request(db, op);
+	struct key key = {request + sizeof(struct frame), frame_at(request).detail, op->hash};
+	struct request_record first = {0};
+
+	if (op->kind != OP_GET && op_next_record(db, op, &first)) {
+		key.bytes = first.encoded + record_key_offset(&first.header);
+		key.length = first.header.key_length;
+	}
+	if (!op->hashed)
+		key.hash = op->hash = key_of(key.bytes, key.length, db->store.hash_seed).hash;
+	op->hashed = true;
+	return key;
 }
 
 /* Copies a caller's options, and fills in the defaults. */

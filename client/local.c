@@ -212,7 +212,8 @@ static int greet(rpkv *db)
 
 int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 {
-	static const struct backend backend = {advance, watch, close_local};
+	static const struct backend backend = {
+		.advance = advance, .watch = watch, .close = close_local, .in_process = true};
 	const uint64_t deadline_ns = clock_now_ns() + db->options.timeout_ms * NS_PER_MS;
 	struct local *local = calloc(1, sizeof(*local));
 	int status = local == NULL ? fail_memory() : RPKV_OK;

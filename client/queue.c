@@ -13,6 +13,7 @@ static int begin(rpkv *db)
 	if (db == NULL)
 		return fail(RPKV_INVALID, "the handle is NULL; pass one from rpkv_open");
 	db->request_start = buffer_length(&db->requests);
+	db->destination.bytes = NULL;
 	return RPKV_OK;
 }
 
@@ -83,6 +84,7 @@ static struct op *push(rpkv *db, enum op_kind kind)
 
 	*op = (struct op){
 		.kind = kind,
+		.destination = db->destination,
 		.request_at = db->requests_consumed + db->request_start,
 		.request_length = (uint32_t)(buffer_length(&db->requests) - db->request_start),
 	};
@@ -126,6 +128,14 @@ int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t *
 	db->append_failed_at = min_u64(db->append_failed_at, db->tail);
 	update_descriptor(db);
 	return decode_result(db, op, frame, result != NULL ? result : &unwanted);
+}
+
+void queue_finish_all(rpkv *db)
+{
+	if (db->finished == db->tail)
+		return;
+	db->backend->advance(db, db->tail, NEVER);
+	update_descriptor(db);
 }
 
 int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t length,

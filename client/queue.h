@@ -24,6 +24,9 @@ int queue_submit(rpkv *db, enum op_kind kind, rpkv_callback *callback, void *con
 /* Waits. `*reply` is the frame that answered, until the next call. Either pointer may be NULL. */
 int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t **reply);
 
+/* Waits for the submissions under way, and runs no callback. */
+void queue_finish_all(rpkv *db);
+
 /* A whole call, for a request that is neither a write nor a get. */
 int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t length,
                   const uint8_t **reply);

@@ -6,77 +6,39 @@
 #ifndef CLIENT_REMOTE_H
 #define CLIENT_REMOTE_H
 
-#include "client/direct.h"
+#include "client/lookup.h"
 #include "client/reply.h"
+#include "client/uplink.h"
 #include "kv/base/wait.h"
-#include "transport/transport.h"
 
-enum link_state {
-	LINK_DOWN,
-	LINK_CONNECTING,
-	LINK_GREETING,
-	LINK_READY,
-};
-
-/* Offsets are within the lease's segment. */
-struct lease {
-	uint64_t nonce; /* 0: none; it outlasts the link, so the next can ask for its end */
-	struct window *window;
-	bool appends;
-	bool scarce;
-	bool revoked; /* the server will say where it ended */
-	uint32_t start;
-	uint32_t tail;
-	uint32_t room;
-	uint32_t ready_end;     /* of records that may be announced */
-	uint32_t announced_end; /* of records that were */
-	bool ready_flushed;
-	bool ready_awaits_reply;
+/* How far the records of the operation at `written` have gone into their lease. */
+struct write_progress {
+	uint32_t bytes;
+	uint32_t request_offset; /* where the last whole record ends; 0 at the first */
+	uint32_t record_bytes;   /* of the next */
 };
 
 struct remote {
-	struct address address;
-	char name[ADDRESS_TEXT_BYTES];
-	const struct transport *transport;
+	struct uplink server;
 	struct secret secret;
 	uint64_t handle_id;
 	struct spinner spinner;
-
-	struct link *link;
-	enum link_state state;
-	uint32_t attempts;
-	uint32_t connections; /* made so far */
-	uint64_t connected_at_ns;
-	uint64_t retry_at_ns;
 	uint64_t stepped_at_ns;
-	uint64_t looked_at_ns; /* when the link was last checked for a departed server */
-	uint64_t work_requests_before;
-	char obstacle[ERROR_TEXT_BYTES]; /* why nothing moves, for a timeout's message */
-	bool blocked;                    /* a call on the link came up short */
 	bool progressed;
-
-	struct buffer outgoing;
-	uint64_t bytes_sent;
-	struct buffer incoming;
 	struct buffer results;
 
 	uint64_t timed;
 	uint64_t written;
-	uint32_t written_bytes; /* of the operation at `written` */
+	struct write_progress writing;
 	uint64_t ticketed;
 	uint64_t announced;
-	uint64_t messages_end; /* 1 + the last operation that went by message */
-	uint64_t completed_ticket;
+	uint64_t messages_end;  /* 1 + the last operation that went by message */
+	uint64_t lease_begun;   /* the first operation of the lease that is being filled */
+	bool awaits_lease;      /* the operation at `written` has been counted as a wait */
+	uint64_t doubted_lease; /* the nonce that the last greeting asked about */
 
-	struct direct direct;
-	bool view_refused; /* on this link */
-	bool appends_unpublished;
-	uint64_t unreported_gets;
-
-	struct lease lease;
-	uint8_t asking; /* FRAME_LEASE or FRAME_VIEW while that awaits its reply; else 0 */
-	uint64_t ask_again_at_ns;
-	int lease_refusal; /* of the last ask, for an operation that cannot do without */
+	uint64_t looked_ahead; /* the gets before it have had their chance to begin early */
+	struct lookups lookups;
 };
 
 /* Moves operations past `written` and `announced`. A failure is the link's. */
@@ -85,10 +47,14 @@ int route_operations(rpkv *db, uint64_t now_ns);
 /* Takes the answer to an ask for a lease. */
 int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns);
 
-void route_drop_window(struct remote *remote);
+/* Answers FRAME_RECALL. */
+int route_release_leases(rpkv *db);
 
 /* For the get or OP_CONNECT at `written`. Unless `*taken` (done, or waiting), it is sent. */
 int reads_route(rpkv *db, struct op *op, bool *taken);
+
+/* Moves on the one-sided gets that cross a NIC, and begins those that need not wait. */
+int reads_advance(rpkv *db);
 
 int reads_take_view(rpkv *db, const uint8_t *frame);
 
@@ -104,8 +70,14 @@ void fate_collect(rpkv *db);
 /* The link is gone. Writes that the server may have got in a message are decided: unknown. */
 void fate_after_loss(rpkv *db);
 
-/* The lease has ended. What lies beyond its end, and all that is unanswered, is sent again. */
-void fate_after_lease(rpkv *db, struct lease_notice notice);
+/* The oldest lease with a write whose outcome is open, or 0. */
+uint64_t fate_doubted_lease(const rpkv *db);
+
+/*
+ * The chain has ended. What lies beyond its end, and all that is unanswered, is sent again. Unless
+ * `whole_chain`, the notice tells of one lease, and nothing of those behind it.
+ */
+void fate_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain);
 
 /* Without a link: fails what is due with `status`, or as unknown if it may have happened. */
 void fate_give_up(rpkv *db, int status, uint64_t due_ns);

@@ -1,5 +1,7 @@
 #include "client/reply.h"
 
+#include <inttypes.h>
+
 #include "kv/base/text.h"
 
 const char *reply_text(const uint8_t *frame, size_t offset, char text[ERROR_TEXT_BYTES])
@@ -62,10 +64,18 @@ static int explain_write(int status, int cause)
 	}
 }
 
-int decode_get(const uint8_t *frame, rpkv_result *result)
+static const uint8_t *parse_item(const uint8_t *frame, struct destination destination,
+                                 struct item *item)
+{
+	return destination.bytes == NULL && frame_at(frame).detail & ITEM_DELIVERED
+	               ? NULL
+	               : item_parse(frame, item);
+}
+
+int decode_get(const uint8_t *frame, struct destination destination, rpkv_result *result)
 {
 	struct item item;
-	const uint8_t *key = item_parse(frame, &item);
+	const uint8_t *key = parse_item(frame, destination, &item);
 	const int status = frame_at(frame).status;
 
 	if (key == NULL)
@@ -77,9 +87,20 @@ int decode_get(const uint8_t *frame, rpkv_result *result)
 		return fail(
 			status,
 			"the key's record is damaged; put or delete the key, or restore a copy");
-	result->value = key + item.key_length;
 	result->value_len = item.value_length;
 	result->expires_at_ms = item.expiry_ms;
+	if (destination.bytes == NULL) {
+		result->value = key + item.key_length;
+		return RPKV_OK;
+	}
+	if (item.value_length > destination.capacity)
+		return fail(RPKV_INVALID,
+		            "the value has %" PRIu32
+		            " bytes, and the buffer %zu; pass a larger one",
+		            item.value_length, destination.capacity);
+	if (!(frame_at(frame).detail & ITEM_DELIVERED))
+		memcpy(destination.bytes, key + item.key_length, item.value_length);
+	result->value = destination.bytes;
 	return RPKV_OK;
 }
 
@@ -95,7 +116,7 @@ int decode_result(const rpkv *db, const struct op *op, const uint8_t *reply, rpk
 		return op->status;
 	}
 	if (op->kind == OP_GET)
-		return decode_get(reply, result);
+		return decode_get(reply, op->destination, result);
 	if (!op_is_write(op))
 		return reply_status(reply);
 
@@ -114,33 +135,38 @@ int decode_listing(const uint8_t *reply, struct listing *listing, struct items *
 	return RPKV_OK;
 }
 
-int decode_next_item(struct items *items, rpkv_item *item)
+int decode_next_item(struct items *items, struct destination destination, rpkv_item *item)
 {
 	const uint8_t *bytes = items->next;
 	const struct frame frame = bytes < items->end ? frame_at(bytes) : (struct frame){0};
 	struct item fields;
 	const uint8_t *key = NULL;
-	rpkv_result unwanted;
+	rpkv_result result = {0};
 
 	*item = (rpkv_item){.status = RPKV_IO};
 	if (frame.length > 0 && frame.length % 8 == 0 && frame.length <= items->end - bytes)
-		key = item_parse(bytes, &fields);
+		key = parse_item(bytes, destination, &fields);
 	/* A caller must never get a length without its bytes, or a good item without its key. */
 	if (key == NULL || fields.key_length > RPKV_MAX_KEY ||
 	    (frame.detail & ITEM_KEYLESS && (fields.key_length > 0 || frame.status == RPKV_OK)) ||
-	    (frame.status == RPKV_NOT_FOUND && fields.value_length > 0)) {
+	    ((frame.status == RPKV_NOT_FOUND ||
+	      (frame.status != RPKV_OK && frame.detail & ITEM_DELIVERED)) &&
+	     fields.value_length > 0)) {
 		items->next = items->end;
 		return fail_malformed_reply();
 	}
 	items->next += frame.length;
+
+	const int status = decode_get(bytes, destination, &result);
+
 	*item = (rpkv_item){
 		.key = frame.detail & ITEM_KEYLESS ? NULL : key,
 		.key_len = fields.key_length,
-		.value = frame.status == RPKV_NOT_FOUND ? NULL : key + fields.key_length,
+		.value = frame.status <= RPKV_NOT_FOUND ? result.value : key + fields.key_length,
 		.value_len = fields.value_length,
 		.version = fields.version,
 		.expires_at_ms = fields.expiry_ms,
-		.status = frame.status == RPKV_OK ? RPKV_OK : decode_get(bytes, &unwanted),
+		.status = status,
 	};
 	return RPKV_OK;
 }

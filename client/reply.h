@@ -16,8 +16,8 @@ int reply_status(const uint8_t *frame);
 /* Returns the operation's status, and sets the error for a failure. `reply` may be NULL. */
 int decode_result(const rpkv *db, const struct op *op, const uint8_t *reply, rpkv_result *result);
 
-/* The same for one item frame. */
-int decode_get(const uint8_t *frame, rpkv_result *result);
+/* The same for one item frame. Its value goes to the destination, if it is not there yet. */
+int decode_get(const uint8_t *frame, struct destination destination, rpkv_result *result);
 
 struct items {
 	const uint8_t *next;
@@ -35,6 +35,6 @@ static inline double listing_fraction(const struct listing *listing)
 }
 
 /* Fails only for a malformed frame. The item has its own status. */
-int decode_next_item(struct items *items, rpkv_item *item);
+int decode_next_item(struct items *items, struct destination destination, rpkv_item *item);
 
 #endif

@@ -53,7 +53,7 @@ int rpkv_check(rpkv *db, rpkv_observer *observer, void *context)
 			char text[ERROR_TEXT_BYTES];
 			rpkv_item item;
 
-			status = decode_next_item(&items, &item);
+			status = decode_next_item(&items, (struct destination){0}, &item);
 			all_named &= item.key != NULL;
 			if (status == RPKV_OK && observer != NULL)
 				observer(context,

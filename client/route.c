@@ -11,6 +11,9 @@
 /* Announcing pauses while this much is unsent, so large requests are not all copied at once. */
 #define OUTGOING_LIMIT (256 * KIB)
 
+/* Appends are announced this often, so that the server indexes them beside the writer. */
+#define ANNOUNCE_APPENDS_BYTES (128 * KIB)
+
 static bool insists(const rpkv *db)
 {
 	return db->options.method == RPKV_METHOD_APM;
@@ -21,169 +24,179 @@ static bool can_flush(const rpkv *db)
 	return db->store.flags & WELCOME_APM && db->options.method != RPKV_METHOD_GPSPM;
 }
 
-static bool prefers_lease(const rpkv *db, const struct op *op)
+static bool prefers_lease(const rpkv *db, const struct op *op, uint32_t lease_bytes)
 {
 	const struct remote *remote = db->state;
 
-	if (!(db->store.flags & WELCOME_LEASES) || remote->transport->one_sided == NULL)
+	if (!(db->store.flags & WELCOME_LEASES) || remote->server.transport->one_sided == NULL)
 		return false;
 	/* A lease taken at once lets even the first append go without the server. */
 	if (op->kind == OP_CONNECT)
 		return can_flush(db);
-	return op_is_write(op) && (db->options.method != RPKV_METHOD_AUTO ||
-	                           op->request_length >= ONE_SIDED_FROM_BYTES ||
-	                           (op->kind == OP_APPEND && can_flush(db)));
+	return op_is_write(op) &&
+	       (db->options.method != RPKV_METHOD_AUTO || lease_bytes >= ONE_SIDED_FROM_BYTES ||
+	        (op->kind == OP_APPEND && can_flush(db)));
 }
 
-/* What the operation's records take of a lease, with their index entries. */
+/* What a write's records take of a lease, with their index entries. */
 static uint32_t lease_bytes(const rpkv *db, const struct op *op)
 {
-	const uint8_t *request = op_request(db, op);
 	uint32_t bytes = 0;
-	struct record header;
 
-	for (uint64_t offset = sizeof(struct frame); offset < op->request_length;
-	     offset += record_size(&header)) {
-		memcpy(&header, request + offset, sizeof(header));
-		bytes += (uint32_t)(record_size(&header) + sizeof(struct entry));
-	}
+	for (struct request_record record = {0};
+	     op_is_write(op) && op_next_record(db, op, &record);)
+		bytes += (uint32_t)(record_size(&record.header) + sizeof(struct entry));
 	return bytes;
 }
 
-void route_drop_window(struct remote *remote)
-{
-	if (remote->lease.window != NULL)
-		remote->transport->one_sided->detach(remote->link, remote->lease.window);
-	remote->lease.window = NULL;
-}
-
-/* Only with nothing under way, so that a handle's leases follow one another in time. */
+/* Only with nothing under way, so that a handle's chains follow one another in time. */
 static int ask_for_lease(rpkv *db, const struct op *op, uint32_t bytes)
 {
 	struct remote *remote = db->state;
+	struct uplink *server = &remote->server;
 	const struct lease_ask ask = {bytes, (can_flush(db) ? LEASE_APPENDS : 0U) |
 	                                             (op->kind == OP_CONNECT ? LEASE_AHEAD
 	                                              : insists(db)          ? LEASE_INSISTENT
 	                                                                     : 0U)};
 
-	route_drop_window(remote);
-	remote->lease = (struct lease){0};
-	remote->asking = FRAME_LEASE;
+	db->counters.lease_changes += server->leases.count > 0;
+	own_leases_drop(&server->leases, server->link);
+	server->asking = FRAME_LEASE;
 	remote->progressed = true;
-	return frame_append(&remote->outgoing, FRAME_LEASE, &ask, sizeof(ask));
+	return frame_append(&server->outgoing, FRAME_LEASE, &ask, sizeof(ask));
 }
 
 int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 {
 	struct remote *remote = db->state;
+	struct uplink *server = &remote->server;
+	const bool is_ahead = server->leases.asks > 0;
 	struct lease_offer offer;
-	struct region_key key;
-	struct window *window = NULL;
 	int status = reply_status(frame);
 
-	if (remote->asking != FRAME_LEASE ||
+	if ((!is_ahead && server->asking != FRAME_LEASE) ||
 	    (status == RPKV_OK && !frame_payload(frame, &offer, sizeof(offer))))
 		return fail(RPKV_IO, "the server sent a malformed lease");
-	remote->asking = 0;
-	remote->appends_unpublished = false;
-	if (status == RPKV_OK) {
-		memcpy(key.bytes, offer.key, sizeof(key.bytes));
-		status = remote->transport->one_sided->attach(remote->link, &key, &window);
-		if (status == RPKV_IO)
-			return status;
-		if (status == RPKV_OK || status == RPKV_FENCED) {
-			remote->obstacle[0] = '\0';
-			remote->lease = (struct lease){
-				.nonce = offer.nonce,
-				.window = window,
-				.appends = offer.flags & LEASE_APPENDS,
-				.scarce = offer.flags & LEASE_SCARCE &&
-			                  remote->transport->one_sided->shares_mappings,
-				.revoked = status == RPKV_FENCED,
-				.start = offer.start,
-				.tail = offer.start,
-				.room = window == NULL
-			                        ? 0
-			                        : (uint32_t)min_u64(offer.room, window->length),
-				.ready_flushed = true,
-			};
-			return RPKV_OK;
-		}
+	if (status == RPKV_OK &&
+	    (status = own_leases_take(&server->leases, server->link, &offer)) == RPKV_IO)
+		return status;
+	if (is_ahead) {
+		server->leases.asks--;
+		server->leases.refused |= status != RPKV_OK;
+		return RPKV_OK;
 	}
-	snprintf(remote->obstacle, sizeof(remote->obstacle), "%s", rpkv_errmsg());
-	remote->lease_refusal = op_at(db, remote->written)->kind == OP_CONNECT ? RPKV_OK : status;
-	remote->ask_again_at_ns = now_ns + (insists(db) ? INSIST_AGAIN_NS : ASK_AGAIN_NS);
+
+	server->asking = 0;
+	server->appends_unpublished = false;
+	if (status == RPKV_OK) {
+		server->obstacle[0] = '\0';
+		return RPKV_OK;
+	}
+	snprintf(server->obstacle, sizeof(server->obstacle), "%s", rpkv_errmsg());
+	server->lease_refusal = op_at(db, remote->written)->kind == OP_CONNECT ? RPKV_OK : status;
+	server->ask_again_at_ns = now_ns + (insists(db) ? INSIST_AGAIN_NS : ASK_AGAIN_NS);
 	return RPKV_OK;
+}
+
+/* The message follows all that has been written, and nothing is written or flushed after it. */
+int route_release_leases(rpkv *db)
+{
+	struct uplink *server = &((struct remote *)db->state)->server;
+
+	server->leases.revoked = true;
+	return frame_append(&server->outgoing, FRAME_RELEASE, NULL, 0);
 }
 
 /*
  * The server may publish an append the moment it lands. So it must not land while an earlier
  * message is on its way that writes, or that reads its key.
  */
-static bool would_overtake(const rpkv *db, uint64_t hash)
+static bool would_overtake(const rpkv *db, struct op *append)
 {
 	const struct remote *remote = db->state;
 
 	for (uint64_t number = db->finished; number < remote->messages_end; number++) {
-		const struct op *earlier = op_at(db, number);
+		struct op *earlier = op_at(db, number);
 
 		if (earlier->route == ROUTE_MESSAGE &&
-		    (earlier->kind != OP_GET || earlier->hash == hash))
+		    (earlier->kind != OP_GET ||
+		     op_key(db, earlier).hash == op_key(db, append).hash))
 			return true;
 	}
 	return false;
 }
 
-/* Gives the records their place in the lease. False if the operation must wait. */
-static bool place_in_lease(rpkv *db, struct op *op, uint32_t bytes)
+/*
+ * An append in a lease tells the server, and recovery, that the leases before it are complete. So
+ * it waits until all that went into those is durable. For appends that takes no server.
+ */
+static bool earlier_leases_are_complete(const rpkv *db)
+{
+	return db->finished >= ((const struct remote *)db->state)->lease_begun;
+}
+
+/* Gives the records their place in the current lease, unless the operation must wait. */
+static void place_in_lease(rpkv *db, struct op *op, uint32_t bytes)
 {
 	struct remote *remote = db->state;
-	struct lease *lease = &remote->lease;
-	uint8_t *request = op_request(db, op);
-	const bool silent = op->kind == OP_APPEND && lease->appends;
-	struct record header;
+	struct own_leases *leases = &remote->server.leases;
+	struct own_lease *lease = &leases->chain[leases->current];
+	const bool silent = op->kind == OP_APPEND && leases->appends;
 
-	for (uint64_t offset = sizeof(struct frame); offset < op->request_length;
-	     offset += record_size(&header)) {
-		memcpy(&header, request + offset, sizeof(header));
-
+	if (silent && (!earlier_leases_are_complete(db) || would_overtake(db, op)))
+		return;
+	op->lease_nonce = lease->nonce;
+	op->lease_start = lease->tail;
+	for (struct request_record record = {0}; op_next_record(db, op, &record);) {
 		const uint64_t hash =
-			record_key(&header, request + offset, db->store.hash_seed).hash;
+			record_key(&record.header, record.encoded, db->store.hash_seed).hash;
 
-		if (silent && would_overtake(db, hash))
-			return false;
-		record_bind_to_lease(&header, hash, lease->nonce, lease->tail);
-		memcpy(request + offset, &header, sizeof(header));
-		lease->tail += (uint32_t)record_size(&header);
+		record_bind_to_lease(&record.header, hash, lease->nonce, lease->tail);
+		memcpy(record.encoded, &record.header, sizeof(record.header));
+		lease->tail += (uint32_t)record_size(&record.header);
 	}
 	lease->room -= bytes;
 	op->route = silent ? ROUTE_LEASE_SILENT : ROUTE_LEASE;
 	op->flushed = silent || insists(db);
 	op->lease_end = lease->tail;
-	return true;
 }
 
 static void place_in_message(rpkv *db, struct op *op)
 {
 	struct remote *remote = db->state;
-	const uint8_t *request = op_request(db, op);
 
 	if (op->kind == OP_CONNECT) {
 		fate_decide(db, remote->written, RPKV_OK);
 		return;
 	}
-	if (op->kind == OP_GET && can_flush(db))
-		op->hash = key_of(request + sizeof(struct frame), frame_at(request).detail,
-		                  db->store.hash_seed)
-		                   .hash;
 	op->route = ROUTE_MESSAGE;
 	remote->messages_end = remote->written + 1;
+}
+
+/* Goes on to a lease that is held ahead, if the current one is too full. */
+static bool find_room(rpkv *db, uint32_t bytes)
+{
+	struct remote *remote = db->state;
+	struct own_leases *leases = &remote->server.leases;
+
+	while (!own_leases_have_room(leases, bytes)) {
+		if (!own_leases_move_on(leases)) {
+			db->counters.lease_waits += leases->count > 0 && !remote->awaits_lease;
+			remote->awaits_lease = true;
+			return false;
+		}
+		db->counters.lease_changes++;
+		remote->lease_begun = remote->written;
+	}
+	remote->awaits_lease = false;
+	return true;
 }
 
 /* Gives the operation at `written` a route or an outcome, unless it must wait. */
 static int choose_route(rpkv *db, struct op *op, uint64_t now_ns)
 {
 	struct remote *remote = db->state;
+	struct uplink *server = &remote->server;
 
 	if (op->kind == OP_APPEND && db->append_failure != RPKV_OK &&
 	    remote->written >= db->append_failed_at) {
@@ -197,53 +210,85 @@ static int choose_route(rpkv *db, struct op *op, uint64_t now_ns)
 		if (status != RPKV_OK || taken)
 			return status;
 	}
-	if (!prefers_lease(db, op)) {
+
+	const uint32_t bytes = lease_bytes(db, op);
+
+	if (!prefers_lease(db, op, bytes)) {
 		place_in_message(db, op);
 		return RPKV_OK;
 	}
 
-	const uint32_t bytes = lease_bytes(db, op);
-	const int refusal = remote->lease_refusal;
+	const int refusal = server->lease_refusal;
 
-	remote->lease_refusal = RPKV_OK;
-	if (remote->lease.window != NULL && remote->lease.room >= bytes) {
+	server->lease_refusal = RPKV_OK;
+	if (find_room(db, bytes)) {
 		if (op->kind == OP_CONNECT)
 			place_in_message(db, op);
 		else
 			place_in_lease(db, op, bytes);
-	} else if (now_ns < remote->ask_again_at_ns && (!insists(db) || op->kind == OP_CONNECT)) {
+	} else if (now_ns < server->ask_again_at_ns && (!insists(db) || op->kind == OP_CONNECT)) {
 		place_in_message(db, op);
 	} else if (insists(db) && refusal != RPKV_OK && refusal != RPKV_BUSY) {
 		fate_decide(db, remote->written,
-		            fail(refusal, "APM needs a lease: %s", remote->obstacle));
-	} else if (now_ns >= remote->ask_again_at_ns && db->finished == remote->written) {
+		            fail(refusal, "APM needs a lease: %s", server->obstacle));
+	} else if (now_ns >= server->ask_again_at_ns && db->finished == remote->written &&
+	           server->leases.asks == 0) {
 		return ask_for_lease(db, op, bytes);
 	}
+	return RPKV_OK;
+}
+
+/* Writes the part of a piece that has not gone yet. `*start` is where it lies in its record. */
+static int write_piece(rpkv *db, const struct op *op, const uint8_t *bytes, uint32_t length,
+                       uint32_t *start)
+{
+	struct remote *remote = db->state;
+	struct write_progress *writing = &remote->writing;
+	const struct own_lease *lease = own_leases_find(&remote->server.leases, op->lease_nonce);
+
+	while (writing->record_bytes < *start + length) {
+		const uint32_t done = writing->record_bytes - *start;
+		size_t taken = 0;
+		const int status = remote->server.transport->one_sided->write(
+			remote->server.link, lease->window,
+			op->lease_start - lease->start + writing->bytes, bytes + done,
+			length - done, &taken);
+
+		if (status != RPKV_OK)
+			return status;
+		if (taken == 0)
+			return RPKV_AGAIN;
+		writing->bytes += (uint32_t)taken;
+		writing->record_bytes += (uint32_t)taken;
+		remote->progressed = true;
+	}
+	*start += length;
 	return RPKV_OK;
 }
 
 /* RPKV_AGAIN: the transport has taken only a part so far. */
 static int write_records(rpkv *db, const struct op *op)
 {
-	struct remote *remote = db->state;
-	const struct lease *lease = &remote->lease;
-	const uint32_t length = op->request_length - (uint32_t)sizeof(struct frame);
+	struct write_progress *writing = &((struct remote *)db->state)->writing;
 
-	while (remote->written_bytes < length) {
-		const uint32_t left = length - remote->written_bytes;
-		size_t taken = 0;
-		const int status = remote->transport->one_sided->write(
-			remote->link, lease->window, op->lease_end - left - lease->start,
-			op_request(db, op) + op->request_length - left, left, &taken);
+	for (struct request_record record = {.end = writing->request_offset};
+	     op_next_record(db, op, &record);) {
+		const struct pieces pieces =
+			record_pieces(&record.header, record.encoded, op_refers(db, op));
+		uint32_t start = 0;
+		int status = write_piece(db, op, pieces.front, pieces.front_length, &start);
 
+		if (status == RPKV_OK && pieces.middle != NULL)
+			status = write_piece(db, op, pieces.middle, pieces.middle_length, &start);
+		if (status == RPKV_OK && pieces.middle != NULL)
+			status = write_piece(db, op, pieces_last_word(&pieces), LAST_WORD_BYTES,
+			                     &start);
 		if (status != RPKV_OK)
 			return status;
-		if (taken == 0)
-			return RPKV_AGAIN;
-		remote->written_bytes += (uint32_t)taken;
-		remote->progressed = true;
+		writing->request_offset = record.end;
+		writing->record_bytes = 0;
 	}
-	remote->written_bytes = 0;
+	*writing = (struct write_progress){0};
 	return RPKV_OK;
 }
 
@@ -251,14 +296,13 @@ static int write_operations(rpkv *db, uint64_t now_ns)
 {
 	struct remote *remote = db->state;
 
-	while (remote->written < db->tail && !remote->asking && !remote->lease.revoked) {
+	while (remote->written < db->tail && !remote->server.asking &&
+	       !remote->server.leases.revoked) {
 		struct op *op = op_at(db, remote->written);
 		int status = RPKV_OK;
 
 		if (!op->decided && op->route == ROUTE_NONE)
 			status = choose_route(db, op, now_ns);
-		if (status == RPKV_OK && op->has_reply)
-			continue; /* read one-sided, which moved the marks */
 		if (status != RPKV_OK || (!op->decided && op->route == ROUTE_NONE))
 			return status;
 		if (!op->decided && op->route != ROUTE_MESSAGE)
@@ -272,10 +316,12 @@ static int write_operations(rpkv *db, uint64_t now_ns)
 	return RPKV_OK;
 }
 
-/* One flush for all that has been written since the last. */
+/* One flush for all that has been written into a lease since the last. */
 static int flush_written(rpkv *db)
 {
 	struct remote *remote = db->state;
+	struct own_leases *leases = &remote->server.leases;
+	uint64_t flushed_lease = 0;
 	uint64_t ticket = 0;
 
 	for (; remote->ticketed < remote->written; remote->ticketed++) {
@@ -283,72 +329,96 @@ static int flush_written(rpkv *db)
 
 		if (op->decided || !op->flushed)
 			continue;
-		if (remote->lease.revoked)
+		if (leases->revoked)
 			return RPKV_OK;
-		if (ticket == 0) {
-			const int status = remote->transport->one_sided->flush(
-				remote->link, remote->lease.window, &ticket);
+		if (ticket == 0 || op->lease_nonce != flushed_lease) {
+			const int status = remote->server.transport->one_sided->flush(
+				remote->server.link,
+				own_leases_find(leases, op->lease_nonce)->window, &ticket);
 
-			remote->lease.revoked = status == RPKV_FENCED;
+			leases->revoked = status == RPKV_FENCED;
 			if (status != RPKV_OK)
-				return remote->lease.revoked ? RPKV_OK : status;
+				return leases->revoked ? RPKV_OK : status;
+			flushed_lease = op->lease_nonce;
 		}
 		op->ticket = ticket;
 	}
 	return RPKV_OK;
 }
 
-static int announce_records(struct remote *remote)
+static int announce_in_lease(struct uplink *server, const struct op *op)
 {
-	struct lease *lease = &remote->lease;
-	const struct commit_request request = {lease->ready_end, lease->ready_flushed};
+	struct own_leases *leases = &server->leases;
+	const int status = op->lease_nonce == leases->chain[0].nonce
+	                           ? RPKV_OK
+	                           : own_leases_leave_before(leases, server->link, op->lease_nonce,
+	                                                     &server->outgoing);
 
-	if (lease->ready_end == lease->announced_end)
-		return RPKV_OK;
-	lease->announced_end = lease->ready_end;
-	lease->ready_flushed = true;
-	lease->ready_awaits_reply = false;
-	return frame_append(&remote->outgoing, FRAME_COMMIT, &request, sizeof(request));
+	leases->ready_end = op->lease_end;
+	leases->ready_flushed &= op->flushed;
+	leases->ready_awaits_reply |= op->route == ROUTE_LEASE;
+	return status;
 }
 
-static int announce(rpkv *db, struct op *op)
+/* With the bytes that it refers to in their places. */
+static int append_request(const rpkv *db, const struct op *op, struct buffer *out)
+{
+	const size_t start = buffer_length(out);
+
+	if (!op_refers(db, op))
+		return buffer_append(out, op_request(db, op), op->request_length);
+
+	int status = frame_append(out, FRAME_WRITE, NULL, 0);
+
+	for (struct request_record record = {0};
+	     status == RPKV_OK && op_next_record(db, op, &record);) {
+		const struct pieces pieces = record_pieces(&record.header, record.encoded, true);
+
+		status = buffer_append(out, pieces.front, pieces.front_length);
+		if (status == RPKV_OK && pieces.middle != NULL)
+			status = buffer_append(out, pieces.middle, pieces.middle_length);
+		if (status == RPKV_OK && pieces.middle != NULL)
+			status = buffer_append(out, pieces_last_word(&pieces), LAST_WORD_BYTES);
+	}
+	if (status == RPKV_OK)
+		frame_close(out, start);
+	return status;
+}
+
+static int announce_in_message(rpkv *db, struct op *op)
 {
 	struct remote *remote = db->state;
-	struct lease *lease = &remote->lease;
-
-	if (op->route != ROUTE_MESSAGE) {
-		lease->ready_end = op->lease_end;
-		lease->ready_flushed &= op->flushed;
-		lease->ready_awaits_reply |= op->route == ROUTE_LEASE;
-		return RPKV_OK;
-	}
-
+	struct uplink *server = &remote->server;
 	/* Earlier appends must take effect before this does. */
-	int status = announce_records(remote);
+	int status = own_leases_announce(&server->leases, &server->outgoing);
 
 	if (status == RPKV_OK)
 		status = reads_report(remote);
 	if (status == RPKV_OK)
-		status = buffer_append(&remote->outgoing, op_request(db, op), op->request_length);
-	op->sent_at = remote->bytes_sent + buffer_length(&remote->outgoing);
+		status = append_request(db, op, &server->outgoing);
+	op->sent_at = server->bytes_sent + buffer_length(&server->outgoing);
 	return status;
 }
 
 static int announce_operations(rpkv *db)
 {
 	struct remote *remote = db->state;
+	struct uplink *server = &remote->server;
+	struct own_leases *leases = &server->leases;
 
 	while (remote->announced < remote->written &&
-	       buffer_length(&remote->outgoing) < OUTGOING_LIMIT) {
+	       buffer_length(&server->outgoing) < OUTGOING_LIMIT) {
 		struct op *op = op_at(db, remote->announced);
 
 		if (!op->decided) {
 			/* Nothing may say or assume "durable" before the flush has completed. */
 			if (op->flushed &&
-			    (op->ticket == 0 || op->ticket > remote->completed_ticket))
+			    (op->ticket == 0 || op->ticket > server->completed_ticket))
 				break;
 
-			const int status = announce(db, op);
+			const int status = op->route == ROUTE_MESSAGE
+			                           ? announce_in_message(db, op)
+			                           : announce_in_lease(server, op);
 
 			if (status != RPKV_OK)
 				return status;
@@ -358,30 +428,36 @@ static int announce_operations(rpkv *db)
 		remote->announced++;
 	}
 	fate_collect(db);
-	return remote->lease.ready_awaits_reply ? announce_records(remote) : RPKV_OK;
+	if (leases->ready_awaits_reply ||
+	    leases->ready_end - leases->announced_end >= ANNOUNCE_APPENDS_BYTES)
+		return own_leases_announce(leases, &server->outgoing);
+	return RPKV_OK;
 }
 
-static int note_blocked(struct remote *remote, int status)
+static int note_blocked(struct uplink *server, int status)
 {
-	remote->blocked |= status == RPKV_AGAIN;
+	server->blocked |= status == RPKV_AGAIN;
 	return status == RPKV_AGAIN ? RPKV_OK : status;
 }
 
 int route_operations(rpkv *db, uint64_t now_ns)
 {
 	struct remote *remote = db->state;
-	int status = note_blocked(remote, write_operations(db, now_ns));
+	struct uplink *server = &remote->server;
+	struct own_leases *leases = &server->leases;
+	int status = reads_advance(db);
 
-	if (remote->lease.scarce && remote->lease.window != NULL)
-		remote->transport->one_sided->rest(remote->lease.window);
 	if (status == RPKV_OK)
-		status = note_blocked(remote, flush_written(db));
-	if (status == RPKV_OK && remote->transport->one_sided != NULL) {
-		const uint64_t before = remote->completed_ticket;
-
-		status = remote->transport->one_sided->completed(remote->link,
-		                                                 &remote->completed_ticket);
-		remote->progressed |= remote->completed_ticket != before;
-	}
-	return status != RPKV_OK ? status : announce_operations(db);
+		status = note_blocked(server, write_operations(db, now_ns));
+	if (leases->scarce && leases->count > 0 && server->transport->one_sided->shares_mappings)
+		server->transport->one_sided->rest(leases->chain[0].window);
+	if (status == RPKV_OK)
+		status = note_blocked(server, flush_written(db));
+	if (status == RPKV_OK)
+		status = uplink_take_completions(server, &remote->progressed);
+	if (status == RPKV_OK)
+		status = announce_operations(db);
+	if (status == RPKV_OK && db->store.flags & WELCOME_LEASE_CHAINS)
+		status = own_leases_ask_ahead(leases, &server->outgoing);
+	return status;
 }

@@ -156,6 +156,45 @@ typedef struct rpkv_item {
  */
 RPKV_API int rpkv_read(rpkv *db, rpkv_item *items, size_t count);
 
+/*
+ * Your own buffers. A call that waits takes a large value straight from your memory, so leave it
+ * unchanged until the call returns. The calls below also give values straight into your memory.
+ * They may overwrite the whole buffer, whatever their outcome.
+ */
+
+/*
+ * rpkv_get into `buffer`. Errors: those of rpkv_get; RPKV_INVALID if the value is longer than
+ * `capacity`, and then `*value_len` is its length. `buffer` may be NULL if `capacity` is 0.
+ */
+RPKV_API int rpkv_get_into(rpkv *db, const void *key, size_t key_len, void *buffer, size_t capacity,
+                           size_t *value_len);
+
+typedef struct rpkv_buffer {
+	void *data;
+	size_t capacity;
+} rpkv_buffer;
+
+/*
+ * rpkv_read, with each item's value in the buffer of the same index. An item whose value does not
+ * fit has the status RPKV_INVALID, a NULL value and the length that it needs.
+ */
+RPKV_API int rpkv_read_into(rpkv *db, rpkv_item *items, const rpkv_buffer *buffers, size_t count);
+
+/*
+ * Lets this handle's NIC reach `memory`, so that large values in it move without any copy; gets
+ * into it are then one-sided, unless the options ask for served reads. Its pages are locked, and
+ * must stay mapped until rpkv_unregister or rpkv_close. It lasts across reconnects. Where there is
+ * no NIC it only succeeds. Errors: RPKV_BUSY for too little locked memory; RPKV_UNSUPPORTED for
+ * memory that the NIC cannot reach. Unregistered memory works too, with one more copy.
+ */
+RPKV_API int rpkv_register(rpkv *db, void *memory, size_t length);
+
+/*
+ * Undoes the rpkv_register of this address, once pending submissions have finished; it runs no
+ * callback. Errors: RPKV_INVALID if there was none.
+ */
+RPKV_API int rpkv_unregister(rpkv *db, void *memory);
+
 typedef struct rpkv_cursor rpkv_cursor;
 
 enum rpkv_cursor_flag {
@@ -230,6 +269,9 @@ typedef struct rpkv_handle_counters {
 	uint64_t served_gets;
 	uint64_t work_requests; /* posted to the NIC's send queue */
 	uint64_t reconnects;
+	uint64_t lease_changes;    /* times that it filled a lease and went on in another */
+	uint64_t lease_waits;      /* those of them at which it had to wait for the server */
+	uint64_t read_round_trips; /* that its one-sided gets took across a NIC */
 } rpkv_handle_counters;
 
 /* Pass sizeof(*counters) as `size`. It asks no server and cannot fail. */
@@ -262,6 +304,20 @@ RPKV_API int rpkv_submit_delete(rpkv *db, const void *key, size_t key_len, rpkv_
                                 void *context);
 RPKV_API int rpkv_submit_write(rpkv *db, const rpkv_change *changes, size_t count,
                                rpkv_callback *callback, void *context);
+
+/*
+ * Submissions that copy keys but no large value. A value must stay unchanged, and a buffer
+ * untouched, until the callback runs or the handle is closed. A get's result points to its buffer;
+ * if the value does not fit, the status is RPKV_INVALID and `value_len` is its length.
+ */
+RPKV_API int rpkv_submit_put_from(rpkv *db, const void *key, size_t key_len, const void *value,
+                                  size_t value_len, rpkv_callback *callback, void *context);
+RPKV_API int rpkv_submit_append_from(rpkv *db, const void *key, size_t key_len, const void *value,
+                                     size_t value_len, rpkv_callback *callback, void *context);
+RPKV_API int rpkv_submit_write_from(rpkv *db, const rpkv_change *changes, size_t count,
+                                    rpkv_callback *callback, void *context);
+RPKV_API int rpkv_submit_get_into(rpkv *db, const void *key, size_t key_len, void *buffer,
+                                  size_t capacity, rpkv_callback *callback, void *context);
 
 /*
  * Sends what is queued and runs the callbacks of finished operations: once each, in the order of

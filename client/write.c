@@ -26,22 +26,45 @@ static struct record header_of(enum record_kind kind, uint8_t flags, size_t key_
 	                       .flags = flags};
 }
 
+/* Whether a call may leave its large values where they are, until its operation has finished. */
+enum values {
+	VALUES_COPIED,
+	VALUES_LENT,
+};
+
+/* A value that a get returned lies among the results, which this very call may overwrite. */
+static bool is_among_results(const rpkv *db, const void *value)
+{
+	return (uintptr_t)value - (uintptr_t)db->results->memory < db->results->capacity;
+}
+
+static int build(uint8_t *encoded, struct record *header, uint64_t expiry, const void *key,
+                 const void *value, bool refers)
+{
+	if (value_is_referred(header, refers))
+		return record_build_referring(encoded, header, expiry, key, value);
+	record_build(encoded, header, expiry, key, value);
+	return RPKV_OK;
+}
+
 static int encode_one(rpkv *db, enum record_kind kind, uint8_t flags, const void *key,
-                      size_t key_len, const void *value, size_t value_len)
+                      size_t key_len, const void *value, size_t value_len, enum values values)
 {
 	struct record header = header_of(kind, flags, key_len, value_len);
+	const bool refers =
+		value_is_referred(&header, values == VALUES_LENT) && !is_among_results(db, value);
 	const int status = check_sizes(db, key, key_len, value, value_len);
 
 	if (status != RPKV_OK)
 		return status;
 
-	uint8_t *record = frame_begin(&db->requests, (struct frame){(uint32_t)record_size(&header),
-	                                                            FRAME_WRITE, RPKV_OK, 0});
+	uint8_t *encoded = frame_begin(
+		&db->requests, (struct frame){(uint32_t)record_encoded_size(&header, refers),
+	                                      FRAME_WRITE, refers ? REQUEST_REFERS : 0, 0});
 
-	if (record == NULL)
+	if (encoded == NULL)
 		return RPKV_IO;
-	record_build(record, &header, 0, key, value);
-	return RPKV_OK;
+	return queue_close_frame(db, build(encoded, &header, 0, key, value, refers));
 }
 
 static int check_change(const rpkv *db, const rpkv_change *change)
@@ -61,7 +84,7 @@ static int check_change(const rpkv *db, const rpkv_change *change)
 	return check_sizes(db, change->key, change->key_len, change->value, change->value_len);
 }
 
-static int encode_change(rpkv *db, const rpkv_change *change, bool continues)
+static int encode_change(rpkv *db, const rpkv_change *change, bool continues, bool refers)
 {
 	static const uint8_t condition_flags[] = {
 		[RPKV_ALWAYS] = 0,
@@ -77,16 +100,15 @@ static int encode_change(rpkv *db, const rpkv_change *change, bool continues)
 	                  condition_flags[change->condition] | (continues ? RECORD_CONTINUES : 0) |
 	                          (expiry != 0 ? RECORD_EXPIRES : 0),
 	                  change->key_len, change->value_len);
-	uint8_t *record = buffer_extend(&db->requests, record_size(&header));
+	uint8_t *record = buffer_extend(&db->requests, record_encoded_size(&header, refers));
 
 	if (record == NULL)
 		return RPKV_IO;
 	header.stamp |= min_u64(change->version, STAMP_SEQUENCE);
-	record_build(record, &header, expiry, change->key, change->value);
-	return RPKV_OK;
+	return build(record, &header, expiry, change->key, change->value, refers);
 }
 
-static int encode_batch(rpkv *db, const rpkv_change *changes, size_t count)
+static int encode_batch(rpkv *db, const rpkv_change *changes, size_t count, enum values values)
 {
 	uint64_t bytes = 0;
 
@@ -99,6 +121,8 @@ static int encode_batch(rpkv *db, const rpkv_change *changes, size_t count)
 		if (status != RPKV_OK)
 			return status;
 		bytes += changes[i].key_len + changes[i].value_len;
+		if (is_among_results(db, changes[i].value))
+			values = VALUES_COPIED;
 	}
 	if (count > 1 && bytes > db->store.max_value)
 		return fail(RPKV_INVALID,
@@ -106,21 +130,23 @@ static int encode_batch(rpkv *db, const rpkv_change *changes, size_t count)
 		            " bytes, and this pool's limit is %" PRIu32 "; split it",
 		            bytes, db->store.max_value);
 
-	int status = frame_append(&db->requests, FRAME_WRITE, NULL, 0);
+	const bool refers = values == VALUES_LENT && bytes >= REFERRED_FROM_BYTES;
+	const struct frame frame = {0, FRAME_WRITE, refers ? REQUEST_REFERS : 0, 0};
+	int status = frame_begin(&db->requests, frame) != NULL ? RPKV_OK : RPKV_IO;
 
 	for (size_t i = 0; i < count && status == RPKV_OK; i++)
-		status = encode_change(db, &changes[i], i + 1 < count);
+		status = encode_change(db, &changes[i], i + 1 < count, refers);
 	return queue_close_frame(db, status);
 }
 
 static int encode_append(rpkv *db, const void *key, size_t key_len, const void *value,
-                         size_t value_len)
+                         size_t value_len, enum values values)
 {
 	if (db->append_failure != RPKV_OK)
 		return handle_refuse_append(db);
 
 	const int status =
-		encode_one(db, RECORD_VALUE, RECORD_APPEND, key, key_len, value, value_len);
+		encode_one(db, RECORD_VALUE, RECORD_APPEND, key, key_len, value, value_len, values);
 
 	if (status != RPKV_OK)
 		handle_fail_appends(db, db->tail, status);
@@ -132,7 +158,8 @@ int rpkv_put(rpkv *db, const void *key, size_t key_len, const void *value, size_
 	int status = queue_begin_call(db);
 
 	if (status == RPKV_OK)
-		status = encode_one(db, RECORD_VALUE, 0, key, key_len, value, value_len);
+		status = encode_one(db, RECORD_VALUE, 0, key, key_len, value, value_len,
+		                    VALUES_LENT);
 	return status != RPKV_OK ? status : queue_call(db, OP_WRITE, NULL, NULL);
 }
 
@@ -141,7 +168,7 @@ int rpkv_append(rpkv *db, const void *key, size_t key_len, const void *value, si
 	int status = queue_begin_call(db);
 
 	if (status == RPKV_OK)
-		status = encode_append(db, key, key_len, value, value_len);
+		status = encode_append(db, key, key_len, value, value_len, VALUES_LENT);
 	return status != RPKV_OK ? status : queue_call(db, OP_APPEND, NULL, NULL);
 }
 
@@ -150,7 +177,8 @@ int rpkv_delete(rpkv *db, const void *key, size_t key_len)
 	int status = queue_begin_call(db);
 
 	if (status == RPKV_OK)
-		status = encode_one(db, RECORD_TOMBSTONE, RECORD_MUST_EXIST, key, key_len, NULL, 0);
+		status = encode_one(db, RECORD_TOMBSTONE, RECORD_MUST_EXIST, key, key_len, NULL, 0,
+		                    VALUES_COPIED);
 	return status != RPKV_OK ? status : queue_call(db, OP_WRITE, NULL, NULL);
 }
 
@@ -160,7 +188,7 @@ int rpkv_write(rpkv *db, const rpkv_change *changes, size_t count, uint64_t *ver
 	int status = queue_begin_call(db);
 
 	if (status == RPKV_OK)
-		status = encode_batch(db, changes, count);
+		status = encode_batch(db, changes, count, VALUES_LENT);
 	if (status == RPKV_OK)
 		status = queue_call(db, OP_WRITE, &result, NULL);
 	if (version != NULL)
@@ -168,24 +196,49 @@ int rpkv_write(rpkv *db, const rpkv_change *changes, size_t count, uint64_t *ver
 	return status;
 }
 
-int rpkv_submit_put(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len,
-                    rpkv_callback *callback, void *context)
+static int submit_put(rpkv *db, const void *key, size_t key_len, const void *value,
+                      size_t value_len, enum values values, rpkv_callback *callback, void *context)
 {
 	int status = queue_begin_submission(db);
 
 	if (status == RPKV_OK)
-		status = encode_one(db, RECORD_VALUE, 0, key, key_len, value, value_len);
+		status = encode_one(db, RECORD_VALUE, 0, key, key_len, value, value_len, values);
 	return status != RPKV_OK ? status : queue_submit(db, OP_WRITE, callback, context);
+}
+
+int rpkv_submit_put(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len,
+                    rpkv_callback *callback, void *context)
+{
+	return submit_put(db, key, key_len, value, value_len, VALUES_COPIED, callback, context);
+}
+
+int rpkv_submit_put_from(rpkv *db, const void *key, size_t key_len, const void *value,
+                         size_t value_len, rpkv_callback *callback, void *context)
+{
+	return submit_put(db, key, key_len, value, value_len, VALUES_LENT, callback, context);
+}
+
+static int submit_append(rpkv *db, const void *key, size_t key_len, const void *value,
+                         size_t value_len, enum values values, rpkv_callback *callback,
+                         void *context)
+{
+	int status = queue_begin_submission(db);
+
+	if (status == RPKV_OK)
+		status = encode_append(db, key, key_len, value, value_len, values);
+	return status != RPKV_OK ? status : queue_submit(db, OP_APPEND, callback, context);
 }
 
 int rpkv_submit_append(rpkv *db, const void *key, size_t key_len, const void *value,
                        size_t value_len, rpkv_callback *callback, void *context)
 {
-	int status = queue_begin_submission(db);
+	return submit_append(db, key, key_len, value, value_len, VALUES_COPIED, callback, context);
+}
 
-	if (status == RPKV_OK)
-		status = encode_append(db, key, key_len, value, value_len);
-	return status != RPKV_OK ? status : queue_submit(db, OP_APPEND, callback, context);
+int rpkv_submit_append_from(rpkv *db, const void *key, size_t key_len, const void *value,
+                            size_t value_len, rpkv_callback *callback, void *context)
+{
+	return submit_append(db, key, key_len, value, value_len, VALUES_LENT, callback, context);
 }
 
 int rpkv_submit_delete(rpkv *db, const void *key, size_t key_len, rpkv_callback *callback,
@@ -194,18 +247,31 @@ int rpkv_submit_delete(rpkv *db, const void *key, size_t key_len, rpkv_callback 
 	int status = queue_begin_submission(db);
 
 	if (status == RPKV_OK)
-		status = encode_one(db, RECORD_TOMBSTONE, RECORD_MUST_EXIST, key, key_len, NULL, 0);
+		status = encode_one(db, RECORD_TOMBSTONE, RECORD_MUST_EXIST, key, key_len, NULL, 0,
+		                    VALUES_COPIED);
+	return status != RPKV_OK ? status : queue_submit(db, OP_WRITE, callback, context);
+}
+
+static int submit_write(rpkv *db, const rpkv_change *changes, size_t count, enum values values,
+                        rpkv_callback *callback, void *context)
+{
+	int status = queue_begin_submission(db);
+
+	if (status == RPKV_OK)
+		status = encode_batch(db, changes, count, values);
 	return status != RPKV_OK ? status : queue_submit(db, OP_WRITE, callback, context);
 }
 
 int rpkv_submit_write(rpkv *db, const rpkv_change *changes, size_t count, rpkv_callback *callback,
                       void *context)
 {
-	int status = queue_begin_submission(db);
+	return submit_write(db, changes, count, VALUES_COPIED, callback, context);
+}
 
-	if (status == RPKV_OK)
-		status = encode_batch(db, changes, count);
-	return status != RPKV_OK ? status : queue_submit(db, OP_WRITE, callback, context);
+int rpkv_submit_write_from(rpkv *db, const rpkv_change *changes, size_t count,
+                           rpkv_callback *callback, void *context)
+{
+	return submit_write(db, changes, count, VALUES_LENT, callback, context);
 }
 
 int rpkv_sync(rpkv *db)

@@ -6,6 +6,7 @@
 #include "kv/expire.h"
 #include "kv/lease.h"
 #include "kv/plan.h"
+#include "kv/reference.h"
 #include "kv/scan.h"
 #include "kv/space.h"
 
@@ -34,11 +35,14 @@ bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
 	            (header->kind == RECORD_VALUE ? store->layout.super.max_value : 0))
 		return false;
 	write->record = record;
-	write->adds = false;
+	write->adds = write->refers = false;
 	write->size = (uint32_t)record_size(header);
 	write->key = record_key(header, record, store->seed);
 	table_prefetch(&store->table, write->key.hash);
 	prefetch_to_write(table_shard(&store->table, write->key.hash));
+	if (store->table.change_counts != NULL)
+		prefetch_to_write(&store->table.change_counts[shard_number(
+			store->table.change_count_bits, write->key.hash)]);
 	return true;
 }
 
@@ -161,45 +165,72 @@ static size_t put_head(uint8_t *target, const struct write *write)
 	return record_key_offset(&write->header);
 }
 
-/* Gathers records into few large writes. A large body goes straight from its message. */
+/* Bytes on their way into the pool, gathered into few large writes. */
+struct gatherer {
+	struct store *store;
+	uint8_t *staging;
+	size_t staged;
+	uint8_t *target; /* of the staged bytes */
+	int status;
+};
+
+static void write_out(struct gatherer *gatherer, const uint8_t *bytes, size_t length)
+{
+	if (gatherer->status == RPKV_OK && length > 0)
+		gatherer->status = store_write(gatherer->store, gatherer->target, bytes, length);
+	gatherer->target += length;
+}
+
+/* A long piece goes straight from where it is. Room for the next record's head always remains. */
+static void gather(struct gatherer *gatherer, const uint8_t *bytes, size_t length)
+{
+	const bool copy_costs_more =
+		gatherer->store->layout.platform.writes_memory && length >= REFERRED_FROM_BYTES / 2;
+
+	if (!copy_costs_more &&
+	    gatherer->staged + length + 2 * sizeof(struct record) <= STAGING_BYTES) {
+		memcpy(gatherer->staging + gatherer->staged, bytes, length);
+		gatherer->staged += length;
+		return;
+	}
+	write_out(gatherer, gatherer->staging, gatherer->staged);
+	write_out(gatherer, bytes, length);
+	gatherer->staged = 0;
+}
+
 static int persist_messages(const struct group *group)
 {
 	struct store *store = group->writer->store;
 	const struct segment *segment = group->writer->segment;
 	const struct span span = {segment->base + segment->tail, group->tail - segment->tail,
 	                          false};
-	uint8_t *staging = buffer_data(&group->writer->staging);
-	uint8_t *target = span.address;
-	size_t staged = 0;
-	int status = RPKV_OK;
+	struct gatherer gatherer = {.store = store,
+	                            .staging = buffer_data(&group->writer->staging),
+	                            .target = span.address};
 
-	for (size_t i = 0; i < group->count && status == RPKV_OK; i++) {
+	for (size_t i = 0; i < group->count; i++) {
 		const struct write *write = &group->writes[i];
 
 		if (write->status != RPKV_OK)
 			continue;
 
-		const size_t head = put_head(staging + staged, write);
-		const size_t body = write->size - head;
+		const struct pieces pieces =
+			record_pieces(&write->header, write->record, write->refers);
+		const size_t head = put_head(gatherer.staging + gatherer.staged, write);
 
-		staged += head;
-		if (staged + body + 2 * sizeof(struct record) <= STAGING_BYTES) {
-			memcpy(staging + staged, write->record + head, body);
-			staged += body;
-			continue;
+		gatherer.staged += head;
+		gather(&gatherer, pieces.front + head, pieces.front_length - head);
+		if (pieces.middle != NULL) {
+			gather(&gatherer, pieces.middle, pieces.middle_length);
+			gather(&gatherer, pieces_last_word(&pieces), LAST_WORD_BYTES);
 		}
-		status = store_write(store, target, staging, staged);
-		if (status == RPKV_OK)
-			status = store_write(store, target + staged, write->record + head, body);
-		target += staged + body;
-		staged = 0;
 	}
-	if (status == RPKV_OK && staged > 0)
-		status = store_write(store, target, staging, staged);
+	write_out(&gatherer, gatherer.staging, gatherer.staged);
+
 	/* By now the bucket has come, and the record that it names can come during the fence. */
 	if (group->blind)
 		read_prefetch(store, group->writes->key.hash, READ_KEY_LINES);
-	return status != RPKV_OK ? status : store_persist(store, &span, 1);
+	return gatherer.status != RPKV_OK ? gatherer.status : store_persist(store, &span, 1);
 }
 
 static int persist_in_place(const struct group *group)
@@ -265,6 +296,16 @@ static void publish_write(struct writer *writer, const struct write *write)
 		segment_add_dead(&store->segments[slot_segment(before->slot)], before->size);
 }
 
+static void announce_changes(const struct table *table, const struct write *unit)
+{
+	const size_t length = unit_length(unit);
+
+	for (const struct write *write = unit; write < unit + length; write++)
+		if (write->effective && write->before.slot != 0)
+			table_announce_change(table, write->key.hash,
+			                      write->before.slot & SLOT_LOCATION);
+}
+
 /* All shards are marked before any changes, so no reader sees part of a batch. */
 static void publish(const struct group *group)
 {
@@ -278,6 +319,9 @@ static void publish(const struct group *group)
 
 		if (!is_stored(group, write))
 			continue;
+		if (writer->store->table.change_counts != NULL &&
+		    (i == 0 || !(write[-1].header.flags & RECORD_CONTINUES)))
+			announce_changes(&writer->store->table, write);
 		segment_add(writer->store, segment,
 		            record_entry(&write->header, write->key.hash, segment->tail));
 		if (write->effective)

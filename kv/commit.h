@@ -10,6 +10,7 @@
 struct write {
 	struct record header;  /* a private copy; its stamp is the version afterwards */
 	const uint8_t *record; /* in a message, or already in place in a client's lease */
+	bool refers;           /* see reference.h */
 	struct key key;
 	struct origin *origin; /* NULL for an append that was acknowledged without the engine */
 	size_t reply;          /* the caller's */

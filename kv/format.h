@@ -4,7 +4,11 @@
 
 #include "kv/base/bytes.h"
 
-#define FORMAT_VERSION 1
+/* New pools get the newest format, and an older pool keeps its own. */
+#define FORMAT_VERSION 2
+#define OLDEST_FORMAT 1
+/* From this one on, recovery takes open leases in the order of their nonces. */
+#define FORMAT_WITH_LEASE_CHAINS 2
 #define SUPERBLOCK_MAGIC UINT64_C(0x4c4f4f50766b7072) /* "rpkvPOOL" */
 #define PAGE_BYTES UINT64_C(4096)
 #define MAX_EXTENTS 240

@@ -220,12 +220,21 @@ int superblock_check(const struct superblock *super)
 {
 	if (super->magic != SUPERBLOCK_MAGIC || super->checksum != superblock_checksum(super))
 		return RPKV_NOT_FOUND;
-	if (super->format != FORMAT_VERSION)
+	if (super->format < OLDEST_FORMAT || super->format > FORMAT_VERSION)
 		return fail(RPKV_UNSUPPORTED,
 		            "the pool has format %" PRIu32 ", and rpkv " RPKV_VERSION
-		            " reads format %d; use a newer rpkv",
+		            " reads formats up to %d; use a newer rpkv",
 		            super->format, FORMAT_VERSION);
 	return geometry_is_sound(super) ? RPKV_OK : RPKV_NOT_FOUND;
+}
+
+struct superblock superblock_in_format(const struct superblock *super, uint32_t format)
+{
+	struct superblock copy = *super;
+
+	copy.format = format;
+	copy.checksum = superblock_checksum(&copy);
+	return copy;
 }
 
 uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segment)

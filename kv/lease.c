@@ -1,72 +1,25 @@
 #include "kv/lease.h"
 
-#include <errno.h>
-
 #include "kv/base/error.h"
-#include "kv/base/flush.h"
 #include "kv/clean.h"
 #include "kv/expire.h"
 #include "kv/space.h"
-#include "kv/tail.h"
 
-#define ACTIVE_POLL_NS (100 * NS_PER_US)
 /* A lease that was used this recently is not taken back for another client. */
 #define FAIR_TENURE_MS 5
+
 #define MOST_CLEANING_ROUNDS 128
 #define MOST_FRUITLESS_ROUNDS 3
 
-static bool belongs_to_client(const struct writer *writer)
-{
-	return writer >= writer->store->writers + writer->store->engine_writers;
-}
+#define fail_no_lease_left()                                                                       \
+	fail(RPKV_BUSY, "the pool has no lease left for one-sided writes; "                        \
+	                "use method auto, fewer writers or a larger pool")
 
-static void fence(struct writer *writer)
-{
-	/*
-	 * A client that shares the mapping flushes, fences and then reads the guard. We lower the
-	 * guard, fence and then read its records. So we see every record that it calls durable.
-	 */
-	atomic_store(layout_guard(&writer->store->layout, writer->segment->number), 0);
-	flush_full_fence();
-	if (writer->exposure != NULL)
-		writer->revoke(writer->exposure);
-	writer->exposure = NULL;
-}
-
-static int close_client_lease(struct writer *writer, enum tail_reading reading)
-{
-	struct store *store = writer->store;
-	struct segment *segment = writer->segment;
-
-	fence(writer);
-
-	/* If appends are left unpublished, the lease stays open for recovery to finish. */
-	int status = tail_publish_appends(writer, reading);
-
-	if (status == RPKV_OK)
-		status = segment_mark(store, segment, SEGMENT_CLOSED, writer->last_stamp);
-	if (status == RPKV_OK)
-		space_return_from_client(store, segment, &writer->credit);
-	else
-		store_note_result(store, ENOMEM);
-	if (writer->owner != NULL) {
-		atomic_store(&writer->owner->lease_end,
-		             status == RPKV_OK ? 1 + segment->tail : LEASE_END_UNKNOWN);
-		writer->owner->lease_taken(writer->owner);
-	}
-	writer->owner = NULL;
-	writer->prepaid = false;
-	atomic_fetch_sub(&store->client_leases, 1);
-	return status;
-}
-
-static int close_lease(struct writer *writer, enum tail_reading reading)
+int lease_close(struct writer *writer)
 {
 	int status = RPKV_OK;
 
-	if (writer->segment != NULL && belongs_to_client(writer)) {
-		status = close_client_lease(writer, reading);
-	} else if (writer->segment != NULL) {
+	if (writer->segment != NULL) {
 		status = segment_mark(writer->store, writer->segment, SEGMENT_CLOSED,
 		                      writer->last_stamp);
 		if (status == RPKV_OK)
@@ -77,42 +30,47 @@ static int close_lease(struct writer *writer, enum tail_reading reading)
 	return status;
 }
 
-void lease_close(struct writer *writer)
+/* What a writer in need takes from the others. */
+enum demand {
+	DEMAND_CREDIT,
+	DEMAND_SEGMENTS,
+	DEMAND_SEGMENTS_NOW, /* even at the cost of a client's link */
+};
+
+static void meet_demand(struct store *store, uint32_t number, enum demand demand)
 {
-	close_lease(writer, TAIL_LIVE);
+	struct writer *writer = &store->writers[number];
+
+	if (number < store->engine_writers) {
+		if (demand != DEMAND_CREDIT)
+			lease_close(writer);
+	} else if (demand == DEMAND_SEGMENTS) {
+		chain_recall(&store->chains[number - store->engine_writers]);
+	} else if (demand == DEMAND_SEGMENTS_NOW || writer->prepaid) {
+		chain_seize(&store->chains[number - store->engine_writers]);
+	}
+	if (!writer->prepaid) {
+		atomic_fetch_add(&store->budget, writer->credit);
+		writer->credit = 0;
+	}
 }
 
-int lease_close_recovered(struct store *store, struct segment *segment)
-{
-	struct writer *writer = &store->writers[store->engine_writers];
-
-	writer->segment = segment;
-	writer->prepaid = true;
-	atomic_fetch_add(&store->client_leases, 1);
-	return close_lease(writer, TAIL_AFTER_CRASH);
-}
-
-static void close_others(struct writer *needy, bool prepaid_alone)
+static void demand_of_others(struct writer *needy, enum demand demand)
 {
 	struct store *store = needy->store;
 
 	for (uint32_t i = 0; i < store->writer_count; i++) {
-		struct writer *writer = &store->writers[i];
-
-		if (writer == needy || !lock_try(&writer->lock))
+		if (&store->writers[i] == needy || !lock_try(&store->writers[i].lock))
 			continue;
-		if (writer->prepaid || !prepaid_alone)
-			lease_close(writer);
-		atomic_fetch_add(&store->budget, writer->credit);
-		writer->credit = 0;
-		lock_release(&writer->lock);
+		meet_demand(store, i, demand);
+		lock_release(&store->writers[i].lock);
 	}
 	space_recheck_held(store);
 }
 
 void leases_recall_credit(struct writer *needy)
 {
-	close_others(needy, true);
+	demand_of_others(needy, DEMAND_CREDIT);
 }
 
 /* For when the cleaner's small steps have not kept up. Each round frees a segment or gives up. */
@@ -130,7 +88,9 @@ static struct segment *find_room(struct writer *writer, uint32_t bytes, bool ins
 
 		if (!freed && insistent) {
 			/* What is left to gain is in leases, in short tails, or spread thin. */
-			close_others(writer, false);
+			demand_of_others(writer, fruitless == 0 && round < MOST_CLEANING_ROUNDS / 2
+			                                 ? DEMAND_SEGMENTS
+			                                 : DEMAND_SEGMENTS_NOW);
 			need.any_tail = true;
 			segment = space_take(store, need);
 			freed = segment != NULL || clean_one(store, store->segment_bytes / 256);
@@ -145,168 +105,192 @@ static struct segment *find_room(struct writer *writer, uint32_t bytes, bool ins
 	return segment;
 }
 
-static int begin(struct writer *writer, struct segment *segment, enum segment_state state)
-{
-	const int status = segment_lease(writer->store, segment, state);
-
-	if (status == RPKV_OK)
-		writer->segment = segment;
-	return status;
-}
-
 int lease_renew(struct writer *writer, uint32_t bytes)
 {
-	const int status = close_lease(writer, TAIL_LIVE);
+	int status = lease_close(writer);
 
 	if (status != RPKV_OK)
 		return status;
 
 	struct segment *segment = find_room(writer, bytes, true);
 
-	return segment == NULL ? RPKV_FULL : begin(writer, segment, SEGMENT_ENGINE_LEASE);
+	if (segment == NULL)
+		return RPKV_FULL;
+	status = segment_lease(writer->store, segment, SEGMENT_ENGINE_LEASE);
+	if (status == RPKV_OK)
+		writer->segment = segment;
+	return status;
 }
 
-/* Closes the lease that has gone unused for longest, unless all are in use. */
+static bool is_idle(const struct lease_chain *chain, uint64_t now_ms)
+{
+	return now_ms - chain->active_at_ms >= FAIR_TENURE_MS;
+}
+
+/* Recalls the chain that has gone unused for longest, unless all are in use or one is due back. */
 static void take_back_idlest(struct store *store, bool unused_alone)
 {
-	struct writer *idlest = NULL;
-	const uint64_t now = store_now_ms(store);
+	struct lease_chain *idlest = NULL;
+	const uint64_t now_ms = store_now_ms(store);
+	bool due_back = false;
 
-	for (uint32_t i = store->engine_writers; i < store->writer_count; i++) {
-		struct writer *writer = &store->writers[i];
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		struct lease_chain *chain = &store->chains[i];
 
-		if (!lock_try(&writer->lock))
+		if (!lock_try(&chain->writer->lock))
 			continue;
-		if (writer->segment != NULL && (writer->unused || !unused_alone) &&
-		    now - writer->active_at_ms >= FAIR_TENURE_MS &&
-		    (idlest == NULL || writer->active_at_ms < idlest->active_at_ms)) {
-			struct writer *passed_over = idlest;
+		due_back |= chain->owner != NULL && atomic_load(&chain->owner->recalled);
+		if (chain->owner != NULL && (chain->unused || !unused_alone) &&
+		    is_idle(chain, now_ms) &&
+		    (idlest == NULL || chain->active_at_ms < idlest->active_at_ms)) {
+			struct lease_chain *passed_over = idlest;
 
-			idlest = writer;
-			writer = passed_over;
+			idlest = chain;
+			chain = passed_over;
 		}
-		if (writer != NULL)
-			lock_release(&writer->lock);
+		if (chain != NULL)
+			lease_unlock(chain);
 	}
-	if (idlest != NULL) {
-		lease_close(idlest);
-		lock_release(&idlest->lock);
-	}
+	if (idlest == NULL)
+		return;
+	if (!due_back)
+		chain_recall(idlest);
+	lease_unlock(idlest);
 }
 
 /*
- * A lease keeps space from everyone else, so it is paid for from the budget: twice its room covers
- * any records, and one segment more covers a client that will not let go. When the budget is too
- * low for that, one client at a time may have a lease in which every record is judged on arrival.
- * The writer is returned locked.
+ * Once the budget is down to this, prepaid leases across a NIC are recalled. Their holders then
+ * have time to answer before another writer needs the credit, and would have to disconnect them.
  */
-static struct writer *claim_writer(struct store *store)
+static int64_t low_budget(const struct store *store)
+{
+	return (int64_t)min_u64(max_u64(store->segment_count / 16, 2), 32) * store->segment_bytes;
+}
+
+/* What a lease leaves in the budget if it is not to be recalled at once. */
+static int64_t ample_budget(const struct store *store)
+{
+	return low_budget(store) + store->segment_bytes;
+}
+
+/*
+ * When the budget is too low to pay for a lease, one client at a time may have one in which every
+ * record is judged on arrival. The chain is returned locked.
+ */
+static struct lease_chain *claim_chain(struct store *store, const struct lease_access *access)
 {
 	const struct held_count held = space_recheck_held(store);
 	const uint32_t leases = load_relaxed(&store->client_leases);
 
-	if (held.all + leases >= store->writer_count - store->engine_writers)
+	if (held.all + leases >= store->chain_count)
 		return NULL;
-	for (uint32_t i = store->engine_writers; i < store->writer_count; i++) {
-		struct writer *writer = &store->writers[i];
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		struct lease_chain *chain = &store->chains[i];
+		struct writer *writer = chain->writer;
 
 		if (!lock_try(&writer->lock))
 			continue;
-		if (writer->segment == NULL) {
-			writer->prepaid = space_borrow(writer, 3 * (int64_t)store->segment_bytes);
+		if (chain->count == 0) {
+			writer->prepaid =
+				space_prepay(writer, chain_lease_price(store),
+			                     access->disconnect != NULL ? ample_budget(store) : 0);
 			if (writer->prepaid || held.unpaid + leases == 0)
-				return writer;
-			lock_release(&writer->lock);
+				return chain;
+			lease_unlock(chain);
 			return NULL;
 		}
-		lock_release(&writer->lock);
+		lease_unlock(chain);
 	}
 	return NULL;
 }
 
-static int open_for_client(struct writer *writer, struct lease_request request,
-                           const struct lease_access *access)
+static int add_lease(struct lease_chain *chain, uint32_t bytes, bool insistent,
+                     enum segment_state state)
 {
-	struct store *store = writer->store;
-	struct segment *segment = find_room(writer, request.bytes, request.insistent);
+	struct segment *segment = find_room(chain->writer, bytes, insistent);
 
 	if (segment == NULL)
 		return fail(RPKV_FULL, "the pool has no room for a lease; "
 		                       "delete keys, or move to a larger pool with kvcli copy");
-
-	int status = begin(writer, segment,
-	                   request.appends && writer->prepaid ? SEGMENT_APPEND_LEASE
-	                                                      : SEGMENT_CLIENT_LEASE);
-
-	if (status != RPKV_OK)
-		return status;
-	atomic_fetch_add(&store->client_leases, 1);
-	atomic_store(layout_guard(&store->layout, segment->number), segment->stored.lease_nonce);
-	writer->revoke = access->revoke;
-	writer->unused = true;
-	writer->active_at_ms = store_now_ms(store);
-	return access->expose(access->context, store, segment, &writer->exposure);
+	return chain_add(chain, segment, state);
 }
 
 int lease_grant(struct store *store, struct origin *origin, struct lease_request request,
-                const struct lease_access *access, struct lease_terms *terms)
+                const struct lease_access *access)
 {
-	struct writer *writer = claim_writer(store);
+	struct lease_chain *chain = claim_chain(store, access);
 
-	if (writer == NULL && !request.ahead) {
+	if (chain == NULL && !request.ahead) {
 		take_back_idlest(store, !request.insistent);
-		writer = claim_writer(store);
+		chain = claim_chain(store, access);
 	}
-	if (writer == NULL)
-		return fail(RPKV_BUSY, "the pool has no lease left for one-sided writes; "
-		                       "use method auto, fewer writers or a larger pool");
+	if (chain == NULL)
+		return fail_no_lease_left();
 
 	/* Read under the writer's lock, so that leases_evict_barred cannot miss this lease. */
 	int status = load_relaxed(&origin->barred);
+	const bool appends = request.appends && chain->writer->prepaid;
 
+	chain->access = *access;
 	status = status == RPKV_OK
-	                 ? open_for_client(writer, request, access)
+	                 ? add_lease(chain, request.bytes, request.insistent,
+	                             appends ? SEGMENT_APPEND_LEASE : SEGMENT_CLIENT_LEASE)
 	                 : fail(status, "a later handle has taken this one's place; close it");
 	if (status == RPKV_OK) {
-		const struct segment *segment = writer->segment;
-
-		*terms = (struct lease_terms){
-			segment->stored.lease_nonce, segment->tail, segment_room(store, segment),
-			segment->stored.state == SEGMENT_APPEND_LEASE, !writer->prepaid};
-		writer->owner = origin;
-		origin->lease = writer;
+		chain->owner = origin;
+		origin->chain = chain;
 		atomic_store(&origin->lease_end, 0);
+		atomic_store(&origin->recalled, false);
 	} else {
-		lease_close(writer);
-		writer->prepaid = false;
+		chain->writer->prepaid = false;
+		space_settle(chain->writer);
 	}
-	lock_release(&writer->lock);
+	lease_unlock(chain);
 	return status;
 }
 
-struct writer *lease_lock(struct origin *origin)
+int lease_grant_next(struct lease_chain *chain)
 {
-	struct writer *writer = origin->lease;
+	struct writer *writer = chain->writer;
+	struct store *store = writer->store;
+	const uint32_t leases = load_relaxed(&store->client_leases) + space_recheck_held(store).all;
 
-	if (writer == NULL)
+	/* The last quarter of the leases is for clients that have none. */
+	if (!chain_can_grow(chain) || !writer->prepaid || atomic_load(&chain->owner->recalled) ||
+	    leases >= store->chain_count - store->chain_count / 4 ||
+	    !space_prepay(writer, chain_lease_price(store), ample_budget(store)))
+		return fail_no_lease_left();
+
+	const int status = add_lease(chain, store->segment_bytes, false,
+	                             chain->leases[0].segment->stored.state);
+
+	space_settle(writer);
+	return status;
+}
+
+struct lease_chain *lease_lock(struct origin *origin)
+{
+	struct lease_chain *chain = origin->chain;
+
+	if (chain == NULL)
 		return NULL;
-	lock_acquire(&writer->lock);
-	if (writer->owner == origin)
-		return writer;
-	lock_release(&writer->lock);
+	lock_acquire(&chain->writer->lock);
+	if (chain->owner == origin)
+		return chain;
+	lease_unlock(chain);
 	return NULL;
 }
 
-void lease_surrender(struct origin *origin)
+void lease_surrender(struct origin *origin, bool link_lost)
 {
-	struct writer *writer = lease_lock(origin);
+	struct lease_chain *chain = lease_lock(origin);
 
-	if (writer != NULL) {
-		writer->owner = NULL;
-		lease_close(writer);
-		lock_release(&writer->lock);
+	if (chain != NULL) {
+		chain->owner = NULL;
+		chain_close(chain, link_lost);
+		lease_unlock(chain);
 	}
-	origin->lease = NULL;
+	origin->chain = NULL;
 }
 
 bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end)
@@ -322,28 +306,31 @@ bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end)
 	return known;
 }
 
+/* A client of release 1.0 would lose the outcome of the writes that it has under way. */
+static void recall_if_budget_is_low(struct store *store, struct lease_chain *chain)
+{
+	if (chain->writer->prepaid && chain->access.disconnect != NULL &&
+	    load_relaxed(&store->budget) < low_budget(store) &&
+	    (chain->owner->answers_recalls || is_idle(chain, store_now_ms(store))))
+		chain_recall(chain);
+}
+
 uint64_t leases_poll(struct store *store)
 {
 	uint64_t delay = NEVER;
 
 	if (load_relaxed(&store->client_leases) == 0)
 		return delay;
-	for (uint32_t i = store->engine_writers; i < store->writer_count; i++) {
-		struct writer *writer = &store->writers[i];
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		struct lease_chain *chain = &store->chains[i];
 
-		if (!lock_try(&writer->lock)) {
+		if (!lock_try(&chain->writer->lock)) {
 			delay = min_u64(delay, NS_PER_MS);
 			continue;
 		}
-		if (writer->segment != NULL &&
-		    writer->segment->stored.state == SEGMENT_APPEND_LEASE) {
-			const uint32_t before = writer->segment->tail;
-
-			tail_publish_appends(writer, TAIL_LIVE);
-			delay = min_u64(delay, writer->segment->tail == before ? LEASE_IDLE_POLL_NS
-			                                                       : ACTIVE_POLL_NS);
-		}
-		lock_release(&writer->lock);
+		delay = min_u64(delay, chain_poll(chain));
+		recall_if_budget_is_low(store, chain);
+		lease_unlock(chain);
 	}
 	return delay;
 }
@@ -354,26 +341,26 @@ int leases_drain(struct store *store)
 
 	if (atomic_load(&store->client_leases) == 0)
 		return RPKV_OK;
-	for (uint32_t i = store->engine_writers; i < store->writer_count && status == RPKV_OK;
-	     i++) {
-		struct writer *writer = &store->writers[i];
-
-		lock_acquire(&writer->lock);
-		if (writer->segment != NULL)
-			status = tail_publish_appends(writer, TAIL_LIVE);
-		lock_release(&writer->lock);
+	for (uint32_t i = 0; i < store->chain_count && status == RPKV_OK; i++) {
+		lock_acquire(&store->chains[i].writer->lock);
+		status = chain_drain(&store->chains[i]);
+		lease_unlock(&store->chains[i]);
 	}
 	return status;
 }
 
 void leases_evict_barred(struct store *store)
 {
-	for (uint32_t i = 0; i < store->writer_count; i++) {
-		struct writer *writer = &store->writers[i];
+	for (uint32_t i = 0; i < store->engine_writers; i++) {
+		lock_acquire(&store->writers[i].lock);
+		lock_release(&store->writers[i].lock);
+	}
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		struct lease_chain *chain = &store->chains[i];
 
-		lock_acquire(&writer->lock);
-		if (writer->owner != NULL && load_relaxed(&writer->owner->barred) != RPKV_OK)
-			lease_close(writer);
-		lock_release(&writer->lock);
+		lock_acquire(&chain->writer->lock);
+		if (chain->owner != NULL && load_relaxed(&chain->owner->barred) != RPKV_OK)
+			chain_seize(chain);
+		lease_unlock(chain);
 	}
 }

@@ -1,23 +1,14 @@
-/* Granting, closing and taking back leases. */
+/* Who gets a lease, and whose are taken back. */
 #ifndef KV_LEASE_H
 #define KV_LEASE_H
 
-#include "kv/base/clock.h"
-#include "kv/commit.h"
+#include "kv/chain.h"
 
-/* Well inside the 100 ms after which everyone must see an append. */
-#define LEASE_IDLE_POLL_NS (20 * NS_PER_MS)
+/* Gives one of the engine's writers a lease with that much room. */
+int lease_renew(struct writer *writer, uint32_t bytes);
 
-/* In origin->lease_end: the store failed before it could fix the end. */
-#define LEASE_END_UNKNOWN UINT32_MAX
-
-/* How a client's lease is made reachable, and unreachable again. Both run under its lock. */
-struct lease_access {
-	void *context;
-	int (*expose)(void *context, const struct store *store, const struct segment *segment,
-	              void **exposure);
-	void (*revoke)(void *exposure);
-};
+/* Closes the lease of one of the engine's writers. The caller holds the writer. */
+int lease_close(struct writer *writer);
 
 struct lease_request {
 	uint32_t bytes;
@@ -26,35 +17,29 @@ struct lease_request {
 	bool ahead;     /* no write waits for it, so not even an unused lease is taken back */
 };
 
-struct lease_terms {
-	uint64_t nonce;
-	uint32_t start;
-	uint32_t room; /* for records and their index entries */
-	bool appends;
-	bool scarce; /* the only one that a nearly full pool can give */
-};
-
-/* RPKV_BUSY if none is to be had now. The origin's earlier lease must have ended. */
+/* Begins a chain, for an origin that has none. RPKV_BUSY if no lease is to be had now. */
 int lease_grant(struct store *store, struct origin *origin, struct lease_request request,
-                const struct lease_access *access, struct lease_terms *terms);
+                const struct lease_access *access);
 
-/* Locks the origin's lease. NULL if it has none, or the lease has ended. */
-struct writer *lease_lock(struct origin *origin);
+/* Adds a whole segment to a chain that the caller has locked, if nobody will miss it. */
+int lease_grant_next(struct lease_chain *chain);
 
-/* Closes the origin's lease, if it has one. */
-void lease_surrender(struct origin *origin);
+/* Locks the writer of the origin's chain. NULL if it has none, or the chain has ended. */
+struct lease_chain *lease_lock(struct origin *origin);
 
-/* Fences the client, publishes its appends and fixes the end. The caller holds the writer. */
-void lease_close(struct writer *writer);
+static inline void lease_unlock(struct lease_chain *chain)
+{
+	lock_release(&chain->writer->lock);
+}
 
-/* Closes a lease that a crash left open, once the table is built. */
-int lease_close_recovered(struct store *store, struct segment *segment);
+/*
+ * Closes the origin's chain, if it has one. Its client has either said that it is done, or has lost
+ * its link and may come back to ask where the chain ended.
+ */
+void lease_surrender(struct origin *origin, bool link_lost);
 
 /* Where a recent lease ended. False if that is no longer known. */
 bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end);
-
-/* Gives one of the engine's writers a lease with that much room. */
-int lease_renew(struct writer *writer, uint32_t bytes);
 
 /* Brings unspent credit back to the budget, for a writer that lacks it. */
 void leases_recall_credit(struct writer *needy);

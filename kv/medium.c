@@ -145,11 +145,12 @@ struct platform medium_platform(struct medium *medium, void *base)
 		.is_held = file ? is_never_held : is_held,
 		.wall_ms = wall_ms,
 		.random = random_word,
+		.writes_memory = !file,
 	};
 }
 
 struct platform medium_scratch_platform(struct medium *medium)
 {
 	return (struct platform){medium,        memory_write, memory_persist, memory_prepare,
-	                         is_never_held, wall_ms,      random_word};
+	                         is_never_held, wall_ms,      random_word,    true};
 }

@@ -1,4 +1,5 @@
 #include "kv/message.h"
+#include "kv/checksum.h"
 
 int frame_append(struct buffer *out, enum frame_type type, const void *payload, size_t length)
 {
@@ -55,29 +56,83 @@ int item_append_failure(struct buffer *out, int status, uint64_t version, const 
 	return RPKV_OK;
 }
 
-int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record)
+const uint8_t *item_append_without_value(struct buffer *out, struct item item, const uint8_t *key)
 {
-	const struct item item = {header->stamp & STAMP_SEQUENCE, record_expiry(header, record),
-	                          header->value_length, header->key_length};
+	uint8_t *target = frame_begin(out, (struct frame){(uint32_t)sizeof(item) + item.key_length,
+	                                                  FRAME_GET, RPKV_OK, ITEM_DELIVERED});
+
+	if (target == NULL)
+		return NULL;
+	memcpy(target, &item, sizeof(item));
+	copy_bytes(target + sizeof(item), key, item.key_length);
+	return target + sizeof(item);
+}
+
+static struct item item_of(const struct record *header, const uint8_t *record)
+{
+	return (struct item){header->stamp & STAMP_SEQUENCE, record_expiry(header, record),
+	                     header->value_length, header->key_length};
+}
+
+static int replace_by_damage(struct buffer *out, size_t start, const struct record *header,
+                             const uint8_t *record)
+{
 	const struct key key = {record + record_key_offset(header), header->key_length, 0};
-	const size_t before = buffer_length(out);
-	const uint8_t *copy = item_append(out, RPKV_OK, item, key.bytes);
+
+	buffer_truncate(out, start);
+	return item_append_failure(out, RPKV_CORRUPT, header->stamp & STAMP_SEQUENCE, &key);
+}
+
+int item_append_delivered(struct buffer *out, const struct record *header, const uint8_t *record,
+                          struct destination destination)
+{
+	const size_t start = buffer_length(out);
+	const uint8_t *key = item_append_without_value(out, item_of(header, record),
+	                                               record + record_key_offset(header));
+	uint64_t checksum = header->checksum;
+
+	if (key == NULL)
+		return RPKV_IO;
+	if (header->value_length <= destination.capacity &&
+	    checksum_of_pair(key, header->key_length, destination.bytes, header->value_length,
+	                     &checksum) != RPKV_OK) {
+		buffer_truncate(out, start);
+		return RPKV_IO;
+	}
+	return checksum == header->checksum ? RPKV_OK
+	                                    : replace_by_damage(out, start, header, record);
+}
+
+/* The copy is what is checked, so that the bytes that are checked are the bytes that are served. */
+int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record,
+                       struct destination destination)
+{
+	const uint8_t *key = record + record_key_offset(header);
+	const size_t start = buffer_length(out);
+
+	if (destination.bytes != NULL) {
+		if (header->value_length <= destination.capacity)
+			memcpy(destination.bytes, key + header->key_length, header->value_length);
+		return item_append_delivered(out, header, record, destination);
+	}
+
+	const uint8_t *copy = item_append(out, RPKV_OK, item_of(header, record), key);
 
 	if (copy == NULL)
 		return RPKV_IO;
-	/* Of the copy, so that the bytes that are checked are the bytes that are served. */
-	if (checksum_of(copy, (size_t)item.key_length + item.value_length) == header->checksum)
+	if (checksum_of(copy, (size_t)header->key_length + header->value_length) ==
+	    header->checksum)
 		return RPKV_OK;
-	buffer_truncate(out, before);
-	return item_append_failure(out, RPKV_CORRUPT, item.version, &key);
+	return replace_by_damage(out, start, header, record);
 }
 
 const uint8_t *item_parse(const uint8_t *frame, struct item *item)
 {
 	const size_t head = sizeof(struct frame) + sizeof(*item);
+	const bool has_value = !(frame_at(frame).detail & ITEM_DELIVERED);
 
 	if (!frame_payload(frame, item, sizeof(*item)) ||
-	    head + item->key_length + item->value_length > frame_at(frame).length)
+	    head + item->key_length + (has_value ? item->value_length : 0) > frame_at(frame).length)
 		return NULL;
 	return frame + head;
 }

@@ -7,6 +7,8 @@
 #include "kv/record.h"
 
 #define PROTOCOL_VERSION 1
+/* Of records, and of the superblock in a view. Pool formats 1 and 2 share it. */
+#define RECORD_FORMAT 1
 #define REGION_KEY_BYTES 64
 #define MAX_WRITER_NAME 255
 #define LARGEST_REPLY (RPKV_LARGEST_MAX_VALUE + 4 * MIB)
@@ -28,7 +30,11 @@ enum frame_type {
 	FRAME_CHECK,    /* a position; the reply is a listing */
 	FRAME_VIEW,     /* the reply is a struct view */
 	FRAME_TALLY,    /* a count of one-sided gets; no reply */
-	FRAME_ADD, /* an amount, then a key of `detail` bytes; a FRAME_WRITE reply with the sum */
+	FRAME_ADD,  /* an amount, then a key of `detail` bytes; a FRAME_WRITE reply with the sum */
+	FRAME_MOVE, /* a lease's nonce: the client is done with the chain's earlier ones; no reply
+	             */
+	FRAME_RECALL,  /* unasked, from the server, which wants the leases back */
+	FRAME_RELEASE, /* the client is done with all its leases; the reply is FRAME_LEASE_ENDED */
 	FRAME_TYPES,
 };
 
@@ -55,7 +61,12 @@ struct hello {
 	uint32_t name_length;
 	uint32_t connection; /* counts the handle's connections */
 	uint32_t needs;      /* welcome flags without which the handle will not stay */
-	uint32_t reserved;
+	uint32_t abilities;
+};
+
+enum hello_ability {
+	HELLO_ANSWERS_RECALLS = 1 << 0,
+	HELLO_TAKES_VIEW_EXTRAS = 1 << 1,
 };
 
 enum welcome_flag {
@@ -64,6 +75,7 @@ enum welcome_flag {
 	WELCOME_SURVIVES_POWER_LOSS = 1 << 2,
 	WELCOME_LEASE_END_KNOWN = 1 << 3,
 	WELCOME_VIEW = 1 << 4, /* only among needs */
+	WELCOME_LEASE_CHAINS = 1 << 5,
 };
 
 /* Followed by a text with a final NUL: why APM is not on offer. */
@@ -89,9 +101,16 @@ enum lease_flag {
 	LEASE_INSISTENT = 1 << 1,
 	LEASE_AHEAD = 1 << 2,  /* no write waits for it */
 	LEASE_SCARCE = 1 << 3, /* others wait for it, so hold its range only while writing */
+	LEASE_NEXT = 1 << 4,   /* to follow those that the session holds */
 };
 
-/* Also closes the lease that the session holds. */
+/* A client's lease, and those that it holds ahead. Their nonces rise along the chain. */
+#define MOST_CHAINED_LEASES 4
+
+/*
+ * It also closes the leases that the session holds, unless it has LEASE_NEXT. The reply to such an
+ * ask comes when the lease is ready, and may pass or follow other replies.
+ */
 struct lease_ask {
 	uint32_t bytes;
 	uint32_t flags;
@@ -109,6 +128,7 @@ struct lease_offer {
 struct lease_notice {
 	uint32_t end;
 	uint32_t known;
+	uint64_t nonce; /* of the lease in which the chain ended; release 1.0 leaves it out */
 };
 
 /* What a client needs for one-sided gets. */
@@ -119,6 +139,23 @@ struct view {
 	uint32_t shard_bits;
 	uint32_t reserved;
 	struct superblock super;
+};
+
+/* The front of a struct shard. */
+struct shard_head {
+	uint64_t version;
+	uint32_t buckets;
+	uint32_t unused;
+};
+
+/*
+ * Follows the view, for a reader across a NIC. Behind it come each segment's nonce and the first
+ * shards' heads, which spare the first gets a round trip.
+ */
+struct view_extras {
+	uint8_t change_counts_key[REGION_KEY_BYTES];
+	uint32_t change_count_bits;
+	uint32_t shard_heads;
 };
 
 /* In a read frame's `detail`: its items need only their statuses. */
@@ -144,6 +181,14 @@ struct listing {
 
 /* In an item frame's `detail`: it has no key, not even an empty one. */
 #define ITEM_KEYLESS 1
+/* Likewise: its value is not here. It went to the get's destination, if it fitted. Never sent. */
+#define ITEM_DELIVERED 2
+
+/* The caller's own memory, for a value. */
+struct destination {
+	uint8_t *bytes; /* NULL: the value goes into the item */
+	size_t capacity;
+};
 
 /* Followed by key and value. */
 struct item {
@@ -221,7 +266,15 @@ static inline void item_mark_keyless(struct buffer *out, size_t start)
 int item_append_failure(struct buffer *out, int status, uint64_t version, const struct key *key);
 
 /* The item is RPKV_CORRUPT, with its key alone, if the bytes fail their checksum. */
-int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record);
+int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record,
+                       struct destination destination);
+
+/* The same for a value that is at its destination already. */
+int item_append_delivered(struct buffer *out, const struct record *header, const uint8_t *record,
+                          struct destination destination);
+
+/* An item with ITEM_DELIVERED. Returns where the copy of its key is, or NULL. */
+const uint8_t *item_append_without_value(struct buffer *out, struct item item, const uint8_t *key);
 
 /* Returns the key, which the value follows; NULL if the frame is malformed. */
 const uint8_t *item_parse(const uint8_t *frame, struct item *item);

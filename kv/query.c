@@ -103,8 +103,11 @@ static int read_together(struct session *session, struct wanted wanted)
 		const size_t start = buffer_length(&session->out);
 		struct item item;
 
-		status = wanted.presence_alone ? tell_presence(store, &key, &session->out)
-		                               : read_item_unguarded(store, &key, &session->out);
+		status = wanted.presence_alone
+		                 ? tell_presence(store, &key, &session->out)
+		                 : read_item_unguarded(store, &key,
+		                                       session_destination(session, next),
+		                                       &session->out);
 		if (status == RPKV_OK && item_parse(buffer_data(&session->out) + start, &item))
 			value_bytes += item.value_length;
 		if (status == RPKV_OK &&

@@ -89,14 +89,17 @@ struct key read_key_of_entry(const struct store *store, const struct segment *se
 	return (struct key){NULL, 0, entry->hash};
 }
 
-int read_append_found(const struct store *store, const struct found *found, struct buffer *out)
+int read_append_found(const struct store *store, const struct found *found,
+                      struct destination destination, struct buffer *out)
 {
 	if (found->damaged)
 		return item_append_failure(out, RPKV_CORRUPT, found->stamp & STAMP_SEQUENCE, NULL);
-	return item_append_record(out, &found->header, slot_record(store, found->slot));
+	return item_append_record(out, &found->header, slot_record(store, found->slot),
+	                          destination);
 }
 
-int read_item_unguarded(struct store *store, const struct key *key, struct buffer *out)
+int read_item_unguarded(struct store *store, const struct key *key, struct destination destination,
+                        struct buffer *out)
 {
 	struct probe probe;
 	struct found found;
@@ -104,10 +107,11 @@ int read_item_unguarded(struct store *store, const struct key *key, struct buffe
 	read_find(store, key, &probe, &found);
 	if (!read_is_visible(store, &found))
 		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
-	return read_append_found(store, &found, out);
+	return read_append_found(store, &found, destination, out);
 }
 
-int read_item(struct store *store, const struct key *key, struct buffer *out)
+int read_item(struct store *store, const struct key *key, struct destination destination,
+              struct buffer *out)
 {
 	struct shard *shard = table_shard(&store->table, key->hash);
 	const size_t before = buffer_length(out);
@@ -119,7 +123,7 @@ int read_item(struct store *store, const struct key *key, struct buffer *out)
 			/* If the record's segment is reused meanwhile, the version moves. */
 			speculation_begin();
 
-			const int status = read_item_unguarded(store, key, out);
+			const int status = read_item_unguarded(store, key, destination, out);
 
 			speculation_end();
 			if (shard_unchanged(shard, version))
@@ -130,7 +134,7 @@ int read_item(struct store *store, const struct key *key, struct buffer *out)
 	}
 	lock_acquire(&shard->lock);
 
-	const int status = read_item_unguarded(store, key, out);
+	const int status = read_item_unguarded(store, key, destination, out);
 
 	lock_release(&shard->lock);
 	return status;

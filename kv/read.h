@@ -2,6 +2,7 @@
 #ifndef KV_READ_H
 #define KV_READ_H
 
+#include "kv/message.h"
 #include "kv/store.h"
 
 /* A key's newest record. */
@@ -56,12 +57,15 @@ static inline bool read_is_visible(struct store *store, const struct found *foun
 	       (found->expiry_ms == 0 || !store_has_expired(store, found->expiry_ms));
 }
 
-int read_append_found(const struct store *store, const struct found *found, struct buffer *out);
+int read_append_found(const struct store *store, const struct found *found,
+                      struct destination destination, struct buffer *out);
 
 /* Appends the key's item frame, whatever its status. Fails only for lack of memory. */
-int read_item(struct store *store, const struct key *key, struct buffer *out);
+int read_item(struct store *store, const struct key *key, struct destination destination,
+              struct buffer *out);
 
 /* The same, for a caller that holds the shard's lock. */
-int read_item_unguarded(struct store *store, const struct key *key, struct buffer *out);
+int read_item_unguarded(struct store *store, const struct key *key, struct destination destination,
+                        struct buffer *out);
 
 #endif

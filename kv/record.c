@@ -4,12 +4,14 @@
 #include <xxhash.h>
 
 #include "kv/base/rpkv_base.h"
+#include "kv/checksum.h"
 
 #define KNOWN_FLAGS (2 * RECORD_INTERNAL - 1)
 
 uint64_t checksum_of(const void *bytes, size_t length)
 {
-	return XXH3_64bits(bytes, length);
+	return length <= SHORT_CHECKSUM_BYTES ? XXH3_64bits(bytes, length)
+	                                      : checksum_of_long(bytes, length);
 }
 
 uint64_t seeded_checksum_of(const void *bytes, size_t length, uint64_t seed)

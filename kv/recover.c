@@ -209,21 +209,37 @@ static int recover_lease(struct store *store, struct segment *segment)
 	}
 }
 
-/* A client's lease is closed last, since its appends go through commit, which needs the table. */
-static int hand_over(struct store *store, struct segment *segment, bool any_held)
+static bool is_open(const struct segment *segment)
 {
-	const uint8_t state = segment->stored.state;
+	return segment->stored.state != SEGMENT_FREE && segment->stored.state != SEGMENT_CLOSED;
+}
+
+static void hand_over(struct store *store, struct segment *segment, bool any_held)
+{
 	int64_t deposit = store->segment_bytes;
 
-	if (state != SEGMENT_FREE && state != SEGMENT_CLOSED)
-		return lease_close_recovered(store, segment);
-	if (state == SEGMENT_CLOSED && any_held) {
+	if (segment->stored.state == SEGMENT_CLOSED && any_held) {
+		space_remember_end(store, segment);
 		space_return_from_client(store, segment, &deposit);
 		atomic_fetch_sub(&store->budget, store->segment_bytes - deposit);
-	} else {
+	} else if (!is_open(segment)) {
 		space_return(store, segment);
 	}
-	return RPKV_OK;
+}
+
+/* Nonces rise along a chain, so this order stamps each client's appends as it wrote them. */
+static struct segment *find_first_open_lease(struct store *store)
+{
+	struct segment *first = NULL;
+
+	for (uint32_t i = 0; i < store->segment_count; i++) {
+		struct segment *segment = &store->segments[i];
+
+		if (is_open(segment) &&
+		    (first == NULL || segment->stored.lease_nonce < first->stored.lease_nonce))
+			first = segment;
+	}
+	return first;
 }
 
 int recover(struct store *store)
@@ -247,7 +263,13 @@ int recover(struct store *store)
 	const bool any_held = layout->platform.is_held(layout->platform.context, layout->base,
 	                                               layout->super.pool_bytes);
 
-	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
-		status = hand_over(store, &store->segments[i], any_held);
+	struct segment *open;
+
+	for (uint32_t i = 0; i < store->segment_count; i++)
+		hand_over(store, &store->segments[i], any_held);
+	/* Clients' leases are closed last, since their appends go through commit, which needs the
+	 * table. */
+	while (status == RPKV_OK && (open = find_first_open_lease(store)) != NULL)
+		status = chain_close_recovered(store->chains, open);
 	return status;
 }

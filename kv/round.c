@@ -55,7 +55,7 @@ static int load_addition(struct round *round, struct session *session, const uin
 }
 
 static int load_unit(struct round *round, struct session *session, const uint8_t *records,
-                     uint64_t length)
+                     uint64_t length, bool refers)
 {
 	uint64_t bytes = 0;
 	size_t count = 0;
@@ -65,12 +65,14 @@ static int load_unit(struct round *round, struct session *session, const uint8_t
 
 		if (write == NULL)
 			return RPKV_IO;
-		if (!write_load(round->store, records + offset, length - offset, write) ||
+		if (!write_load(round->store, records + offset,
+		                refers ? UINT32_MAX : length - offset, write) ||
 		    write->header.flags & RECORD_INTERNAL ||
 		    !(session->host.builds_records ||
 		      record_body_is_intact(&write->header, write->record)))
 			return fail(RPKV_INVALID, "it sent a malformed or damaged record");
-		offset += write->size;
+		write->refers = refers;
+		offset += record_encoded_size(&write->header, refers);
 		bytes += footprint(write->size);
 		if (count == RPKV_MAX_BATCH || bytes > round->store->segment_bytes ||
 		    (offset < length) != ((write->header.flags & RECORD_CONTINUES) != 0))
@@ -92,7 +94,9 @@ int round_add(struct round *round, struct session *session, const uint8_t *frame
 	int status = frame_at(frame).type == FRAME_ADD
 	                     ? load_addition(round, session, frame)
 	                     : load_unit(round, session, frame + sizeof(struct frame),
-	                                 frame_at(frame).length - sizeof(struct frame));
+	                                 frame_at(frame).length - sizeof(struct frame),
+	                                 session->host.embedded &&
+	                                         frame_at(frame).status == REQUEST_REFERS);
 
 	if (status == RPKV_OK && buffer_extend(&session->out, WRITE_REPLY_BYTES) == NULL)
 		status = RPKV_IO;

@@ -64,28 +64,36 @@ static int write_descriptor(struct store *store, struct segment *segment, struct
 	return store_note_result(store, error);
 }
 
-int segment_lease(struct store *store, struct segment *segment, enum segment_state state)
+int segment_lend(struct store *store, struct segment *segment, enum segment_state state,
+                 uint64_t lease_nonce)
 {
-	const struct platform *platform = &store->layout.platform;
 	struct descriptor next = segment->stored;
 
-	if (!segment->prepared) {
-		const int error = platform->prepare(platform->context, segment->base,
-		                                    store->segment_bytes, next.serial == 0);
-
-		if (error != 0)
-			return store_note_result(store, error);
-		segment->prepared = true;
-	}
 	if (next.state == SEGMENT_FREE) {
 		next.nonce = store_random(store);
 		next.cold = state == SEGMENT_CLEANER_LEASE;
 		store_relaxed(&segment->nonce, next.nonce);
 	}
 	next.state = (uint8_t)state;
-	next.lease_nonce = store_random(store);
+	next.lease_nonce = lease_nonce;
 	next.last_stamp = 0;
 	return write_descriptor(store, segment, next);
+}
+
+int segment_lease(struct store *store, struct segment *segment, enum segment_state state)
+{
+	const struct platform *platform = &store->layout.platform;
+
+	if (!segment->prepared) {
+		const int error =
+			platform->prepare(platform->context, segment->base, store->segment_bytes,
+		                          segment->stored.serial == 0);
+
+		if (error != 0)
+			return store_note_result(store, error);
+		segment->prepared = true;
+	}
+	return segment_lend(store, segment, state, store_random(store));
 }
 
 uint64_t segment_sum_entries(const struct store *store, const struct segment *segment,

@@ -70,8 +70,12 @@ bool segment_load_stamped(const struct store *store, const struct segment *segme
 bool segment_load_from_lease(const struct store *store, const struct segment *segment,
                              uint32_t offset, struct stamped *stamped);
 
-/* Begins a lease at the tail, with a fresh nonce. */
+/* Begins one of the engine's own leases at the tail, with a fresh nonce. */
 int segment_lease(struct store *store, struct segment *segment, enum segment_state state);
+
+/* Begins a client's. Whoever exposes the segment also prepares it, away from the serving thread. */
+int segment_lend(struct store *store, struct segment *segment, enum segment_state state,
+                 uint64_t lease_nonce);
 
 /*
  * Makes the index durable and moves the committed mark to the tail, below which every record must

@@ -8,7 +8,7 @@
 #include "kv/name.h"
 #include "kv/scan.h"
 
-static void lease_taken(struct origin *origin)
+static void wake(struct origin *origin)
 {
 	const struct session *session = (struct session *)origin;
 
@@ -17,8 +17,7 @@ static void lease_taken(struct origin *origin)
 
 void session_open(struct session *session, struct store *store, const struct session_host *host)
 {
-	*session =
-		(struct session){.origin.lease_taken = lease_taken, .store = store, .host = *host};
+	*session = (struct session){.origin.wake = wake, .store = store, .host = *host};
 	lock_acquire(&store->sessions_lock);
 	session->next = store->sessions;
 	session->link = &store->sessions;
@@ -32,7 +31,7 @@ void session_close(struct session *session)
 {
 	struct store *store = session->store;
 
-	lease_surrender(&session->origin);
+	lease_surrender(&session->origin, true);
 	snapshot_close(store, session, 0);
 	/* Only now: a handle that reconnects must not miss a lease that is still closing. */
 	lock_acquire(&store->sessions_lock);
@@ -80,11 +79,11 @@ static int check_hello(const struct store *store, const uint8_t *frame, struct h
 	    hello->name_length > MAX_WRITER_NAME ||
 	    sizeof(struct frame) + sizeof(*hello) + hello->name_length > frame_at(frame).length)
 		return fail(RPKV_INVALID, "the client's greeting is malformed");
-	if (hello->format != FORMAT_VERSION)
+	if (hello->format != RECORD_FORMAT)
 		return fail(RPKV_UNSUPPORTED,
-		            "the client writes format %" PRIu32
+		            "the client writes records of format %" PRIu32
 		            " and the pool has %d; upgrade the older",
-		            hello->format, FORMAT_VERSION);
+		            hello->format, RECORD_FORMAT);
 	if (memcmp(hello->pool_id, no_pool, sizeof(no_pool)) != 0 &&
 	    memcmp(hello->pool_id, store->layout.super.pool_id, sizeof(no_pool)) != 0)
 		return fail(RPKV_WRONG_STORE,
@@ -100,13 +99,21 @@ static uint32_t offer_of(const struct session_host *host)
 	       (host->medium->survives_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U);
 }
 
+/* RPKV_AGAIN while the view is being exposed. */
 static int check_view(const struct session_host *host, const struct hello *hello)
 {
 	struct view view;
+	struct view_extras extras;
 
 	if (!(hello->needs & WELCOME_VIEW) || hello->name_length == 0 || hello->name_stamp != 0 ||
-	    host->show == NULL || host->show(host->access.context, &view) == RPKV_OK)
+	    host->show == NULL)
 		return RPKV_OK;
+
+	const int status = host->show(host->access.context, &view,
+	                              hello->abilities & HELLO_TAKES_VIEW_EXTRAS ? &extras : NULL);
+
+	if (status == RPKV_OK || status == RPKV_AGAIN)
+		return status;
 	return fail(RPKV_UNSUPPORTED, "one-sided reads are not on offer: %s", rpkv_errmsg());
 }
 
@@ -124,6 +131,8 @@ static int welcome(struct session *session, struct welcome reply)
 		return RPKV_IO;
 	reply.protocol = PROTOCOL_VERSION;
 	reply.flags |= offer_of(host);
+	if (reply.flags & WELCOME_LEASES && super->format >= FORMAT_WITH_LEASE_CHAINS)
+		reply.flags |= WELCOME_LEASE_CHAINS;
 	memcpy(reply.pool_id, super->pool_id, sizeof(reply.pool_id));
 	reply.hash_seed = super->hash_seed;
 	reply.max_value = super->max_value;
@@ -151,8 +160,12 @@ int session_greet(struct session *session, struct round *round, const uint8_t *f
 		session_note_refusal(session, status);
 	else
 		status = check_view(&session->host, &hello);
+	if (status == RPKV_AGAIN)
+		return status;
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
+	session->abilities = hello.abilities;
+	session->origin.answers_recalls = hello.abilities & HELLO_ANSWERS_RECALLS;
 	/* A handle that is about to turn the welcome down must fence nobody. */
 	if (hello.needs & ~(offer_of(&session->host) | WELCOME_VIEW))
 		return welcome(session, reply);

@@ -38,13 +38,27 @@ bool space_borrow(struct writer *writer, int64_t amount)
 	return true;
 }
 
+bool space_prepay(struct writer *writer, int64_t amount, int64_t spare)
+{
+	struct store *store = writer->store;
+	int64_t budget = load_relaxed(&store->budget);
+
+	do {
+		if (budget < amount + spare)
+			return false;
+	} while (!atomic_compare_exchange_weak(&store->budget, &budget, budget - amount));
+	writer->credit += amount;
+	return true;
+}
+
 void space_settle(struct writer *writer)
 {
 	struct store *store = writer->store;
 	int64_t kept = 0;
 
 	if (writer->segment != NULL && writer->prepaid)
-		kept = 2 * (int64_t)segment_room(store, writer->segment) + store->segment_bytes;
+		kept = 2 * (int64_t)segment_room(store, writer->segment) + store->segment_bytes +
+		       writer->credit_ahead;
 	else if (writer->segment != NULL && writer->credit <= 2 * CREDIT_STEP &&
 	         is_plentiful(store, load_relaxed(&store->budget)))
 		return;
@@ -122,6 +136,12 @@ void space_return_from_client(struct store *store, struct segment *segment, int6
 	segment->held = held;
 	segment->deposit = held ? (int64_t)min_u64((uint64_t)*credit, store->segment_bytes) : 0;
 	*credit -= segment->deposit;
+	lock_release(&store->space_lock);
+}
+
+void space_remember_end(struct store *store, const struct segment *segment)
+{
+	lock_acquire(&store->space_lock);
 	store->ended[store->ended_count++ % REMEMBERED_LEASES] =
 		(struct ended_lease){segment->stored.lease_nonce, segment->tail};
 	lock_release(&store->space_lock);

@@ -27,6 +27,9 @@ static inline int64_t space_charge(const struct store *store, uint64_t record_by
 /* Makes the writer's credit at least `amount`, if the budget allows. */
 bool space_borrow(struct writer *writer, int64_t amount);
 
+/* Adds `amount` to the writer's credit, if that leaves `spare` in the budget. */
+bool space_prepay(struct writer *writer, int64_t amount, int64_t spare);
+
 /* Gives back the credit that the writer has no need of. */
 void space_settle(struct writer *writer);
 
@@ -44,6 +47,9 @@ void space_return(struct store *store, struct segment *segment);
 
 /* Hands back one that a client wrote. If it is still held, up to `*credit` stays with it. */
 void space_return_from_client(struct store *store, struct segment *segment, int64_t *credit);
+
+/* Keeps where the segment's lease ended, for a client that may have been cut off. */
+void space_remember_end(struct store *store, const struct segment *segment);
 
 struct held_count {
 	uint32_t all;

@@ -34,6 +34,7 @@ static void free_store(struct store *store)
 		buffer_free(&store->writers[i].writes);
 	}
 	table_close(&store->table);
+	free(store->chains);
 	free(store->writers);
 	free(store->segments);
 	free(store);
@@ -53,11 +54,12 @@ static int build(struct store *store, struct store_options options)
 	store->options = options;
 	store_relaxed(&store->next_expiry_ms, UINT64_MAX);
 	store->engine_writers = (uint32_t)min_u64(max_u64(count / 16, 2), MOST_ENGINE_WRITERS);
-	store->writer_count =
-		store->engine_writers + (uint32_t)min_u64(count / 4, MOST_CLIENT_LEASES);
+	store->chain_count = (uint32_t)min_u64(count / 4, MOST_CLIENT_LEASES);
+	store->writer_count = store->engine_writers + store->chain_count;
 	store->segments = allocate_lines(count * sizeof(struct segment));
 	store->writers = allocate_lines(store->writer_count * sizeof(struct writer));
-	if (store->segments == NULL || store->writers == NULL)
+	store->chains = allocate_lines(store->chain_count * sizeof(struct lease_chain));
+	if (store->segments == NULL || store->writers == NULL || store->chains == NULL)
 		return fail_memory();
 	for (uint32_t i = 0; i < count; i++) {
 		store->segments[i].number = i;
@@ -65,8 +67,15 @@ static int build(struct store *store, struct store_options options)
 	}
 	for (uint32_t i = 0; i < store->writer_count; i++)
 		store->writers[i].store = store;
-	return table_open(&store->table, log_bytes / (sizeof(struct record) + sizeof(struct entry)),
-	                  options.shareable);
+	for (uint32_t i = 0; i < store->chain_count; i++)
+		store->chains[i].writer = &store->writers[store->engine_writers + i];
+
+	const int status = table_open(&store->table,
+	                              log_bytes / (sizeof(struct record) + sizeof(struct entry)),
+	                              options.shareable);
+
+	return status == RPKV_OK && options.read_across_nic ? table_count_changes(&store->table)
+	                                                    : status;
 }
 
 /* Clients that still map the pool and an earlier table see this before any other change. */
@@ -101,7 +110,7 @@ int store_open(const struct layout *layout, struct store_options options, struct
 
 static void close_leases(struct store *store)
 {
-	for (uint32_t i = 0; i < store->writer_count; i++)
+	for (uint32_t i = 0; i < store->engine_writers; i++)
 		lease_close(&store->writers[i]);
 	clean_rest(store);
 }

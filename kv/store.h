@@ -44,10 +44,13 @@ struct segment {
 struct origin {
 	_Atomic int barred; /* the status that all its writes get from now on, or RPKV_OK */
 	int append_failure; /* the status that its appends get until it syncs, or RPKV_OK */
-	struct writer *lease;
-	_Atomic uint32_t lease_end; /* 1 + where its lease ended, once any thread has closed it */
-	/* Called under the lease's lock, from any thread, once it is closed. */
-	void (*lease_taken)(struct origin *origin);
+	struct lease_chain *chain;
+	bool answers_recalls; /* even in the middle of its writing */
+	/* Any thread that holds the chain's writer sets these, and then calls `wake`. */
+	_Atomic bool recalled;
+	_Atomic uint32_t lease_end; /* 1 + where its chain ended, once that is closed */
+	uint64_t last_lease_nonce;  /* of the lease in which it ended */
+	void (*wake)(struct origin *origin);
 };
 
 enum write_kind {
@@ -57,7 +60,7 @@ enum write_kind {
 	WRITE_KINDS,
 };
 
-/* A lease and what goes with writing into it. Whoever holds the lock is the writer. */
+/* What stamps records and adds them to a segment. Whoever holds the lock is the writer. */
 struct writer {
 	_Alignas(CACHE_LINE) struct lock lock;
 	struct store *store;
@@ -71,14 +74,9 @@ struct writer {
 	uint32_t tail_at_tick;
 	struct buffer staging;
 	struct buffer scratch;
-	/* A client's lease only. */
-	struct origin *owner;
-	void (*revoke)(void *exposure);
-	void *exposure;
-	bool prepaid; /* its credit covers any records that fit */
-	bool unused;
-	uint64_t active_at_ms;
-	struct buffer writes;
+	struct buffer writes; /* those that it last gathered from a client's lease */
+	bool prepaid;         /* its credit covers any records that fit in the segment */
+	int64_t credit_ahead; /* the part of that credit which is for segments to come */
 };
 
 struct ended_lease {
@@ -106,7 +104,8 @@ struct cleaner {
 };
 
 struct store_options {
-	bool shareable; /* other processes may map the table */
+	bool shareable;       /* other processes may map the table */
+	bool read_across_nic; /* clients may read the table in no order, so it counts changes */
 	bool importing; /* the pool is an unfinished copy, and records bring their own versions */
 	/* If set, damage that would stop the open is told to it, and stepped over. */
 	void (*rescuer)(void *context, const char *text);
@@ -124,8 +123,10 @@ struct store {
 	uint64_t epoch;
 	bool recovering; /* the table is not built yet */
 	uint32_t shard_slots_at_open;
-	/* The engine's writers, then the clients'. */
+	/* The engine's own writers, then one for each chain of clients' leases. */
 	struct writer *writers;
+	struct lease_chain *chains;
+	uint32_t chain_count;
 	uint32_t engine_writers;
 	uint32_t writer_count;
 	int64_t capacity;

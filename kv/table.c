@@ -7,11 +7,11 @@
 #include "kv/base/error.h"
 
 #define FEWEST_SHARD_BITS 8
-#define MOST_SHARD_BITS 20
 #define MOST_KEYS_PER_SHARD 40000
 /* Beyond twice its share, so that a whole group fits in any shard of the smallest pool. */
 #define SPARE_SLOTS 8192
 #define SAMPLED_SHARDS 8
+#define FEWEST_CHANGE_COUNT_BITS 18
 
 static uint64_t bytes_for(uint32_t shard_bits, uint32_t buckets)
 {
@@ -70,6 +70,20 @@ int table_open(struct table *table, uint64_t most_keys, bool shareable)
 	return RPKV_OK;
 }
 
+int table_count_changes(struct table *table)
+{
+	table->change_count_bits = (uint32_t)max_u64(table->shard_bits, FEWEST_CHANGE_COUNT_BITS);
+
+	/* Shared, so that a fork cannot part this process from the pages that a NIC reads. */
+	void *counts = mmap(NULL, table_change_counts_bytes(table), PROT_READ | PROT_WRITE,
+	                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (counts == MAP_FAILED)
+		return fail_errno("cannot map the lookup table");
+	table->change_counts = counts;
+	return RPKV_OK;
+}
+
 uint32_t table_typical_slots(const struct table *table)
 {
 	uint32_t slots = 0;
@@ -99,6 +113,8 @@ void table_close(struct table *table)
 		munmap(table->shards, table->mapped_bytes);
 	if (table->spare != NULL)
 		munmap(table->spare, table->most_buckets * sizeof(struct bucket));
+	if (table->change_counts != NULL)
+		munmap(table->change_counts, table_change_counts_bytes(table));
 	free(table->widths);
 	if (table->fd >= 0)
 		close(table->fd);
@@ -184,6 +200,20 @@ void probe_remove(const struct probe *probe)
 
 		store_relaxed(&passed->overflow, load_relaxed(&passed->overflow) - 1);
 	}
+}
+
+void table_announce_change(const struct table *table, uint64_t hash, uint64_t location)
+{
+	_Atomic uint32_t *count =
+		&table->change_counts[shard_number(table->change_count_bits, hash)];
+	struct probe probe = probe_start(table, hash);
+	const uint64_t slot = probe_seek(&probe, location);
+
+	/* The slot first: a reader that has seen the new count must not find the old slot as it
+	 * was. */
+	probe_replace(&probe, slot | SLOT_CHANGING);
+	atomic_store_explicit(count, load_relaxed(count) + 1, memory_order_release);
+	atomic_thread_fence(memory_order_release);
 }
 
 static int compare_numbers(const void *a, const void *b)

@@ -12,6 +12,7 @@
 #include "kv/base/bytes.h"
 #include "kv/base/wait.h"
 
+#define MOST_SHARD_BITS 20
 #define BUCKET_SLOTS 5
 #define RUN_BUCKETS 16 /* a shard's buckets that lie side by side */
 
@@ -24,7 +25,9 @@
 #define SLOT_LOCATION ((UINT64_C(1) << 40) - 1)
 #define SLOT_GONE (UINT64_C(1) << 40)
 #define SLOT_ONE_VALUE (UINT64_C(1) << 41)
-#define SLOT_VALUES (~(SLOT_ONE_VALUE - 1))
+#define SLOT_VALUES (SLOT_CHANGING - SLOT_ONE_VALUE)
+/* Set only while its shard's version is odd; see table_announce_change. */
+#define SLOT_CHANGING (UINT64_C(1) << 63)
 
 static inline uint64_t location_of(uint32_t segment, uint32_t offset)
 {
@@ -77,12 +80,23 @@ struct table {
 	uint64_t mapped_bytes;
 	int fd;                  /* -1 unless the table can be handed to other processes */
 	_Atomic uint32_t widest; /* the most buckets that any shard has */
+	/* NULL unless table_count_changes was called. The keys that share one are of one shard. */
+	_Atomic uint32_t *change_counts;
+	uint32_t change_count_bits;
 	struct lock growth;
 	struct bucket *spare; /* holds a shard while it grows */
 };
 
 int table_open(struct table *table, uint64_t most_keys, bool shareable);
 void table_close(struct table *table);
+
+/* Before the table is used: makes it one that a client can read across a NIC in few round trips. */
+int table_count_changes(struct table *table);
+
+static inline uint64_t table_change_counts_bytes(const struct table *table)
+{
+	return sizeof(*table->change_counts) << table->change_count_bits;
+}
 
 /* Slots in a typical shard, which is what table_presize takes. */
 uint32_t table_typical_slots(const struct table *table);
@@ -230,6 +244,13 @@ static inline void probe_replace(const struct probe *probe, uint64_t slot)
 }
 
 void probe_remove(const struct probe *probe);
+
+/*
+ * For a table that counts changes: comes before a write replaces the slot that names `location`,
+ * and for a batch before it replaces any. So a slot without SLOT_CHANGING is current whatever the
+ * shard's version says, and a key whose count stands still has kept its value.
+ */
+void table_announce_change(const struct table *table, uint64_t hash, uint64_t location);
 
 /* Fails only for keys that were chosen to collide. */
 static inline bool table_has_room(const struct table *table, uint64_t hash, size_t more)

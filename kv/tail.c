@@ -59,8 +59,6 @@ static int commit_gathered(const struct gathering *gathering, enum placement pla
 	if (gathering->count == 0)
 		return RPKV_OK;
 	commit(writer, (struct write *)buffer_data(&writer->writes), gathering->count, placement);
-	writer->active_at_ms = store_now_ms(writer->store);
-	writer->unused = false;
 	if (writer->segment->tail == gathering->offset)
 		return RPKV_OK;
 
@@ -75,7 +73,7 @@ static bool needs_no_answer(const struct writer *writer, const struct write *wri
 	       write->header.kind == RECORD_VALUE && write->header.flags == RECORD_APPEND;
 }
 
-int tail_commit(struct writer *writer, uint32_t end, enum placement placement)
+int tail_commit(struct writer *writer, struct origin *owner, uint32_t end, enum placement placement)
 {
 	struct gathering gathering = begin_gathering(writer);
 	size_t unit = 0;
@@ -90,7 +88,7 @@ int tail_commit(struct writer *writer, uint32_t end, enum placement placement)
 		    ++unit > RPKV_MAX_BATCH)
 			return fail(RPKV_INVALID,
 			            "it named a range that holds no records of its lease");
-		write->origin = unit == 1 && needs_no_answer(writer, write) ? NULL : writer->owner;
+		write->origin = unit == 1 && needs_no_answer(writer, write) ? NULL : owner;
 		if (!(write->header.flags & RECORD_CONTINUES))
 			unit = 0;
 		keep(&gathering, write);
@@ -100,8 +98,9 @@ int tail_commit(struct writer *writer, uint32_t end, enum placement placement)
 	return commit_gathered(&gathering, placement);
 }
 
-int tail_publish_appends(struct writer *writer, enum tail_reading reading)
+int tail_publish_appends(struct writer *writer, enum tail_reading reading, uint32_t most_bytes)
 {
+	const uint32_t start = writer->segment->tail;
 	struct gathering gathering;
 
 	if (writer->segment->stored.state != SEGMENT_APPEND_LEASE)
@@ -111,7 +110,7 @@ int tail_publish_appends(struct writer *writer, enum tail_reading reading)
 		int status = RPKV_OK;
 
 		gathering = begin_gathering(writer);
-		while (gathering.count < APPENDS_AT_ONCE &&
+		while (gathering.count < APPENDS_AT_ONCE && gathering.offset - start < most_bytes &&
 		       (status = load_next(&gathering, &write)) == RPKV_OK &&
 		       needs_no_answer(writer, write) &&
 		       (reading == TAIL_AFTER_CRASH || record_awaits_stamp(&write->header))) {
@@ -120,10 +119,23 @@ int tail_publish_appends(struct writer *writer, enum tail_reading reading)
 		}
 		if (status == RPKV_IO)
 			return status;
+
 		/* Nobody has said that these are flushed, so they are flushed whole. */
 		status = commit_gathered(&gathering, IN_LEASE);
 		if (status != RPKV_OK)
 			return status;
 	} while (gathering.count == APPENDS_AT_ONCE);
 	return RPKV_OK;
+}
+
+bool tail_has_append(const struct store *store, const struct segment *segment)
+{
+	const uint8_t *record = segment->base + segment->tail;
+	struct record header;
+
+	return record_load(record, segment_room(store, segment), &header) &&
+	       header.flags == RECORD_APPEND &&
+	       header.lease_check ==
+	               record_lease_check(&header, record_key(&header, record, store->seed).hash,
+	                                  segment->stored.lease_nonce, segment->tail);
 }

@@ -8,7 +8,8 @@
  * Commits the lease's records up to `end`, and leaves them in writer->writes with their statuses.
  * RPKV_INVALID if the bytes there are not such records.
  */
-int tail_commit(struct writer *writer, uint32_t end, enum placement placement);
+int tail_commit(struct writer *writer, struct origin *owner, uint32_t end,
+                enum placement placement);
 
 enum tail_reading {
 	TAIL_LIVE,        /* the client's bytes may still be landing */
@@ -16,9 +17,13 @@ enum tail_reading {
 };
 
 /*
- * Commits appends up to the first record that is not a whole one. Nothing behind that has been
- * acknowledged, since a client acknowledges in order.
+ * Commits appends up to the first record that is not a whole one, or until it has passed
+ * `most_bytes`. Nothing behind such a record has been acknowledged, since a client acknowledges in
+ * order.
  */
-int tail_publish_appends(struct writer *writer, enum tail_reading reading);
+int tail_publish_appends(struct writer *writer, enum tail_reading reading, uint32_t most_bytes);
+
+/* Whether a client has begun to write an append at the segment's tail. */
+bool tail_has_append(const struct store *store, const struct segment *segment);
 
 #endif

@@ -8,6 +8,9 @@
 #define GREETING_NS (10 * NS_PER_S)
 #define STALL_NS (30 * NS_PER_S)
 #define PROBE_NS (10 * NS_PER_S)
+/* A client that is in a call answers a recall within a round trip. One that is not loses nothing.
+ */
+#define RECALL_NS (100 * NS_PER_MS)
 #define TRIM_NS NS_PER_S
 #define IDLE_BUFFER_BYTES (12 * KIB)
 
@@ -24,7 +27,7 @@ int connection_open(struct loop *loop, struct entrance *entrance, struct link *l
 		.watched = WATCHED_CONNECTION,
 		.loop = loop,
 		.entrance = entrance,
-		.link = link,
+		.link = {.severable = entrance->kept_segments != NULL, .link = link},
 		.active_at_ns = clock_now_ns(),
 	};
 
@@ -44,9 +47,12 @@ static void trim_protocol(struct connection *connection)
 
 void connection_close(struct connection *connection)
 {
-	/* The session first: closing its lease revokes access that was granted through the link. */
+	/* The link first: until it is closed, its client can still append to the session's leases.
+	 */
+	shared_link_sever(&connection->link);
 	session_close(&connection->session);
-	link_close(connection->link);
+	if (connection->has_leased)
+		registrar_forget(&connection->loop->server->registrar, connection);
 	buffer_free(&connection->in);
 	trim_protocol(connection);
 	if (connection->admitted) {
@@ -89,9 +95,10 @@ static int receive(struct connection *connection)
 		return RPKV_IO;
 
 	const size_t capacity = in->capacity - in->tail;
-	const int status =
-		connection->link->transport->receive(connection->link, room, capacity, &received);
+	struct link *link = shared_link_borrow(&connection->link);
+	const int status = link->transport->receive(link, room, capacity, &received);
 
+	shared_link_give_back(&connection->link);
 	buffer_commit(in, received);
 	connection->progressed |= received > 0;
 	connection->eager = received == capacity;
@@ -119,6 +126,27 @@ static int count_if_admitted(struct connection *connection)
 	return RPKV_OK;
 }
 
+/* Only after its input has been read, so that a server that was itself held up blames no client. */
+static int enforce_recall(struct connection *connection)
+{
+	struct loop *loop = connection->loop;
+
+	if (!session_is_recalled(&connection->session)) {
+		connection->recall_due_ns = 0;
+		return RPKV_OK;
+	}
+	if (connection->recall_due_ns == 0)
+		connection->recall_due_ns = clock_now_ns() + RECALL_NS;
+	loop->review_due_ns = min_u64(loop->review_due_ns, connection->recall_due_ns);
+	if (clock_now_ns() < connection->recall_due_ns)
+		return RPKV_OK;
+	server_log(loop->server,
+	           "%s: disconnected an idle client to take its lease back; it will connect again "
+	           "when it needs to",
+	           connection->entrance->address);
+	return RPKV_IO;
+}
+
 void connection_take_input(struct connection *connection)
 {
 	const struct protocol *protocol = connection->entrance->protocol;
@@ -128,7 +156,10 @@ void connection_take_input(struct connection *connection)
 	if (connection->failed)
 		return;
 	if (!connection->established) {
-		status = connection->link->transport->establish(connection->link);
+		struct link *link = shared_link_borrow(&connection->link);
+
+		status = link->transport->establish(link);
+		shared_link_give_back(&connection->link);
 		if (status == RPKV_AGAIN)
 			return;
 		connection->established = connection->progressed = status == RPKV_OK;
@@ -142,6 +173,8 @@ void connection_take_input(struct connection *connection)
 		status = protocol->execute(connection);
 	if (status == RPKV_OK)
 		status = count_if_admitted(connection);
+	if (status == RPKV_OK)
+		status = enforce_recall(connection);
 	if (status != RPKV_OK)
 		connection_drop(connection, status);
 }
@@ -149,7 +182,6 @@ void connection_take_input(struct connection *connection)
 void connection_give_output(struct connection *connection)
 {
 	const struct protocol *protocol = connection->entrance->protocol;
-	struct link *link = connection->link;
 	struct buffer *out = connection->out;
 	size_t sent = 0;
 
@@ -160,9 +192,11 @@ void connection_give_output(struct connection *connection)
 	connection->progressed |= connection->executed > 0;
 	connection->executed = 0;
 	if (buffer_length(out) > 0) {
+		struct link *link = shared_link_borrow(&connection->link);
 		const int status =
 			link->transport->send(link, buffer_data(out), buffer_length(out), &sent);
 
+		shared_link_give_back(&connection->link);
 		if (status != RPKV_OK)
 			connection_drop(connection, status);
 	}
@@ -174,10 +208,34 @@ void connection_give_output(struct connection *connection)
 		connection->failed = true;
 }
 
-bool connection_cool(struct connection *connection)
+void connection_woken(struct connection *connection)
 {
-	struct link *link = connection->link;
+	struct link *link = shared_link_borrow(&connection->link);
 
+	link->transport->woken(link);
+	shared_link_give_back(&connection->link);
+}
+
+int connection_grant(struct connection *connection, const struct registration *registration,
+                     uint8_t key[REGION_KEY_BYTES])
+{
+	struct region_key granted;
+	int status = registration_status(registration);
+
+	if (status != RPKV_OK)
+		return status;
+
+	struct link *link = shared_link_borrow(&connection->link);
+
+	status = link->transport->one_sided->grant(link, registration->exposure, &granted);
+	shared_link_give_back(&connection->link);
+	if (status == RPKV_OK)
+		memcpy(key, granted.bytes, sizeof(granted.bytes));
+	return status;
+}
+
+static bool cool(struct connection *connection, struct link *link)
+{
 	/* Input that we will not take would wake the loop for ever, so it is reviewed instead. */
 	if ((input_is_full(connection) || connection->hung_up) && connection->blocked) {
 		link_unwatch(link);
@@ -194,6 +252,16 @@ bool connection_cool(struct connection *connection)
 	return !link_arm(link, connection->blocked);
 }
 
+bool connection_cool(struct connection *connection)
+{
+	struct link *link = shared_link_borrow(&connection->link);
+	const bool cooled = cool(connection, link);
+
+	connection->in_epoll_set = link->epoll_fd >= 0;
+	shared_link_give_back(&connection->link);
+	return cooled;
+}
+
 static bool trim(struct buffer *buffer, bool now)
 {
 	if (buffer->capacity <= IDLE_BUFFER_BYTES)
@@ -206,13 +274,14 @@ static bool trim(struct buffer *buffer, bool now)
 /* A machine that dies sends no goodbye, and its lease would stay pinned. */
 static bool probe_if_idle(struct connection *connection, uint64_t idle_ns, uint64_t now_ns)
 {
-	const struct transport *transport = connection->link->transport;
-
-	if (transport->probe == NULL)
+	if (connection->entrance->listener->transport->probe == NULL)
 		return false;
 	if (idle_ns > PROBE_NS && now_ns - connection->probed_at_ns > PROBE_NS) {
+		struct link *link = shared_link_borrow(&connection->link);
+
 		connection->probed_at_ns = now_ns;
-		transport->probe(connection->link);
+		link->transport->probe(link);
+		shared_link_give_back(&connection->link);
 	}
 	return true;
 }

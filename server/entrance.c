@@ -1,5 +1,6 @@
 /* What a listener's clients are offered, and how their leases are exposed. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "kv/segment.h"
 #include "server/server.h"
@@ -11,6 +12,8 @@ struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint6
 	return (struct region){
 		.base = base,
 		.length = length,
+		.persistent = server->pool.medium.kind == RPKV_MEDIUM_DEVDAX ||
+	                      server->pool.medium.kind == RPKV_MEDIUM_FSDAX,
 		.fd = server->pool.medium.fd,
 		.file_bytes = server->pool.layout.super.pool_bytes,
 		.file_offset = (uint64_t)(base - server->pool.layout.base),
@@ -34,7 +37,7 @@ static int probe(const rpkv_server *server, const struct entrance *entrance)
 	return status;
 }
 
-void entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
+int entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
 {
 	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
 
@@ -60,42 +63,67 @@ void entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
 	if (one_sided != NULL && entrance->apm_refusal != NULL)
 		server_log_once(server, "%s offers no APM: %s", entrance->address,
 		                entrance->apm_refusal);
-}
-
-static void revoke_lease(void *exposure)
-{
-	((struct exposure *)exposure)->transport->one_sided->revoke(exposure);
+	if (!entrance->offers_leases || one_sided->shares_mappings)
+		return RPKV_OK;
+	entrance->kept_segments =
+		calloc(server->store->segment_count, sizeof(*entrance->kept_segments));
+	return entrance->kept_segments == NULL ? fail_memory() : RPKV_OK;
 }
 
 static int expose_lease(void *context, const struct store *store, const struct segment *segment,
-                        void **exposed)
+                        bool ahead, void **exposure)
 {
 	struct connection *connection = context;
 	struct entrance *entrance = connection->entrance;
 	rpkv_server *server = connection->loop->server;
-	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
-	struct region region = server_pool_region(server, segment->base + segment->tail,
-	                                          segment_room(store, segment));
-	struct exposure *exposure = NULL;
-	struct region_key key;
+	struct registration *registration = NULL;
+	struct registration_order order = {
+		.listener = entrance->listener,
+		.region = server_pool_region(server, segment->base + segment->tail,
+	                                     segment_room(store, segment)),
+		.prefault = {segment->base, segment->prepared ? 0 : store->segment_bytes, false},
+		.optional = ahead,
+		.holder = connection,
+	};
 
-	region.writable = true;
-	region.guard_offset = (uintptr_t)layout_guard(&store->layout, segment->number) -
-	                      (uintptr_t)store->layout.base;
-	region.guard_value = segment->stored.lease_nonce;
+	order.region.writable = true;
+	order.region.guard_offset = (uintptr_t)layout_guard(&store->layout, segment->number) -
+	                            (uintptr_t)store->layout.base;
+	order.region.guard_value = segment->stored.lease_nonce;
+	/* Only a whole segment is ever leased again as the same range. */
+	if (entrance->kept_segments != NULL && segment->tail == 0) {
+		order.shelf = &entrance->kept_segments[segment->number];
+		connection->has_leased = true;
+	}
 
-	int status = one_sided->expose(entrance->listener, &region, &exposure);
+	const int status = registrar_order(&server->registrar, &order, &registration);
+
+	*exposure = registration;
+	return status;
+}
+
+static int grant_lease(void *context, void *exposure, uint8_t key[REGION_KEY_BYTES])
+{
+	struct connection *connection = context;
+	struct entrance *entrance = connection->entrance;
+	const struct registration *registration = exposure;
+	const int status = connection_grant(connection, registration, key);
 
 	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&entrance->told_of_locked_memory))
-		server_log_once(server, "%s: some clients will write by messages: %s",
+		server_log_once(connection->loop->server,
+		                "%s: some clients will wait for leases, or write by messages: %s",
 		                entrance->address, rpkv_errmsg());
-	if (status != RPKV_OK)
-		return status;
-	*exposed = exposure;
-	status = one_sided->grant(connection->link, exposure, &key);
-	if (status == RPKV_OK)
-		memcpy(connection->session.lease_key, key.bytes, sizeof(key.bytes));
 	return status;
+}
+
+static void release_lease(void *exposure)
+{
+	registration_release(exposure);
+}
+
+static void disconnect(void *context)
+{
+	shared_link_sever(&((struct connection *)context)->link);
 }
 
 static void summon(void *context)
@@ -113,7 +141,11 @@ struct session_host entrance_host(struct connection *connection)
 	return (struct session_host){
 		.medium = &connection->loop->server->pool.medium,
 		.apm_refusal = entrance->apm_refusal,
-		.access = {connection, entrance->offers_leases ? expose_lease : NULL, revoke_lease},
+		.access = {.context = connection,
+	                   .expose = entrance->offers_leases ? expose_lease : NULL,
+	                   .grant = grant_lease,
+	                   .release = release_lease,
+	                   .disconnect = connection->link.severable ? disconnect : NULL},
 		.wake = summon,
 		.show = view_show,
 		.damaged = server_report_damage,

@@ -167,7 +167,8 @@ static void answer_waker(struct loop *loop)
 	adopt_arrivals(loop);
 	for (struct connection *connection = loop->connections; connection != NULL;
 	     connection = connection->next)
-		if (atomic_exchange(&connection->summoned, false))
+		if (atomic_exchange(&connection->summoned, false) ||
+		    session_awaits_host(&connection->session))
 			heat(loop, connection);
 }
 
@@ -188,7 +189,7 @@ static bool take_events(struct loop *loop, uint64_t deadline_ns)
 		} else {
 			struct connection *connection = events[i].data.ptr;
 
-			connection->link->transport->woken(connection->link);
+			connection_woken(connection);
 			heat(loop, connection);
 		}
 	}
@@ -199,9 +200,8 @@ static bool take_events(struct loop *loop, uint64_t deadline_ns)
 static bool stays_hot(const struct loop *loop, const struct connection *connection, uint64_t now_ns)
 {
 	return loop->spinner.mode != RPKV_WAIT_SLEEP &&
-	       now_ns - connection->active_at_ns < STAYS_HOT_NS &&
-	       connection->link->epoll_fd >= 0 &&
-	       (connection->link->transport->polls_memory || loop->hot_alone);
+	       now_ns - connection->active_at_ns < STAYS_HOT_NS && connection->in_epoll_set &&
+	       (connection->entrance->listener->transport->polls_memory || loop->hot_alone);
 }
 
 /* Takes failed connections, and those that cool, off the hot list. */
@@ -220,10 +220,9 @@ static void sift_hot(struct loop *loop, uint64_t now_ns, bool before_sleep)
 		*link = connection->next_hot;
 		connection->hot = false;
 		loop->hot_count--;
-		loop->review_due_ns =
-			min_u64(loop->review_due_ns,
-		                now_ns + (connection->link->epoll_fd < 0 ? REVIEW_UNWATCHED_NS
-		                                                         : REVIEW_NS));
+		loop->review_due_ns = min_u64(
+			loop->review_due_ns,
+			now_ns + (connection->in_epoll_set ? REVIEW_NS : REVIEW_UNWATCHED_NS));
 		if (connection->failed)
 			remove_connection(connection);
 	}
@@ -257,9 +256,9 @@ static void review(struct loop *loop, uint64_t now_ns)
 	     connection = connection->next) {
 		if (connection_review(connection, now_ns))
 			loop->review_due_ns = now_ns + REVIEW_NS;
-		if (connection->failed || connection->link->epoll_fd < 0 ||
-		    connection->probed_at_ns == now_ns) {
-			connection->link->transport->woken(connection->link);
+		if (connection->failed || !connection->in_epoll_set ||
+		    connection->recall_due_ns != 0 || connection->probed_at_ns == now_ns) {
+			connection_woken(connection);
 			heat(loop, connection);
 		}
 	}

@@ -96,6 +96,9 @@ static void print_operations(struct page *page, const rpkv_server *server,
 			refused_otherwise += refused[status];
 	}
 	labelled(page, "reason", "other", refused_otherwise);
+	single(page, "rpkv_memory_registrations_total", "counter",
+	       "Regions registered with a NIC for leases and one-sided gets.",
+	       load_relaxed(&server->registrar.registered));
 	single(page, "rpkv_damaged_reads_total", "counter", "Gets that met a damaged record.",
 	       load_relaxed(&server->damaged_reads));
 }

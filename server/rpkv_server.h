@@ -55,8 +55,9 @@ RPKV_API int rpkv_server_open(const rpkv_server_options *options, rpkv_server **
 RPKV_API const char *rpkv_server_address(const rpkv_server *server, size_t index);
 
 /*
- * Serves on the calling thread, and on threads - 1 more, until rpkv_server_stop. Call it once. A
- * write is acknowledged only when it is durable. Errors: RPKV_IO if a thread cannot start.
+ * Serves on the calling thread, and on threads - 1 more, until rpkv_server_stop. Call it once. With
+ * a one-sided listener, a further thread registers memory. A write is acknowledged only when it is
+ * durable. Errors: RPKV_IO if a thread cannot start.
  */
 RPKV_API int rpkv_server_run(rpkv_server *server);
 

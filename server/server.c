@@ -118,14 +118,20 @@ static int open_store(rpkv_server *server)
 
 	struct store_options options = {0};
 
-	for (size_t i = 0; i < server->entrance_count; i++)
-		options.shareable |= server->entrances[i].listener->transport->one_sided != NULL;
+	for (size_t i = 0; i < server->entrance_count; i++) {
+		const struct one_sided *one_sided =
+			server->entrances[i].listener->transport->one_sided;
+
+		options.shareable |= one_sided != NULL;
+		options.read_across_nic |= one_sided != NULL && !one_sided->shares_mappings &&
+		                           server->pool.medium.kind != RPKV_MEDIUM_FILE;
+	}
 	status = store_open(&server->pool.layout, options, &server->store);
 	if (status != RPKV_OK)
 		return fail(status, "%s: %s", path, rpkv_errmsg());
-	for (size_t i = 0; i < server->entrance_count; i++)
-		entrance_choose_offer(server, &server->entrances[i]);
-	return RPKV_OK;
+	for (size_t i = 0; i < server->entrance_count && status == RPKV_OK; i++)
+		status = entrance_choose_offer(server, &server->entrances[i]);
+	return status;
 }
 
 static int open_loops(rpkv_server *server)
@@ -140,6 +146,14 @@ static int open_loops(rpkv_server *server)
 	return status;
 }
 
+static void wake_loops(void *context)
+{
+	const rpkv_server *server = context;
+
+	for (size_t i = 0; i < server->loop_count; i++)
+		loop_wake(&server->loops[i]);
+}
+
 int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server)
 {
 	if (options == NULL || server == NULL)
@@ -152,6 +166,7 @@ int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server)
 	if (opened == NULL)
 		return fail_memory();
 	opened->pool.medium.fd = -1;
+	registrar_open(&opened->registrar, &opened->pool.layout.platform, wake_loops, opened);
 
 	/* Listening comes first, so that a bad address leaves no new pool behind. */
 	int status = read_options(options, &opened->options);
@@ -191,7 +206,9 @@ int rpkv_server_run(rpkv_server *server)
 	/* Signals stay with the program's own threads. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	while (started < server->loop_count &&
+	if (server->store->options.shareable)
+		error = worker_start(&server->registrar.worker);
+	while (error == 0 && started < server->loop_count &&
 	       (error = pthread_create(&server->loops[started].thread, NULL, run_thread,
 	                               &server->loops[started])) == 0)
 		started++;
@@ -202,6 +219,7 @@ int rpkv_server_run(rpkv_server *server)
 	rpkv_server_stop(server);
 	for (size_t i = 1; i < started; i++)
 		pthread_join(server->loops[i].thread, NULL);
+	worker_stop(&server->registrar.worker);
 	errno = error;
 	return error == 0
 	               ? RPKV_OK
@@ -213,8 +231,7 @@ void rpkv_server_stop(rpkv_server *server)
 	const int saved = errno;
 
 	atomic_store(&server->stopping, true);
-	for (size_t i = 0; i < server->loop_count; i++)
-		loop_wake(&server->loops[i]);
+	wake_loops(server);
 	errno = saved;
 }
 
@@ -226,10 +243,13 @@ void rpkv_server_close(rpkv_server *server)
 		loop_close(&server->loops[i]);
 	for (size_t i = 0; i < server->entrance_count; i++)
 		view_withdraw(&server->entrances[i]);
+	registrar_close(&server->registrar);
 	if (server->store != NULL)
 		store_close(server->store);
-	for (size_t i = 0; i < server->entrance_count; i++)
+	for (size_t i = 0; i < server->entrance_count; i++) {
 		server->entrances[i].listener->transport->stop(server->entrances[i].listener);
+		free(server->entrances[i].kept_segments);
+	}
 	pool_close(&server->pool);
 	if (server->gate != NULL)
 		gate_close(server->gate);

@@ -9,7 +9,9 @@
 #include "kv/session.h"
 #include "server/metrics.h"
 #include "server/protocol.h"
+#include "server/registrar.h"
 #include "server/rpkv_server.h"
+#include "server/shared_link.h"
 #include "transport/transport.h"
 
 /* What an epoll event's cookie points to. */
@@ -22,10 +24,11 @@ enum watched {
 /* What a listener has exposed for one-sided gets. */
 struct shown {
 	struct lock lock;
-	struct exposure *pool;
-	struct exposure *tables[32]; /* each longer than the last */
+	struct registration *pool;
+	struct registration *change_counts;
+	struct registration *tables[32]; /* each longer than the last */
 	size_t table_count;
-	uint64_t table_bytes;
+	struct registration *next_table; /* until it is ready */
 };
 
 /* A listener, and what its clients are offered. */
@@ -39,6 +42,7 @@ struct entrance {
 	char refusal_text[ERROR_TEXT_BYTES];
 	atomic_flag told_of_locked_memory;
 	struct shown shown;
+	struct registration **kept_segments; /* the registrar's shelves, where leases cross a NIC */
 	struct connection_counts counts;
 };
 
@@ -46,7 +50,7 @@ struct connection {
 	enum watched watched;
 	struct loop *loop;
 	struct entrance *entrance;
-	struct link *link;
+	struct shared_link link;
 	struct session session;
 	struct buffer *out;
 	struct buffer in;
@@ -59,11 +63,15 @@ struct connection {
 	bool busy;     /* its protocol has work even without input */
 	bool closing;  /* once its output is sent */
 	bool failed;
+	bool in_epoll_set;
+	bool has_leased;
 	bool hung_up;
 	bool progressed;
 	_Atomic bool summoned; /* by another thread */
 	uint64_t active_at_ns;
 	uint64_t probed_at_ns;
+	uint64_t recall_due_ns; /* by when it must have given its leases back; 0: they are not
+	                           wanted */
 	struct connection *next_hot;
 	struct connection *next;
 	struct connection **link_to_it;
@@ -98,6 +106,7 @@ struct rpkv_server {
 	struct pool pool;
 	struct store *store;
 	struct gate *gate;
+	struct registrar registrar;
 	struct entrance *entrances;
 	size_t entrance_count;
 	struct loop *loops;
@@ -126,7 +135,7 @@ void server_report_refusal(void *context, int status);
 void server_report_damage(void *context, const struct key *key);
 
 /* Works out what the entrance offers, once the store is open. */
-void entrance_choose_offer(rpkv_server *server, struct entrance *entrance);
+int entrance_choose_offer(rpkv_server *server, struct entrance *entrance);
 
 /* What a connection's session may use. */
 struct session_host entrance_host(struct connection *connection);
@@ -134,7 +143,7 @@ struct session_host entrance_host(struct connection *connection);
 struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint64_t length);
 
 /* A session host's `show`. */
-int view_show(void *context, struct view *view);
+int view_show(void *context, struct view *view, struct view_extras *extras);
 void view_withdraw(struct entrance *entrance);
 
 int loop_open(struct loop *loop, rpkv_server *server);
@@ -150,6 +159,13 @@ int connection_open(struct loop *loop, struct entrance *entrance, struct link *l
 void connection_take_input(struct connection *connection);
 /* After it: sends. */
 void connection_give_output(struct connection *connection);
+/* Takes what made its descriptors ready. */
+void connection_woken(struct connection *connection);
+
+/* Gives its client the key of a registration. Returns that registration's status if it has none. */
+int connection_grant(struct connection *connection, const struct registration *registration,
+                     uint8_t key[REGION_KEY_BYTES]);
+
 /* Prepares it for the loop's epoll set. False if it has work after all. */
 bool connection_cool(struct connection *connection);
 /* Drops it if it has stalled, and trims its memory. Returns whether to review it again. */

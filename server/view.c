@@ -1,7 +1,10 @@
-/* Exposing the table and the pool for one-sided gets: once for a listener, when first asked. */
+/*
+ * Exposing the table and the pool for one-sided gets: once for a listener, when first asked. They
+ * stay exposed until every link is closed, so a reader's key never comes to mean other memory.
+ */
 #include "server/server.h"
 
-static int expose_pool(const rpkv_server *server, struct entrance *entrance)
+static struct region pool_region(const rpkv_server *server)
 {
 	const struct superblock *super = &server->pool.layout.super;
 	uint64_t end = 0;
@@ -9,58 +12,75 @@ static int expose_pool(const rpkv_server *server, struct entrance *entrance)
 	for (uint32_t i = 0; i < super->extent_count; i++)
 		end = max_u64(end, super->extents[i].offset + (uint64_t)super->extents[i].segments *
 		                                                      super->segment_bytes);
-
-	const struct region region = server_pool_region(
-		server, server->pool.layout.base + super->root_offset, end - super->root_offset);
-
-	return entrance->listener->transport->one_sided->expose(entrance->listener, &region,
-	                                                        &entrance->shown.pool);
+	return server_pool_region(server, server->pool.layout.base + super->root_offset,
+	                          end - super->root_offset);
 }
 
-/* A NIC pins what it may read, so it gets only the part in use. Older, shorter views stay valid. */
-static int expose_table(const struct table *table, struct entrance *entrance)
+/* Orders the region unless that has been done. After a failure, the next asker tries again. */
+static int expose(struct connection *connection, struct region region,
+                  struct registration **registration)
 {
-	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
-	struct shown *shown = &entrance->shown;
-	const bool whole =
-		one_sided->shares_mappings || shown->table_count + 1 == COUNT_OF(shown->tables);
-	const struct region region = {.base = table->shards,
-	                              .length =
-	                                      whole ? table->mapped_bytes : table_used_bytes(table),
-	                              .fd = table->fd,
-	                              .file_bytes = table->mapped_bytes};
+	const struct registration_order order = {.listener = connection->entrance->listener,
+	                                         .region = region};
+	int status = RPKV_OK;
 
-	if (shown->table_bytes >= region.length)
-		return RPKV_OK;
-
-	const int status =
-		one_sided->expose(entrance->listener, &region, &shown->tables[shown->table_count]);
-
-	if (status == RPKV_OK) {
-		shown->table_count++;
-		shown->table_bytes = region.length;
+	if (*registration == NULL)
+		status =
+			registrar_order(&connection->loop->server->registrar, &order, registration);
+	if (status == RPKV_OK)
+		status = registration_status(*registration);
+	if (status != RPKV_OK && status != RPKV_AGAIN) {
+		registration_release(*registration);
+		*registration = NULL;
 	}
 	return status;
 }
 
-static int grant(struct connection *connection, struct exposure *exposure,
-                 uint8_t bytes[REGION_KEY_BYTES])
+/* A NIC pins what it may read, so it gets only the part in use. Older, shorter views stay valid. */
+static int expose_table(struct connection *connection, const struct table *table, bool whole)
 {
-	struct region_key key;
-	const int status =
-		connection->link->transport->one_sided->grant(connection->link, exposure, &key);
+	struct shown *shown = &connection->entrance->shown;
+	const bool is_last = whole || shown->table_count + 1 == COUNT_OF(shown->tables);
+	const struct region region = {.base = table->shards,
+	                              .length = is_last ? table->mapped_bytes
+	                                                : table_used_bytes(table),
+	                              .fd = table->fd,
+	                              .file_bytes = table->mapped_bytes};
 
-	if (status == RPKV_OK)
-		memcpy(bytes, key.bytes, sizeof(key.bytes));
+	if (shown->table_count > 0 &&
+	    shown->tables[shown->table_count - 1]->order.region.length >= region.length)
+		return RPKV_OK;
+
+	const int status = expose(connection, region, &shown->next_table);
+
+	if (status == RPKV_OK) {
+		shown->tables[shown->table_count++] = shown->next_table;
+		shown->next_table = NULL;
+	}
 	return status;
 }
 
-int view_show(void *context, struct view *view)
+static int show_change_counts(struct connection *connection, const struct table *table,
+                              struct view_extras *extras)
+{
+	struct shown *shown = &connection->entrance->shown;
+	const struct region region = {
+		.base = table->change_counts, .length = table_change_counts_bytes(table), .fd = -1};
+	const int status = expose(connection, region, &shown->change_counts);
+
+	extras->change_count_bits = table->change_count_bits;
+	return status != RPKV_OK ? status
+	                         : connection_grant(connection, shown->change_counts,
+	                                            extras->change_counts_key);
+}
+
+int view_show(void *context, struct view *view, struct view_extras *extras)
 {
 	struct connection *connection = context;
 	struct entrance *entrance = connection->entrance;
 	struct shown *shown = &entrance->shown;
-	const rpkv_server *server = connection->loop->server;
+	rpkv_server *server = connection->loop->server;
+	const struct table *table = &server->store->table;
 	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
 
 	if (one_sided == NULL)
@@ -69,30 +89,35 @@ int view_show(void *context, struct view *view)
 	if (server->pool.medium.kind == RPKV_MEDIUM_FILE && !one_sided->shares_mappings)
 		return fail(RPKV_UNSUPPORTED, "an ordinary file is never exposed to a NIC; use "
 		                              "served reads, or a pool on DAX or tmpfs");
+
 	lock_acquire(&shown->lock);
 
-	int status = shown->pool == NULL ? expose_pool(server, entrance) : RPKV_OK;
+	int status = expose(connection, pool_region(server), &shown->pool);
 
 	if (status == RPKV_OK)
-		status = expose_table(&server->store->table, entrance);
+		status = expose_table(connection, table, one_sided->shares_mappings);
+	if (status == RPKV_OK && extras != NULL && !one_sided->shares_mappings)
+		status = show_change_counts(connection, table, extras);
 	if (status == RPKV_OK)
-		status = grant(connection, shown->tables[shown->table_count - 1], view->table_key);
+		status = connection_grant(connection, shown->tables[shown->table_count - 1],
+		                          view->table_key);
 	if (status == RPKV_OK)
-		status = grant(connection, shown->pool, view->pool_key);
+		status = connection_grant(connection, shown->pool, view->pool_key);
 	lock_release(&shown->lock);
+
 	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&entrance->told_of_locked_memory))
-		server_log(connection->loop->server, "%s: clients will read by messages: %s",
-		           entrance->address, rpkv_errmsg());
+		server_log(server, "%s: clients will read by messages: %s", entrance->address,
+		           rpkv_errmsg());
 	return status;
 }
 
 void view_withdraw(struct entrance *entrance)
 {
-	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
 	struct shown *shown = &entrance->shown;
 
-	if (shown->pool != NULL)
-		one_sided->revoke(shown->pool);
+	registration_release(shown->pool);
+	registration_release(shown->change_counts);
+	registration_release(shown->next_table);
 	for (size_t i = 0; i < shown->table_count; i++)
-		one_sided->revoke(shown->tables[i]);
+		registration_release(shown->tables[i]);
 }

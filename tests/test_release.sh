@@ -11,8 +11,8 @@ abi_is_the_pinned_one() {
 	[[ $(uname -m) == x86_64 ]] || skip "the baseline is for x86-64"
 	[[ $(readelf -S "$BUILD/lib/librpkv.so") == *.debug_info* ]] || skip "CFLAGS lacks -g"
 	"$pinned/pin.sh" abi built.abi
-	abidiff --harmless "$pinned/librpkv.abi" built.abi ||
-		fail "The ABI changed. If old programs still work, run tests/release/pin.sh abi."
+	abidiff --harmless --no-added-syms --suppressions "$pinned/additions.abignore" \
+		"$pinned/librpkv.abi" built.abi || fail "The ABI changed by more than additions."
 	# Newer releases of abidw give each type a hash, which this edit would leave stale.
 	sed -e "s/ hash='[^']*'//" \
 		-e "/<class-decl name='rpkv_item' /,/<\/class-decl>/ s/bits='64'/bits='32'/" built.abi >moved.abi
@@ -23,6 +23,7 @@ abi_is_the_pinned_one() {
 constants_are_the_pinned_ones() {
 	cc -std=c11 -I"$BUILD/include" -fsyntax-only "$pinned/constants.c"
 	cc -std=c11 -D_GNU_SOURCE -I"$root" -fsyntax-only "$pinned/protocol.c"
+	cc -std=c11 -I"$BUILD/include" -fsyntax-only "$pinned/counters.c"
 }
 
 # unpack NAME PATH

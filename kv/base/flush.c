@@ -8,7 +8,7 @@
 
 #include "kv/base/bytes.h"
 
-/* Below this, libpmem would flush a copy's partial lines, which costs more than streaming them. */
+/* Below this, libpmem's wider stores do not pay for the call. */
 #define SHORT_COPY 2048
 
 void flush_lines(const void *address, size_t length)
@@ -16,18 +16,35 @@ void flush_lines(const void *address, size_t length)
 	pmem_flush(address, length);
 }
 
+#if defined(__x86_64__)
+static void stream_words(uint8_t *target, const uint8_t *source, size_t length)
+{
+	for (size_t at = 0; at < length; at += 8)
+		_mm_stream_si64((long long *)(target + at), (long long)load_u64(source + at));
+}
+
+/* libpmem gets whole cache lines alone. It would read a partial one from memory, and flush it. */
 void flush_copy(void *target, const void *source, size_t length)
 {
-#if defined(__x86_64__)
 	if (length < SHORT_COPY) {
-		for (size_t word = 0; word < length / 8; word++)
-			_mm_stream_si64((long long *)target + word,
-			                (long long)load_u64((const char *)source + word * 8));
+		stream_words(target, source, length);
 		return;
 	}
-#endif
+
+	const size_t first = -(uintptr_t)target % CACHE_LINE;
+	const size_t end = length - (length - first) % CACHE_LINE;
+
+	stream_words(target, source, first);
+	pmem_memcpy((uint8_t *)target + first, (const uint8_t *)source + first, end - first,
+	            PMEM_F_MEM_NODRAIN | PMEM_F_MEM_NONTEMPORAL);
+	stream_words((uint8_t *)target + end, (const uint8_t *)source + end, length - end);
+}
+#else
+void flush_copy(void *target, const void *source, size_t length)
+{
 	pmem_memcpy(target, source, length, PMEM_F_MEM_NODRAIN | PMEM_F_MEM_NONTEMPORAL);
 }
+#endif
 
 void flush_fence(void)
 {

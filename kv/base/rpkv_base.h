@@ -59,7 +59,7 @@ enum rpkv_wait {
 
 /* Who does the work of a remote get. In any doubt, and for a key that expires, the server does. */
 enum rpkv_reads {
-	RPKV_READS_AUTO = 0,      /* one-sided where that is faster: over shm:// */
+	RPKV_READS_AUTO = 0,      /* one-sided over shm://, and into registered memory */
 	RPKV_READS_ONE_SIDED = 1, /* rpkv_open fails where they are not on offer */
 	RPKV_READS_SERVED = 2,
 };

@@ -80,7 +80,7 @@ static void peer_greet(void)
 {
 	static uint64_t handles;
 	const struct hello hello = {.protocol = PROTOCOL_VERSION,
-	                            .format = FORMAT_VERSION,
+	                            .format = RECORD_FORMAT,
 	                            .handle_id = ++handles,
 	                            .connection = 1};
 	struct welcome welcome;

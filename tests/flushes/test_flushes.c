@@ -155,7 +155,7 @@ static void a_client_reads_the_guard_behind_a_full_fence(void **state)
 static void land_a_last_append(void *context)
 {
 	struct rig *rig = context;
-	const struct segment *segment = rig->peer.session.origin.lease->segment;
+	const struct segment *segment = rig->peer.session.origin.chain->leases[0].segment;
 	uint8_t *record = segment->base + segment->tail;
 	struct record header;
 
@@ -175,7 +175,7 @@ static void the_engine_reads_a_lease_behind_a_full_fence(void **state)
 	assert_int_equal(frame_at(peer_ask(&rig->peer, FRAME_LEASE, &ask, sizeof(ask))).status,
 	                 RPKV_OK);
 	cache_at_full_fence(land_a_last_append, rig);
-	lease_surrender(&rig->peer.session.origin);
+	lease_surrender(&rig->peer.session.origin, true);
 	assert_int_equal(read_expecting(&rig->peer, "last", "append"), RPKV_OK);
 }
 

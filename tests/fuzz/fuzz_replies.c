@@ -44,11 +44,12 @@ static void record(const void *bytes, size_t length)
 }
 
 /* The small pool's segments are below the format's minimum. Its first keeps its place. */
-static int show(void *context, struct view *view)
+static int show(void *context, struct view *view, struct view_extras *extras)
 {
 	struct superblock *super = &view->super;
 
 	(void)context;
+	(void)extras;
 	view->table_key[0] = REGION_TABLE;
 	view->pool_key[0] = REGION_POOL;
 	super->pool_bytes = RPKV_MIN_POOL_SIZE;

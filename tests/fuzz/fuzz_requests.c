@@ -225,7 +225,7 @@ static void seed_named_churn(void)
 	const struct {
 		struct hello hello;
 		char name[8];
-	} greeting = {{PROTOCOL_VERSION, FORMAT_VERSION, .handle_id = 7, .name_length = 1}, "w"};
+	} greeting = {{PROTOCOL_VERSION, RECORD_FORMAT, .handle_id = 7, .name_length = 1}, "w"};
 	char value[SMALL_MAX_VALUE] = {0};
 	struct buffer seed = {0};
 	struct buffer records = {0};

@@ -221,17 +221,17 @@ void one_sided_reconnect(struct world *world, struct lease_client *client)
 void one_sided_take_back(struct world *world, struct lease_client *client)
 {
 	uint8_t *window = client->peer.window;
-	struct writer *writer = lease_lock(&client->peer.session.origin);
+	struct lease_chain *chain = lease_lock(&client->peer.session.origin);
 
-	if (writer == NULL)
+	if (chain == NULL)
 		return;
 	if (roll(world, 2) == 0) {
 		world->device.held = window;
 		world->held_room = window + client->tail;
 		world->held_bytes = client->lease.room;
 	}
-	lease_close(writer);
-	lock_release(&writer->lock);
+	chain_seize(chain);
+	lease_unlock(chain);
 }
 
 void one_sided_let_go(struct world *world)

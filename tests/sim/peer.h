@@ -21,15 +21,24 @@ static inline void *must_have(void *memory)
 }
 
 static inline int peer_expose(void *context, const struct store *store,
-                              const struct segment *segment, void **exposure)
+                              const struct segment *segment, bool ahead, void **exposure)
 {
 	(void)store;
+	(void)ahead;
 	((struct peer *)context)->window = segment->base;
 	*exposure = context;
 	return RPKV_OK;
 }
 
-static inline void peer_revoke(void *exposure)
+static inline int peer_grant(void *context, void *exposure, uint8_t key[REGION_KEY_BYTES])
+{
+	(void)context;
+	(void)exposure;
+	memset(key, 0, REGION_KEY_BYTES);
+	return RPKV_OK;
+}
+
+static inline void peer_release(void *exposure)
 {
 	((struct peer *)exposure)->window = NULL;
 }
@@ -106,9 +115,11 @@ static inline int peer_open(struct peer *peer, struct store *store)
 {
 	static const struct medium medium = {.kind = RPKV_MEDIUM_DEVDAX};
 	const struct session_host host = {
-		.medium = &medium, .access = {peer, peer_expose, peer_revoke}, .wake = peer_wake};
+		.medium = &medium,
+		.access = {peer, peer_expose, peer_grant, peer_release, NULL},
+		.wake = peer_wake};
 	const struct hello hello = {.protocol = PROTOCOL_VERSION,
-	                            .format = FORMAT_VERSION,
+	                            .format = RECORD_FORMAT,
 	                            .handle_id = (uintptr_t)peer};
 
 	*peer = (struct peer){0};

@@ -21,9 +21,12 @@ struct actor {
 	void *subject;
 	uint64_t stalled_until_ns;
 	uint64_t stalled_ns; /* in all */
-	/* Its streaming stores since its last fence. */
-	const uint8_t *streamed_from;
-	const uint8_t *streamed_to;
+	/* Its streaming stores since its last fence: a range for each lease that it has written. */
+	struct {
+		const uint8_t *from;
+		const uint8_t *to;
+	} streamed[16];
+	size_t streamed_count;
 };
 
 extern struct actor *running; /* NULL: the scheduler */

@@ -8,6 +8,7 @@
 #include "tests/support/wrap.h"
 
 #define LONGEST_BOOT_NS (4 * NS_PER_MS)
+#define LONGEST_JOB_NS (2 * NS_PER_MS)
 
 struct host host;
 static struct device after_crash;
@@ -63,15 +64,43 @@ WRAP(void, pool_close, struct pool *pool)
 /* No real pool is this small. */
 WRAP(int, superblock_check, const struct superblock *super)
 {
-	return memcmp(super, host.device.visible, sizeof(*super)) == 0
-	               ? RPKV_OK
-	               : REAL(superblock_check)(super);
+	const struct superblock own =
+		superblock_in_format((const struct superblock *)host.device.visible, super->format);
+
+	return memcmp(super, &own, sizeof(own)) == 0 ? RPKV_OK : REAL(superblock_check)(super);
 }
 
 WRAP(void, loop_wake, const struct loop *loop)
 {
 	(void)loop;
 	host.woken = true;
+}
+
+/* The worker is no thread here. Its jobs are done, after a delay, while the loop waits for events.
+ */
+WRAP(int, worker_start, struct worker *worker)
+{
+	(void)worker;
+	return 0;
+}
+
+WRAP(void, worker_wake, struct worker *worker)
+{
+	(void)worker;
+	if (host.job_due_ns == NEVER)
+		host.job_due_ns =
+			simulated_ns + (network.calm || !one_in(16) ? 0 : roll(LONGEST_JOB_NS));
+}
+
+static void run_worker(void)
+{
+	struct worker *worker = &host.server->registrar.worker;
+
+	if (simulated_ns < host.job_due_ns)
+		return;
+	host.job_due_ns = NEVER;
+	if (worker->step(worker->context))
+		worker_wake(worker);
 }
 
 static size_t list_events(struct epoll_event *events, size_t capacity)
@@ -106,7 +135,8 @@ WRAP(size_t, wait_for_events, int epoll_fd, struct epoll_event *events, size_t c
      uint64_t deadline_ns)
 {
 	(void)epoll_fd;
-	actor_sleep(deadline_ns, has_events, NULL);
+	actor_sleep(min_u64(deadline_ns, host.job_due_ns), has_events, NULL);
+	run_worker();
 
 	const size_t count = list_events(events, capacity);
 
@@ -189,6 +219,22 @@ void host_crash(enum crash crash)
 	host.device = after_crash;
 }
 
+bool host_is_between_leases(void)
+{
+	const struct store *store = host.server != NULL ? host.server->store : NULL;
+
+	for (uint32_t i = 0; store != NULL && i < store->chain_count; i++) {
+		const struct lease_chain *chain = &store->chains[i];
+		uint32_t written = 0;
+
+		for (uint32_t lease = 0; lease < chain->offered; lease++)
+			written += tail_has_append(store, chain->leases[lease].segment);
+		if (written > 1)
+			return true;
+	}
+	return false;
+}
+
 void host_audit(void)
 {
 	const enum crash crash = one_in(2) ? CRASH_KEEPS_NONE : roll(CRASH_KINDS);
@@ -208,9 +254,10 @@ void host_audit(void)
 		rpkv_result result = {0};
 
 		buffer_clear(&out);
-		result.status = read_item(store, &key, &out);
+		result.status = read_item(store, &key, (struct destination){0}, &out);
 		if (result.status == RPKV_OK)
-			result.status = decode_get(buffer_data(&out), &result);
+			result.status =
+				decode_get(buffer_data(&out), (struct destination){0}, &result);
 		seen[number] = oracle_identify(number, &result);
 	}
 	buffer_free(&out);

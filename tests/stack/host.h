@@ -16,7 +16,8 @@ struct host {
 	bool disk;
 	bool offers_apm;
 	bool woken;
-	bool persisting; /* it has paused at a persistence point */
+	uint64_t job_due_ns; /* when the worker does its next job */
+	bool persisting;     /* it has paused at a persistence point */
 };
 
 extern struct host host;
@@ -30,6 +31,9 @@ void host_boot(void);
 void host_stop(void);
 
 void host_crash(enum crash crash);
+
+/* Whether some writer has unstamped appends in more than one lease. */
+bool host_is_between_leases(void);
 
 /* Judges what a loss of power now would leave. */
 void host_audit(void);

@@ -74,6 +74,19 @@ void mappings_free(void)
 	}
 }
 
+_Static_assert(SMALL_SEGMENTS < 32, "each has a bit");
+
+static uint32_t segments_of(uint64_t start, uint64_t length)
+{
+	uint32_t segments = 0;
+
+	for (uint64_t i = 0, at = SMALL_LOG_START; i < SMALL_SEGMENTS;
+	     i++, at += SMALL_SEGMENT_BYTES)
+		if (at < start + length && start < at + SMALL_SEGMENT_BYTES)
+			segments |= 1U << i;
+	return segments;
+}
+
 bool mappings_are_held(void *context, const void *address, size_t length)
 {
 	const uint64_t start = (uint64_t)((const uint8_t *)address - host.device.visible);
@@ -81,7 +94,7 @@ bool mappings_are_held(void *context, const void *address, size_t length)
 	(void)context;
 	actor_may_yield();
 	for (const struct wire *wire = network.wires; wire != NULL; wire = wire->next)
-		if (wire->locked_from < start + length && start < wire->locked_to)
+		if (wire->locked_segments & segments_of(start, length))
 			return true;
 	return false;
 }
@@ -101,9 +114,12 @@ WRAP(int, fcntl, int fd, int command, ...)
 	for (struct wire *wire = network.wires; wire != NULL; wire = wire->next) {
 		if (wire->number != fd - FIRST_CLIENT_FD)
 			continue;
-		wire->locked_from = (uint64_t)range->l_start;
-		wire->locked_to =
-			range->l_type == F_UNLCK ? 0 : (uint64_t)(range->l_start + range->l_len);
+
+		const uint32_t segments =
+			segments_of((uint64_t)range->l_start, (uint64_t)range->l_len);
+
+		wire->locked_segments &= ~segments;
+		wire->locked_segments |= range->l_type == F_UNLCK ? 0 : segments;
 	}
 	actor_may_yield();
 	return 0;
@@ -113,9 +129,12 @@ WRAP(void, flush_copy, void *target, const void *source, size_t length)
 {
 	uint8_t *start = target;
 
-	if (running->streamed_from == NULL)
-		running->streamed_from = start;
-	running->streamed_to = start + length;
+	if (running->streamed_count == COUNT_OF(running->streamed))
+		abort();
+	if (running->streamed_count == 0 ||
+	    running->streamed[running->streamed_count - 1].to != start)
+		running->streamed[running->streamed_count++].from = start;
+	running->streamed[running->streamed_count - 1].to = start + length;
 	/* From either end, since streaming stores keep no order. */
 	for (size_t from = 0, to = length; from < to;) {
 		const size_t piece =
@@ -131,10 +150,10 @@ WRAP(void, flush_copy, void *target, const void *source, size_t length)
 WRAP(void, flush_fence, void)
 {
 	actor_may_yield();
-	if (running->streamed_from != NULL && !is_doomed())
-		device_flush(&host.device, running->streamed_from,
-		             (size_t)(running->streamed_to - running->streamed_from));
-	running->streamed_from = NULL;
+	for (size_t i = 0; i < running->streamed_count && !is_doomed(); i++)
+		device_flush(&host.device, running->streamed[i].from,
+		             (size_t)(running->streamed[i].to - running->streamed[i].from));
+	running->streamed_count = 0;
 	actor_may_yield();
 }
 

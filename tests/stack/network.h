@@ -65,8 +65,7 @@ struct wire {
 	/* Of the pool: what the NIC has landed, and what the client locks. */
 	const uint8_t *landed_from;
 	const uint8_t *landed_to;
-	uint64_t locked_from;
-	uint64_t locked_to;
+	uint32_t locked_segments; /* one bit each */
 };
 
 #define NIC_KEYS 1024
@@ -76,7 +75,7 @@ struct nic_model {
 	uint32_t pause_odds;     /* 0 until they are chosen */
 	bool flushes_by_reading; /* otherwise a flush covers only the range that it names */
 	bool completes_in_order;
-	struct registration *registrations[NIC_KEYS];
+	struct nic_registration *registrations[NIC_KEYS];
 	uint16_t freed_keys[NIC_KEYS];
 	uint16_t freed_count;
 	uint16_t keys_made;

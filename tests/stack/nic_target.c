@@ -7,7 +7,7 @@
 #include "tests/stack/host.h"
 #include "tests/stack/nic.h"
 
-struct registration {
+struct nic_registration {
 	struct exposure base;
 	struct nic_key key;
 };
@@ -23,7 +23,7 @@ int nic_expose(struct listener *listener, const struct region *region, struct ex
 	            "the server holds more than %d exposures", NIC_KEYS))
 		return fail(RPKV_BUSY, "the NIC has no key left");
 
-	struct registration *made = malloc(sizeof(*made));
+	struct nic_registration *made = malloc(sizeof(*made));
 
 	if (made == NULL)
 		return fail_memory();
@@ -31,8 +31,8 @@ int nic_expose(struct listener *listener, const struct region *region, struct ex
 	const uint16_t number =
 		nic->freed_count > 0 ? nic->freed_keys[--nic->freed_count] : nic->keys_made++;
 
-	*made = (struct registration){{listener->transport},
-	                              {number, region->base, region->length, region->writable}};
+	*made = (struct nic_registration){{listener->transport},
+	                                  {number, region->base, region->length, region->writable}};
 	nic->registrations[number] = made;
 	*exposure = &made->base;
 	return RPKV_OK;
@@ -42,14 +42,14 @@ int nic_grant(struct link *link, struct exposure *exposure, struct region_key *k
 {
 	(void)link;
 	*key = (struct region_key){0};
-	memcpy(key->bytes, &((struct registration *)exposure)->key, sizeof(struct nic_key));
+	memcpy(key->bytes, &((struct nic_registration *)exposure)->key, sizeof(struct nic_key));
 	return RPKV_OK;
 }
 
 void nic_revoke(struct exposure *exposure)
 {
 	struct nic_model *nic = &network.nic;
-	const uint16_t number = (uint16_t)((struct registration *)exposure)->key.number;
+	const uint16_t number = (uint16_t)((struct nic_registration *)exposure)->key.number;
 
 	actor_may_yield();
 	nic->registrations[number] = NULL;
@@ -69,7 +69,7 @@ void nic_may_pause(struct packet *packet)
 /* The key of the registration that permits the request, as things stand now, or NULL. */
 static const struct nic_key *permit(const struct packet *packet)
 {
-	const struct registration *registration =
+	const struct nic_registration *registration =
 		packet->key < NIC_KEYS ? network.nic.registrations[packet->key] : NULL;
 
 	if (registration == NULL)

@@ -102,7 +102,8 @@ struct odds {
 
 static void disturb(const struct odds *odds)
 {
-	const uint64_t haste = host.persisting ? 4 : 1;
+	const bool between_leases = host_is_between_leases();
+	const uint64_t haste = host.persisting || between_leases ? 4 : 1;
 
 	if (one_in(odds->wire))
 		disturb_wire();
@@ -111,8 +112,10 @@ static void disturb(const struct odds *odds)
 		            some_time_ns());
 	if (one_in(odds->kill))
 		replace_user(roll((size_t)USERS));
-	if (one_in(odds->crash / haste))
+	if (one_in(odds->crash / haste)) {
+		coverage.crashes_between_leases += between_leases;
 		crash_host();
+	}
 	if (one_in(8 * odds->crash))
 		host_stop();
 	if (one_in(1000))

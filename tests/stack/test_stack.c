@@ -47,6 +47,10 @@ static void run_flavour(enum flavour flavour)
 	       outcomes[RPKV_OK], outcomes[RPKV_UNKNOWN], outcomes[RPKV_TIMEOUT],
 	       outcomes[RPKV_FENCED], paths->apm_appends, paths->one_sided_gets, coverage.handles,
 	       paths->reconnects, coverage.crashes, coverage.audits);
+	printf("# %" PRIu64 " changes of lease, %" PRIu64 " with a wait, %" PRIu64
+	       " crashes during one; %" PRIu64 " round trips for gets\n",
+	       paths->lease_changes, paths->lease_waits, coverage.crashes_between_leases,
+	       paths->read_round_trips);
 	if (histories < USUAL_HISTORIES)
 		return;
 	assert_true(outcomes[RPKV_UNKNOWN] > 0 && outcomes[RPKV_TIMEOUT] > 0 &&
@@ -54,7 +58,8 @@ static void run_flavour(enum flavour flavour)
 	assert_true(paths->gpspm_messages > 0 && paths->served_gets > 0 && paths->reconnects > 0);
 	assert_true(flavour == FLAVOUR_MESSAGES ||
 	            (paths->apm_appends > 0 && paths->apm_puts > 0 && paths->gpspm_writes > 0 &&
-	             paths->one_sided_gets > 0));
+	             paths->one_sided_gets > 0 && paths->lease_changes > paths->lease_waits &&
+	             coverage.crashes_between_leases > 0));
 }
 
 static void promises_hold_over_messages(void **state)

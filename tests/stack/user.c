@@ -27,11 +27,13 @@ struct user {
 	uint32_t handle;
 	uint32_t timeout_ms;
 	uint32_t gets_in_ten;
+	bool streams; /* it hardly does anything but append, so it runs ahead of the server */
 	bool fenced;
 	bool must_succeed;
 	uint32_t last_append;
 	struct floors acknowledged;
 	struct call calls[DEPTH];
+	uint8_t buffers[DEPTH][SMALL_MAX_VALUE]; /* of those calls that bring one */
 	size_t submitted;
 };
 
@@ -42,12 +44,15 @@ static struct {
 	uint32_t handle; /* the last that was opened */
 } names[NAMES];
 static uint32_t handles;
+static size_t crowd; /* the users from this one on stay away from the storm */
 
 void users_reset(void)
 {
 	memset(users, 0, sizeof(users));
 	memset(names, 0, sizeof(names));
 	handles = 0;
+	/* So small a pool lends leases ahead only to one or two writers. */
+	crowd = one_in(2) ? 1 + roll(2) : (size_t)USERS;
 }
 
 struct actor *user_actor(size_t number)
@@ -135,7 +140,11 @@ static void submit_get(struct user *user)
 	struct call *call =
 		begin_call(user, one_in(2) ? own_key(user, roll(KEYS)) : (uint8_t)roll(KEYS));
 
-	check_submission(call, rpkv_submit_get(user->db, &call->key, 1, finish_call, call));
+	check_submission(call, one_in(2)
+	                               ? rpkv_submit_get(user->db, &call->key, 1, finish_call, call)
+	                               : rpkv_submit_get_into(user->db, &call->key, 1,
+	                                                      user->buffers[call - user->calls],
+	                                                      SMALL_MAX_VALUE, finish_call, call));
 }
 
 static void submit_value(struct user *user, bool appends)
@@ -244,6 +253,8 @@ static void act(struct user *user)
 {
 	if (rpkv_pending(user->db) == DEPTH || one_in(6))
 		rpkv_poll(user->db, one_in(2) ? 0 : -1);
+	else if (user->streams && !one_in(40))
+		submit_value(user, true);
 	else if (one_in(12))
 		drain(user);
 	else if (one_in(40))
@@ -309,6 +320,9 @@ static bool open_handle(struct user *user)
 	publish(&durable, own_key(user, 0), KEYS_PER_NAME);
 	user->timeout_ms = options.timeout_ms;
 	user->gets_in_ten = one_in(3) ? 9 : roll(5);
+	user->streams = one_in(3);
+	if (one_in(2))
+		rpkv_register(user->db, user->buffers, sizeof(user->buffers));
 	user->fenced = false;
 	user->last_append = 0;
 	user->acknowledged = (struct floors){0};
@@ -327,6 +341,9 @@ static void close_handle(struct user *user)
 	coverage.paths.one_sided_gets += paths.one_sided_gets;
 	coverage.paths.served_gets += paths.served_gets;
 	coverage.paths.reconnects += paths.reconnects;
+	coverage.paths.lease_changes += paths.lease_changes;
+	coverage.paths.lease_waits += paths.lease_waits;
+	coverage.paths.read_round_trips += paths.read_round_trips;
 	rpkv_close(user->db);
 }
 
@@ -339,7 +356,7 @@ static void work(struct actor *actor)
 {
 	struct user *user = (struct user *)actor;
 
-	while (goes_on(user)) {
+	while (goes_on(user) && (size_t)(user - users) < crowd) {
 		if (open_handle(user)) {
 			/* A fenced handle stays a while, since its reads go on. */
 			while (goes_on(user) && !one_in(user->fenced ? 30 : 2000))

@@ -13,6 +13,7 @@ struct coverage {
 	uint64_t outcomes[RPKV_UNKNOWN + 1];
 	uint64_t handles;
 	uint64_t crashes;
+	uint64_t crashes_between_leases;
 	uint64_t audits;
 	uint64_t trace; /* a hash of every outcome and its time */
 };

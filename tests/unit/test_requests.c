@@ -193,7 +193,7 @@ static void a_length_is_never_read_twice(void **state)
 		frame_at(peer_ask(&rig->peer, FRAME_COMMIT, &request, sizeof(request))).status,
 		RPKV_OK);
 	meddling = false;
-	assert_int_equal(rig->peer.session.origin.lease->segment->tail, request.end);
+	assert_int_equal(rig->peer.session.origin.chain->leases[0].segment->tail, request.end);
 	assert_int_equal(read_expecting(&rig->peer, "key", "value"), RPKV_OK);
 }
 
@@ -216,7 +216,7 @@ static int decode_item(int status, bool keyless, struct item fields)
 		item_mark_keyless(&reply, 0);
 
 	struct items items = {buffer_data(&reply), buffer_data(&reply) + buffer_length(&reply)};
-	const int outcome = decode_next_item(&items, &item);
+	const int outcome = decode_next_item(&items, (struct destination){0}, &item);
 
 	buffer_free(&reply);
 	return outcome;

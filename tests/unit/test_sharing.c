@@ -9,7 +9,7 @@ static int greet_named(struct peer *peer, struct store *store, uint32_t needs)
 		struct hello hello;
 		char name[8];
 	} greeting = {{.protocol = PROTOCOL_VERSION,
-	               .format = FORMAT_VERSION,
+	               .format = RECORD_FORMAT,
 	               .handle_id = (uintptr_t)peer,
 	               .name_length = 3,
 	               .needs = needs},

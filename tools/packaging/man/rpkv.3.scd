@@ -59,6 +59,15 @@ library never prints, exits, installs a signal handler or raises SIGPIPE.
 *rpkv_submit_delete*, *rpkv_submit_write*
 	Likewise.
 
+*rpkv_get_into*, *rpkv_read_into*, *rpkv_submit_get_into*
+	Get values straight into your own buffers.
+
+*rpkv_submit_put_from*, *rpkv_submit_append_from*, *rpkv_submit_write_from*
+	Queue a write whose values stay in your memory until its callback.
+
+*rpkv_register*, *rpkv_unregister*
+	Let a NIC reach your buffers, so that values move without a copy.
+
 *rpkv_poll*, *rpkv_pending*, *rpkv_fd*
 	Send what is queued and run callbacks; count what is pending; a descriptor
 	for *epoll*(7).
