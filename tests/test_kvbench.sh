@@ -53,6 +53,18 @@ warmup_works_and_is_not_counted() {
 	(($(stat_of "$address" served_gets) > 1010))
 }
 
+# own_buffers_carry_large_values [OPTION]...: a buffer that was used twice at once would be torn.
+own_buffers_carry_large_values() {
+	local options=(--own-buffers --verify -p recordcount=50 -p fieldlength=5000 "$@")
+	start_shm_server
+	bench load a "${options[@]}"
+	bench run a --json "${options[@]}"
+	expect_json '.verify == {stale: 0, lost: 0, torn: 0, swept: 50}'
+	expect_json '.paths | .lease_changes > 0 and .lease_waits <= .lease_changes'
+	expect_json '.paths | has("read_round_trips")'
+	expect_failure 3 'reading user' bench run c --own-buffers -p recordcount=50 "$@"
+}
+
 verify_names_what_is_wrong() {
 	address=pool
 	bench load c --size 64M -p recordcount=9 -p insertorder=ordered --verify 2>notice
@@ -124,6 +136,9 @@ check sampling_counts_all_and_times_some
 check verify_passes_a_sound_store -threads 3
 check verify_passes_a_sound_store -threads 2 --depth 8 --connections 2
 check verify_passes_a_sound_store --append --depth 8
+check own_buffers_carry_large_values
+check own_buffers_carry_large_values --depth 8 --append
+check own_buffers_carry_large_values --depth 4 --connections 2 --reads served
 check warmup_works_and_is_not_counted
 check verify_names_what_is_wrong
 check workload_d_misses_no_key --depth 8

@@ -166,9 +166,9 @@ static void deterministic_values_match_and_damage_is_seen(void **state)
 
 	(void)state;
 	assert_int_equal(read_changed(&workload, "dataintegrity=true"), RPKV_OK);
-	assert_int_equal(record_maker_init(&maker, &workload, &rng), RPKV_OK);
+	assert_int_equal(record_maker_init(&maker, &workload, 1, &rng), RPKV_OK);
 	key_name_format(&key, &workload, 0);
-	memcpy(value, record_make(&maker, &key, &rng, &length), sizeof(value));
+	memcpy(value, record_make(&maker, 0, &key, &rng, &length), sizeof(value));
 	assert_int_equal(length, sizeof(value));
 	assert_memory_equal(value, golden, strlen(golden));
 	assert_true(record_is_intact(&maker, &key, value, length));

@@ -12,6 +12,8 @@ struct store_settings {
 	uint32_t warmup_ms;   /* of a run's operations, before the clock starts */
 	bool append;
 	bool warm;
+	bool own_buffers;    /* values move from and into kvbench's registered memory */
+	size_t record_bytes; /* the most that a value of the workload has */
 };
 
 struct store_description {
@@ -27,6 +29,12 @@ struct driver {
 	int (*open)(const struct store_settings *settings, bool create, void **handle);
 	void (*close)(void *handle);
 	int (*describe)(void *handle, struct store_description *description);
+
+	/*
+	 * Under own_buffers, the memory that all values are written from; each stays unchanged
+	 * until its callback. NULL in a store that always copies.
+	 */
+	int (*register_values)(void *handle, void *memory, size_t length);
 
 	int (*read)(void *handle, const void *key, size_t key_len, const void **value,
 	            size_t *value_len);

@@ -93,6 +93,8 @@ static const struct option_spec options[] = {
          "auto, one-sided or served (auto)"},
 	{"--append", NULL, NULL, option_flag, FIELD(store.append),
          "write by rpkv_append, and sync at the end"},
+	{"--own-buffers", NULL, NULL, option_flag, FIELD(store.own_buffers),
+         "put from, and get into, registered buffers"},
 	{"--wait", NULL, "WAY", option_wait, FIELD(store.options.wait),
          "busy, sleep or adaptive (adaptive)"},
 	{"--size", NULL, "SIZE", option_size, FIELD(store.options.pool_size),
@@ -182,6 +184,7 @@ static int benchmark(struct store_settings *store, const struct workload *worklo
 	if (result == NULL)
 		return fail_memory();
 	store->address = store_address(store->address);
+	store->record_bytes = workload_record_bytes(workload);
 	/* A pool that the load creates must take its records. */
 	if (workload_record_bytes(workload) > RPKV_DEFAULT_MAX_VALUE)
 		store->options.max_value = workload_record_bytes(workload);

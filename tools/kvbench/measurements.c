@@ -17,6 +17,9 @@ static const struct {
 	{"served_gets", offsetof(rpkv_handle_counters, served_gets)},
 	{"work_requests", offsetof(rpkv_handle_counters, work_requests)},
 	{"reconnects", offsetof(rpkv_handle_counters, reconnects)},
+	{"lease_changes", offsetof(rpkv_handle_counters, lease_changes)},
+	{"lease_waits", offsetof(rpkv_handle_counters, lease_waits)},
+	{"read_round_trips", offsetof(rpkv_handle_counters, read_round_trips)},
 };
 
 const char *path_name(size_t path)

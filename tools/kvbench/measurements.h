@@ -57,7 +57,7 @@ const char *group_name(size_t group);
 const char *outcome_name(enum outcome outcome);
 
 /* The fields of rpkv_handle_counters, by number. */
-#define PATH_KINDS 10
+#define PATH_KINDS 13
 const char *path_name(size_t path);
 uint64_t path_count(const rpkv_handle_counters *counts, size_t path);
 void paths_merge(rpkv_handle_counters *target, const rpkv_handle_counters *source);

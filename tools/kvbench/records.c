@@ -131,15 +131,22 @@ static uint64_t length_choices(const struct workload *workload)
 	return workload->field_length - workload->min_field_length + 1;
 }
 
-int record_maker_init(struct record_maker *maker, const struct workload *workload, struct rng *rng)
+int record_maker_init(struct record_maker *maker, const struct workload *workload, size_t slots,
+                      struct rng *rng)
 {
+	const size_t padded = align_up(workload_record_bytes(workload), CACHE_LINE);
+	/* Random text is never changed, so any number of values can share it. */
+	const size_t slot_bytes =
+		slots > 1 && (workload->verify || workload->data_integrity) ? padded : 0;
 	const size_t size =
-		align_up(workload_record_bytes(workload), CACHE_LINE) + RANDOM_LINES * CACHE_LINE;
+		slot_bytes > 0 ? slots * slot_bytes : padded + RANDOM_LINES * CACHE_LINE;
 
 	*maker = (struct record_maker){.workload = workload,
-	                               .bytes = aligned_alloc(CACHE_LINE, size)};
+	                               .bytes = aligned_alloc(CACHE_LINE, size),
+	                               .length = size,
+	                               .slot_bytes = slot_bytes};
 	if (workload->data_integrity)
-		maker->expected = malloc(size);
+		maker->expected = malloc(padded + 1);
 	if (maker->bytes == NULL || (workload->data_integrity && maker->expected == NULL)) {
 		record_maker_free(maker);
 		return fail_memory();
@@ -182,14 +189,17 @@ static size_t draw_record_length(const struct record_maker *maker, struct rng *r
 	return workload->verify ? max_u64(length, MIN_STAMPED_BYTES) : length;
 }
 
-char *record_make(struct record_maker *maker, const struct key_name *key, struct rng *rng,
-                  size_t *length)
+char *record_make(struct record_maker *maker, size_t slot, const struct key_name *key,
+                  struct rng *rng, size_t *length)
 {
+	char *value = maker->bytes + slot * maker->slot_bytes;
+
 	*length = draw_record_length(maker, rng);
-	if (!maker->workload->data_integrity)
-		return maker->bytes + rng_below(rng, RANDOM_LINES) * CACHE_LINE;
-	build_deterministic(maker->workload, key, maker->bytes);
-	return maker->bytes;
+	if (maker->workload->data_integrity)
+		build_deterministic(maker->workload, key, value);
+	else if (maker->slot_bytes == 0)
+		value += rng_below(rng, RANDOM_LINES) * CACHE_LINE;
+	return value;
 }
 
 bool record_is_intact(struct record_maker *maker, const struct key_name *key, const void *value,

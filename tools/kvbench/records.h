@@ -18,16 +18,20 @@ void key_name_format(struct key_name *name, const struct workload *workload, uin
 struct record_maker {
 	const struct workload *workload;
 	struct zipfian lengths;
-	char *bytes;    /* random text to cut values from, or room to build one */
+	char *bytes;       /* random text to cut values from, or slots to build them in */
+	size_t length;     /* of `bytes` */
+	size_t slot_bytes; /* 0 where all values share one place */
 	char *expected; /* apart from `bytes`, which a submission may still need during a check */
 };
 
-int record_maker_init(struct record_maker *maker, const struct workload *workload, struct rng *rng);
+/* `slots` is the number of values that must stay unchanged at once. */
+int record_maker_init(struct record_maker *maker, const struct workload *workload, size_t slots,
+                      struct rng *rng);
 void record_maker_free(struct record_maker *maker);
 
-/* A value for the key, valid until the next call of this function. --verify stamps it. */
-char *record_make(struct record_maker *maker, const struct key_name *key, struct rng *rng,
-                  size_t *length);
+/* A value for the key, valid until the next call for that slot. --verify stamps it. */
+char *record_make(struct record_maker *maker, size_t slot, const struct key_name *key,
+                  struct rng *rng, size_t *length);
 
 /* Under dataintegrity: is this the key's one right value? */
 bool record_is_intact(struct record_maker *maker, const struct key_name *key, const void *value,

@@ -70,9 +70,14 @@ int worker_create(const struct job *job, void *handle, uint64_t index, struct wo
 		return fail_memory();
 	random_fill(&worker->rng, sizeof(worker->rng));
 
-	const int status = record_maker_init(&worker->records, workload, &worker->rng);
+	struct record_maker *records = &worker->records;
+	const bool lends = job->settings->own_buffers && job->driver->register_values != NULL;
+	int status = record_maker_init(records, workload, lends ? depth : 1, &worker->rng);
 
+	if (status == RPKV_OK && lends)
+		status = job->driver->register_values(handle, records->bytes, records->length);
 	if (status != RPKV_OK) {
+		record_maker_free(records);
 		free(worker);
 		return status;
 	}
@@ -268,7 +273,8 @@ static void issue_write(struct worker *worker, struct request *request)
 	const struct key_name *key = &request->key;
 	rpkv_result result = {0};
 	size_t length;
-	char *value = record_make(&worker->records, key, &worker->rng, &length);
+	char *value = record_make(&worker->records, (size_t)(request - worker->requests), key,
+	                          &worker->rng, &length);
 
 	worker->in_flight++;
 	if (worker->workload->verify)

@@ -102,6 +102,18 @@ static int describe(void *handle, struct store_description *description)
 	return fan->driver->describe(fan->branches[0].handle, description);
 }
 
+static int register_values(void *handle, void *memory, size_t length)
+{
+	const struct fan *fan = handle;
+	int status = RPKV_OK;
+
+	if (fan->driver->register_values == NULL)
+		return RPKV_OK;
+	for (uint32_t i = 0; i < fan->count && status == RPKV_OK; i++)
+		status = fan->driver->register_values(fan->branches[i].handle, memory, length);
+	return status;
+}
+
 static int read_first(void *handle, const void *key, size_t key_len, const void **value,
                       size_t *value_len)
 {
@@ -235,6 +247,7 @@ const struct driver driver_fan = {
 	.open = open_fan,
 	.close = close_fan,
 	.describe = describe,
+	.register_values = register_values,
 	.read = read_first,
 	.write = write_first,
 	.submit_read = submit_read,

@@ -1,6 +1,7 @@
 /* librpkv, embedded or remote. */
 #include <stdlib.h>
 
+#include "kv/base/bytes.h"
 #include "kv/base/error.h"
 #include "kv/base/parse.h"
 #include "tools/common/store.h"
@@ -9,7 +10,47 @@
 struct session {
 	rpkv *db;
 	bool append;
+	/* Under --own-buffers, gets take these in turn, since callbacks come in that order too. */
+	char *buffers;
+	size_t buffer_bytes;
+	uint32_t buffer_count;
+	uint32_t next_buffer;
 };
+
+static int register_memory(void *handle, void *memory, size_t length)
+{
+	const struct session *session = handle;
+	const int status = rpkv_register(session->db, memory, length);
+
+	return status == RPKV_OK ? status
+	                         : fail(status, "%s; or leave out --own-buffers", rpkv_errmsg());
+}
+
+static int open_buffers(struct session *session, const struct store_settings *settings)
+{
+	session->buffer_bytes = align_up(max_u64(settings->record_bytes, 1), CACHE_LINE);
+	session->buffer_count = settings->depth;
+
+	const size_t length = session->buffer_count * session->buffer_bytes;
+
+	session->buffers = aligned_alloc(CACHE_LINE, length);
+	return session->buffers == NULL ? fail_memory()
+	                                : register_memory(session, session->buffers, length);
+}
+
+static char *next_buffer(const struct session *session)
+{
+	return session->buffers + session->next_buffer * session->buffer_bytes;
+}
+
+static void close_session(void *handle)
+{
+	struct session *session = handle;
+
+	rpkv_close(session->db);
+	free(session->buffers);
+	free(session);
+}
 
 static int open_session(const struct store_settings *settings, bool create, void **handle)
 {
@@ -22,22 +63,16 @@ static int open_session(const struct store_settings *settings, bool create, void
 	if (settings->depth > 1)
 		options.queue_depth = settings->depth;
 
-	const int status = create ? store_open_or_create(settings->address, &options, &session->db)
-	                          : rpkv_open(settings->address, &options, &session->db);
+	int status = create ? store_open_or_create(settings->address, &options, &session->db)
+	                    : rpkv_open(settings->address, &options, &session->db);
 
+	if (status == RPKV_OK && settings->own_buffers)
+		status = open_buffers(session, settings);
 	if (status == RPKV_OK)
 		*handle = session;
 	else
-		free(session);
+		close_session(session);
 	return status;
-}
-
-static void close_session(void *handle)
-{
-	struct session *session = handle;
-
-	rpkv_close(session->db);
-	free(session);
 }
 
 static int describe(void *handle, struct store_description *description)
@@ -60,7 +95,11 @@ static int read_record(void *handle, const void *key, size_t key_len, const void
 {
 	const struct session *session = handle;
 
-	return rpkv_get(session->db, key, key_len, value, value_len);
+	if (session->buffers == NULL)
+		return rpkv_get(session->db, key, key_len, value, value_len);
+	*value = next_buffer(session);
+	return rpkv_get_into(session->db, key, key_len, next_buffer(session), session->buffer_bytes,
+	                     value_len);
 }
 
 static int write_record(void *handle, const void *key, size_t key_len, const void *value,
@@ -76,9 +115,17 @@ static int write_record(void *handle, const void *key, size_t key_len, const voi
 static int submit_read(void *handle, const void *key, size_t key_len, rpkv_callback *callback,
                        void *context)
 {
-	const struct session *session = handle;
+	struct session *session = handle;
 
-	return rpkv_submit_get(session->db, key, key_len, callback, context);
+	if (session->buffers == NULL)
+		return rpkv_submit_get(session->db, key, key_len, callback, context);
+
+	const int status = rpkv_submit_get_into(session->db, key, key_len, next_buffer(session),
+	                                        session->buffer_bytes, callback, context);
+
+	if (status == RPKV_OK)
+		session->next_buffer = (session->next_buffer + 1) % session->buffer_count;
+	return status;
 }
 
 static int submit_write(void *handle, const void *key, size_t key_len, const void *value,
@@ -86,10 +133,11 @@ static int submit_write(void *handle, const void *key, size_t key_len, const voi
 {
 	const struct session *session = handle;
 
-	if (session->append)
-		return rpkv_submit_append(session->db, key, key_len, value, value_len, callback,
-		                          context);
-	return rpkv_submit_put(session->db, key, key_len, value, value_len, callback, context);
+	if (session->buffers != NULL)
+		return (session->append ? rpkv_submit_append_from : rpkv_submit_put_from)(
+			session->db, key, key_len, value, value_len, callback, context);
+	return (session->append ? rpkv_submit_append : rpkv_submit_put)(
+		session->db, key, key_len, value, value_len, callback, context);
 }
 
 static int poll_session(void *handle)
@@ -127,6 +175,7 @@ const struct driver driver_rpkv = {
 	.open = open_session,
 	.close = close_session,
 	.describe = describe,
+	.register_values = register_memory,
 	.read = read_record,
 	.write = write_record,
 	.submit_read = submit_read,

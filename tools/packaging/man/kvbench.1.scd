@@ -101,6 +101,9 @@ kvbench - measure an rpkv store or one of its transports
 *--append*
 	Write by rpkv_append, and sync at the end.
 
+*--own-buffers*
+	Put from, and get into, buffers that are registered with the store.
+
 # OPTIONS OF WIRE
 
 A _LIST_ has commas, and each combination of the lists is a row of the report.
