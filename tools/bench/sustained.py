@@ -92,7 +92,7 @@ def live_share(server: Server) -> float:
 
 def in_the_store(rig: Rig, server: Server, case: Case) -> Sample:
     arguments = ["run", "--store", server.addresses[-1], *records_of(case.size), *case.way.options]
-    arguments += ["--depth", str(case.depth), "--warmup", f"{rig.seconds * 400}ms"]
+    arguments += ["--depth", str(case.depth), "--own-buffers", "--warmup", f"{rig.seconds * 400}ms"]
     if case.cached:
         arguments += properties(f"insertcount={WIRE_SPAN_BYTES // case.size}")
     return kvbench(tool("kvbench"), [*arguments, *properties(f"maxexecutiontime={rig.seconds}")])
@@ -111,8 +111,10 @@ def row_of(case: Case, results: Results) -> list[str]:
     if on_path < LEAST_ON_PATH:
         target = f"{case.target:.2g} MISSED: only {on_path:.0%} went one-sided"
     tails = [time_text(typical(samples).percentiles_ns["99.9"]) for samples in (store, bare)]
+    paths = typical(store).paths
+    waits = "" if case.way is GET else f"{paths['lease_waits']} of {paths['lease_changes']}"
     rates = [rate_of(store), rate_of(bare)]
-    return [case.name, *rates, share, target, wide, *tails]
+    return [case.name, *rates, share, target, wide, *tails, waits]
 
 
 def measure(rig: Rig, rounds: int, cases: list[Case], rdma_host: str | None) -> Table:
@@ -135,7 +137,7 @@ def measure(rig: Rig, rounds: int, cases: list[Case], rdma_host: str | None) -> 
     header = ["case", "ops/s", "wire's", "of the wire", "target", "of the wide wire"]
     table = Table(
         f"Sustained over {listen.split(':')[0]}://, on pools that are {live} live",
-        [*header, "p99.9", "wire's p99.9"],
+        [*header, "p99.9", "wire's p99.9", "lease waits"],
     )
     table.rows = [row_of(case, results) for case in cases]
     return table

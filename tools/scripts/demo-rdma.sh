@@ -56,7 +56,7 @@ bench apm_puts run -threads 4 --method apm --reads one-sided -p operationcount=1
 heading "GPSPM: the client writes, then asks the server to flush"
 bench gpspm_writes run -threads 4 --method gpspm --reads one-sided -p operationcount=1000
 
-heading "APM appends of 16 KB, eight in flight, through many leases"
+heading "APM appends of 16 KB, eight in flight, from and into registered buffers"
 bench apm_appends run --method apm --append --depth 8 --reads one-sided -p operationcount=1000 \
-	-p fieldlength=1600
+	-p fieldlength=1600 --own-buffers
 stop_server
