@@ -16,10 +16,11 @@ released_suite_passes_on_this_server() {
 
 # The released suite's own objects, linked with this library. It takes the same arguments.
 this_library_passes_it_on_a_released_server() {
-	local objects=$BUILD/release-1.0/build/obj
+	local objects=$BUILD/release-1.0/build/obj libraries
 	serve 1.0 "$1" secret
+	read -ra libraries < <(sed -n 's/^LIBS = //p' "$root/Makefile")
 	cc -pthread "$objects"/tests/client/*.o "$objects/test-support.a" "$BUILD/obj/internal.a" \
-		-lrpma -lpmemobj -lpmem -lxxhash -lsodium -lcmocka -lm -o test_client
+		"${libraries[@]}" -lcmocka -lm -o test_client
 	RPKV_TEST_DIVISOR=4 PATH=$PWD:$PATH run_client_suite "$address" "$2" "$3"
 	stop_server
 }
@@ -36,6 +37,9 @@ for suite in released_suite_passes_on_this_server this_library_passes_it_on_a_re
 	check "$suite" shm apm one-sided
 	check "$suite" ofi gpspm one-sided
 done
+check own_buffers_work_with_a_released_server tcp auto auto
+check own_buffers_work_with_a_released_server shm apm one-sided
+check own_buffers_work_with_a_released_server ofi gpspm one-sided
 check killed_servers_pool_opens_in_1.0 shm apm
 check killed_servers_pool_opens_in_1.0 shm gpspm
 check killed_servers_pool_opens_in_1.0 ofi gpspm

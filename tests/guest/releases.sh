@@ -20,4 +20,5 @@ check client_works_with_the_other_server this "$rdma" open
 check client_works_with_the_other_server 1.0 "$ofi" open
 check client_works_with_the_other_server this "$ofi" secret
 check writer_outlives_upgrade_and_downgrade 1.0 "$rdma" apm
+check own_buffers_work_with_a_released_server "$rdma" apm one-sided
 check killed_servers_pool_opens_in_1.0 "$rdma" apm

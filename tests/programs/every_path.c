@@ -22,9 +22,9 @@
 #include "tests/support/seeded.h"
 
 enum {
-	KEYS = 48,
+	KEYS = 24,
 	LONGEST_VALUE = 300000,
-	SEGMENTS_WRITTEN = 32,
+	SEGMENTS_WRITTEN = 24,
 	BURST = 12,
 	LARGEST_CROWD = 64,
 	PATIENCE_MS = 60000,

@@ -45,6 +45,17 @@ client_works_with_the_other_server() {
 	stop_server
 }
 
+# own_buffers_work_with_a_released_server LISTENER METHOD READS: 1.0 has no such calls.
+own_buffers_work_with_a_released_server() {
+	local options=(--own-buffers --verify --workload a -p recordcount=20 -p fieldlength=7000
+		--method "$2" --reads "$3")
+	serve 1.0 "$1" open
+	kvbench load --store "$address" "${options[@]}" >report
+	kvbench run --store "$address" "${options[@]}" --depth 8 --append \
+		-p operationcount=$((600 / ${RPKV_TEST_DIVISOR:-1})) >report
+	expect_report report 'Swept, 20$'
+}
+
 # Replaces the server by one of that release, at the same address.
 change_server() {
 	kill_server
