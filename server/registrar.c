@@ -19,7 +19,7 @@ static void destroy(struct registration *registration)
 {
 	if (registration->exposure != NULL)
 		access_of(registration)->revoke(registration->exposure);
-	free(registration->failure);
+	buffer_free(&registration->failure);
 	free(registration);
 }
 
@@ -66,7 +66,7 @@ static int expose(struct registration *registration)
 	if (status == RPKV_BUSY && order->region.writable && !order->optional)
 		atomic_store(&registrar->short_until_ns, clock_now_ns() + SHORTAGE_NS);
 	if (status != RPKV_OK)
-		registration->failure = strdup(rpkv_errmsg());
+		buffer_append(&registration->failure, rpkv_errmsg(), strlen(rpkv_errmsg()) + 1);
 	return status;
 }
 
@@ -175,7 +175,9 @@ int registration_status(const struct registration *registration)
 	if (status == RPKV_OK || status == RPKV_AGAIN)
 		return status;
 	return fail(status, "%s",
-	            registration->failure != NULL ? registration->failure : rpkv_strerror(status));
+	            buffer_length(&registration->failure) > 0
+	                    ? (const char *)buffer_data(&registration->failure)
+	                    : rpkv_strerror(status));
 }
 
 void registration_release(struct registration *registration)

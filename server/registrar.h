@@ -10,6 +10,7 @@
 
 #include <sys/queue.h>
 
+#include "kv/base/buffer.h"
 #include "kv/base/wait.h"
 #include "kv/platform.h"
 #include "server/worker.h"
@@ -34,7 +35,7 @@ struct registration {
 	struct registration_order order;
 	_Atomic int status; /* RPKV_AGAIN until the worker has been at it */
 	struct exposure *exposure;
-	char *failure; /* the error's text, if there was memory for it */
+	struct buffer failure; /* the error's text, if there was memory for it */
 	bool released;
 	TAILQ_ENTRY(registration) entry;
 };

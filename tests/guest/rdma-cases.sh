@@ -89,6 +89,26 @@ append_needs_no_server_cpu() {
 	ledger verify "$address" solo 41 "${auth[@]}"
 }
 
+# The writer goes round the pool three times.
+segments_are_registered_once() {
+	local segments registered
+	need_guest
+	need_tmpfs
+	require_secret
+	start_server --pool "$tmpfs/pool" --size 64M --listen "$listener" --direct-write-to-pmem \
+		--metrics 127.0.0.1:7390
+	kvbench run --store "$address" "${auth[@]}" --method apm --append --depth 8 \
+		-p recordcount=20 -p operationcount=700 -p readproportion=0 -p updateproportion=1 \
+		-p fieldcount=1 -p fieldlength=250000 >run.report
+	registered=$(curl -fsS http://127.0.0.1:7390/metrics |
+		sed -n 's/^rpkv_memory_registrations_total //p')
+	segments=$(stat_of "$address" segments)
+	(($(stat_of "$address" cleaned_segments) > 2 * segments))
+	((registered > 0 && registered <= segments)) ||
+		fail "$registered registrations for $segments segments"
+	stop_server
+}
+
 apm_needs_the_operators_word() {
 	start_rdma_server
 	client put a b
@@ -281,6 +301,7 @@ check sigkill_under_load_loses_nothing apm put
 check sigkill_under_load_loses_nothing apm append
 check sigkill_under_load_loses_nothing gpspm put
 check append_needs_no_server_cpu
+check segments_are_registered_once
 check outage_suite
 check histories_are_linearizable
 check default_locked_memory_serves_many_clients

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Removes each safeguard of the protocol in turn, in a copy of the tree, and expects the simulation
-# or the shm:// suite to fail. An argument picks safeguards by a regular expression.
+# Removes each safeguard of the protocol in turn, in a copy of the tree, and expects the simulation,
+# or a suite that stages its rarest races, to fail. An argument picks safeguards by a regular expression.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -14,9 +14,13 @@ tried=0
 survivors=0
 
 passes() {
-	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w build/tests/test_{stack,transport} || exit 1
-	timeout 600 build/tests/test_stack >log 2>&1 &&
-		timeout 600 build/tests/test_transport shm://socket >log 2>&1
+	local suite
+	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w build/tests/test_{chains,lookups,stack,transport} ||
+		exit 1
+	for suite in test_chains test_lookups test_stack 'test_transport shm://socket'; do
+		# shellcheck disable=SC2086 # a suite may have an argument
+		timeout 600 build/tests/$suite >log 2>&1 || return
+	done
 }
 
 # NAME FILE TEXT REPLACEMENT
@@ -38,17 +42,45 @@ mutate() {
 
 passes || { cat log && echo "The simulation fails without a mutation." && exit 1; }
 
-mutate shard-version client/direct.c 'direct->head_after.version == direct->head.version' true
-mutate epoch client/direct.c '!table_is_current(direct)' false
+mutate shard-version client/lookup.c 'lookup->head.version == lookup->head_before.version &&' ''
+mutate shard-busy client/lookup.c '&& lookup->head.version % 2 == 0' ''
+mutate shard-width client/lookup.c 'lookup->head.buckets != lookup->head_before.buckets' false
+mutate absence-confirmed client/lookup.c 'else if (shard_stood_still(lookup))' 'else if (true)'
+mutate slot-marked kv/table.c 'slot | SLOT_CHANGING' slot
+mutate slot-mark-heeded client/lookup.c '!(lookup->slot & SLOT_CHANGING)' true
+mutate batch-marked-whole kv/commit.c 'write < unit + length; write++' 'write == unit; write++'
+mutate change-counted kv/table.c 'load_relaxed(count) + 1' 'load_relaxed(count)'
+mutate change-count-heeded client/lookup.c 'remembered.change_count == lookup->change_count' true
+mutate slot-read-again client/lookup.c 'lookup->slot_again == lookup->slot' true
+mutate nonce-known-before client/lookup.c 'known->learned_at <= lookup->nonces_before' true
+mutate torn-value client/lookup.c '(out) + start).status != RPKV_OK' '(out) + start).status == 99'
+mutate gets-in-key-order client/reads.c 'op_key(db, earlier).hash == hash' false
+mutate gets-behind-appends client/reads.c 'return op->kind != OP_GET &&' 'return op->kind != OP_GET && op->kind != OP_APPEND &&'
+mutate epoch client/lookup.c 'direct_is_current(direct)' true
 mutate guard-after-flush transport/shm_access.c '!guard_stands((struct shm_window *)window)' false
 mutate guard-after-lock transport/shm_access.c 'fenced = !guard_stands(window)' 'fenced = false'
 mutate client-flush client/route.c 'one_sided->flush(' \
 	'one_sided->completed(remote->link, &ticket); ticket += !ticket; (void)('
-mutate flush-awaited client/route.c 'op->ticket > remote->completed_ticket' false
-mutate overtaking client/route.c 'silent && would_overtake(db, hash)' false
+mutate flush-awaited client/route.c 'op->ticket > server->completed_ticket' false
+mutate overtaking client/route.c 'would_overtake(db, op)' false
 mutate overtaken-get client/fate.c 'is_overtaken(db, number)' false
-mutate own-appends client/reads.c '|| remote->appends_unpublished' ''
+mutate own-appends client/fate.c 'appends_unpublished |= op->kind == OP_APPEND' 'appends_unpublished = false'
 mutate old-connection kv/session.c 'atomic_store(&older->origin.barred, RPKV_FENCED)' ''
 mutate lease-polling kv/store.c 'leases_poll(store)' NEVER
+mutate each-lease-flushed client/route.c 'op->lease_nonce != flushed_lease' false
+mutate move-awaited client/route.c '!earlier_leases_are_complete(db)' false
+mutate chain-recovered kv/recover.c 'segment->stored.lease_nonce < first->stored.lease_nonce' false
+mutate chain-polled kv/chain.c 'chain->polling_until = find_last_written(chain)' 'chain->polling_until = UINT64_MAX'
+mutate chain-drained kv/chain.c 'uint32_t index = chain->offered - 1' 'uint32_t index = 0'
+mutate chain-end-named kv/chain.c 'last_nonce == 0 || end != start' 'last_nonce == 0'
+mutate later-lease-unknown client/fate.c '(whole_chain || !in_later_lease)' true
+mutate no-chains-in-format-1 kv/session.c 'super->format >= FORMAT_WITH_LEASE_CHAINS' true
+mutate seized-link-closed kv/chain.c 'chain->access.disconnect(chain->access.context)' ''
+mutate recall-awaited kv/chain.c '!is_within_reach_of_nic(chain)' true
+mutate link-closed-first server/connection.c 'shared_link_sever(&connection->link);
+	session_close(&connection->session);' 'session_close(&connection->session);
+	shared_link_sever(&connection->link);'
+mutate release-is-final client/route.c 'server->leases.revoked = true' ''
+mutate old-reader-untold kv/lending.c 'session->has_view ? RPKV_OK :' ''
 ((tried > 0)) || { echo "No safeguard's name matches '$wanted'; see the end of $0." && exit 1; }
 ((survivors == 0))

@@ -1,0 +1,110 @@
+/* Writers that go from lease to lease, and leases that go from writer to writer. */
+#include "tests/outage/stage.h"
+
+enum {
+	KEYS = 3, /* so that every lease holds values of every key */
+	VALUE_BYTES = 60000,
+	CHANGES_TO_WARM_UP = 4,
+	UNATTENDED_CHANGES = 3,
+	MOST_ATTEMPTS = 10,
+	MOST_HANDLES = 64,
+};
+
+static uint8_t value[VALUE_BYTES];
+static uint64_t appended;
+
+/* Appends until it has changed leases that often. False as soon as it has to wait for the server.
+ */
+static bool change_leases(rpkv *db, uint64_t changes)
+{
+	const rpkv_handle_counters before = counters_of(db);
+
+	while (counters_of(db).lease_changes < before.lease_changes + changes) {
+		const struct key key = numbered_key("chained", appended % KEYS);
+
+		seeded_fill(value, sizeof(value), appended++);
+		assert_ok(rpkv_submit_append(db, key.text, key.length, value, sizeof(value), NULL,
+		                             NULL));
+		while (rpkv_pending(db) > 0) {
+			assert_ok(rpkv_poll(db, 10));
+			if (counters_of(db).lease_waits > before.lease_waits)
+				return false;
+		}
+	}
+	return true;
+}
+
+/* Leases ahead come when the server has registered them, so a busy machine may need another go. */
+static bool change_leases_unattended(rpkv *db)
+{
+	for (int change = 0; change < CHANGES_TO_WARM_UP; change++) {
+		change_leases(db, 1);
+		drain(db);
+	}
+	usleep(300000);
+	assert_ok(rpkv_sync(db));
+	assert_true(child_server_pause(&server));
+	if (change_leases(db, UNATTENDED_CHANGES))
+		return true;
+	assert_true(child_server_resume(&server));
+	drain(db);
+	return false;
+}
+
+static void a_busy_writer_changes_leases_without_the_server(void **state)
+{
+	rpkv *db = open_handle();
+	int attempts = 1;
+
+	(void)state;
+	while (!change_leases_unattended(db))
+		assert_true(attempts++ < MOST_ATTEMPTS);
+	assert_int_equal(counters_of(db).apm_appends, appended);
+
+	/* The server dies with appends that it has not seen in each of the leases. */
+	assert_true(child_server_restart(&server));
+	for (uint64_t last = appended - KEYS; last < appended; last++)
+		assert_ok(find_seeded(db, numbered_key("chained", last % KEYS).text, VALUE_BYTES,
+		                      last));
+	rpkv_close(db);
+}
+
+static const struct CMUnitTest unattended[] = {
+	SERVER_TEST(a_busy_writer_changes_leases_without_the_server),
+};
+
+const struct test_table lease_change_tests = {"lease changes", unattended, COUNT_OF(unattended)};
+
+/* An idle handle answers no recall, so it is disconnected. It must not notice. */
+static void idle_writers_give_way_and_lose_nothing(void **state)
+{
+	rpkv *db = open_handle();
+	const size_t count = stats_of(db).segments / 4 + 2;
+	rpkv_options options = store_options;
+	rpkv *writers[MOST_HANDLES];
+	uint64_t reconnects = 0;
+
+	(void)state;
+	rpkv_close(db);
+	assert_true(count <= MOST_HANDLES);
+	options.method = RPKV_METHOD_APM;
+	options.reads = RPKV_READS_SERVED;
+	for (size_t i = 0; i < count; i++) {
+		assert_ok(rpkv_open(store_address, &options, &writers[i]));
+		assert_ok(append_seeded(writers[i], numbered_key("turns", i).text, 100, i));
+	}
+	for (size_t i = 0; i < count; i++) {
+		assert_ok(find_seeded(writers[i], numbered_key("turns", i).text, 100, i));
+		assert_ok(append_seeded(writers[i], numbered_key("turns", i).text, 101, i));
+		assert_ok(find_seeded(writers[i], numbered_key("turns", i).text, 101, i));
+		reconnects += counters_of(writers[i]).reconnects;
+		rpkv_close(writers[i]);
+	}
+	assert_true(reconnects >= 2);
+}
+
+static const struct CMUnitTest recalled[] = {
+	SERVER_TEST(idle_writers_give_way_and_lose_nothing),
+};
+
+const struct test_table recall_tests = {"recalls", recalled, COUNT_OF(recalled)};
