@@ -73,6 +73,7 @@ struct wire {
 /* The server's NIC, whose habits each history chooses anew. */
 struct nic_model {
 	uint32_t pause_odds;     /* 0 until they are chosen */
+	uint32_t tear_odds;      /* of a long pause in the middle of a large read */
 	bool flushes_by_reading; /* otherwise a flush covers only the range that it names */
 	bool completes_in_order;
 	struct nic_registration *registrations[NIC_KEYS];

@@ -232,6 +232,7 @@ static const struct channel_driver *chosen_driver(void)
 
 	if (nic->pause_odds == 0) {
 		nic->pause_odds = 10U << roll(6);
+		nic->tear_odds = 1U << roll(4);
 		nic->flushes_by_reading = one_in(4);
 		nic->completes_in_order = !one_in(4);
 	}

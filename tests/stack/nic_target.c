@@ -7,6 +7,9 @@
 #include "tests/stack/host.h"
 #include "tests/stack/nic.h"
 
+/* Long enough for the segment under a read to be cleaned and filled again. */
+#define LONGEST_TEAR_NS (20 * NS_PER_MS)
+
 struct nic_registration {
 	struct exposure base;
 	struct nic_key key;
@@ -57,7 +60,6 @@ void nic_revoke(struct exposure *exposure)
 	free(exposure);
 }
 
-/* The longest pauses let the segment under a read be cleaned and filled again. */
 void nic_may_pause(struct packet *packet)
 {
 	if (one_in(4))
@@ -108,6 +110,12 @@ static void choose_order(struct packet *packet, uint32_t words)
 		packet->stride++;
 }
 
+/* These fetch records, where a tear does most harm. */
+static bool is_large_read(const struct packet *packet)
+{
+	return packet->kind == PACKET_READ && packet->length > CACHE_LINE;
+}
+
 /* Moves some of the words that are aligned in the remote memory, and says if that was all. */
 static bool move_words(struct packet *packet, uint8_t *to, const uint8_t *from)
 {
@@ -119,7 +127,8 @@ static bool move_words(struct packet *packet, uint8_t *to, const uint8_t *from)
 		return true;
 	if (packet->words_moved == 0)
 		choose_order(packet, words);
-	for (uint32_t count = one_in(2) ? left : 1 + roll(left); count > 0; count--) {
+	for (uint32_t count = one_in(is_large_read(packet) ? 8 : 2) ? left : 1 + roll(left);
+	     count > 0; count--) {
 		const size_t word_start = (size_t)packet->next_word * WORD_BYTES;
 		const size_t start = max_u64(word_start, lead) - lead;
 		const size_t end = min_u64(word_start + WORD_BYTES - lead, packet->length);
@@ -177,6 +186,8 @@ static bool access_memory(struct wire *wire, struct packet *packet)
 	} else if (packet->kind == PACKET_READ) {
 		packet->done = move_words(packet, packet->bytes, packet->address);
 		nic_may_pause(packet);
+		if (is_large_read(packet) && one_in(network.nic.tear_odds))
+			packet->paused_until_ns = simulated_ns + roll(LONGEST_TEAR_NS);
 	} else {
 		flush(wire, packet, key);
 		packet->done = true;
