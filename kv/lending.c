@@ -97,8 +97,10 @@ static int serve_commit(struct session *session, struct lease_chain *chain, cons
 	session->committed_bytes +=
 		request.end - min_u64(chain->leases[0].segment->tail, request.end);
 
-	const int status =
-		chain_commit(chain, request.end, request.flushed ? IN_LEASE_FLUSHED : IN_LEASE);
+	/* Across a NIC, release 1.0 flushes only its last word if the flush is a native one. */
+	const bool flushed = request.flushed &&
+	                     (session->origin.answers_recalls || chain->access.disconnect == NULL);
+	const int status = chain_commit(chain, request.end, flushed ? IN_LEASE_FLUSHED : IN_LEASE);
 
 	return status == RPKV_OK ? answer_writes(session, chain->writer) : status;
 }

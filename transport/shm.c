@@ -254,6 +254,7 @@ static void shm_close(struct link *link)
 	for (uint32_t i = 0; shm->gate == NULL && i < shm->file_count; i++) {
 		if (shm->files[i].mapping != NULL)
 			munmap(shm->files[i].mapping, shm->files[i].bytes);
+		free(shm->files[i].populated);
 		close(shm->files[i].fd);
 	}
 	if (shm->rings != NULL)

@@ -12,6 +12,8 @@
 #include "kv/base/flush.h"
 #include "transport/shm_link.h"
 
+#define STRETCH_BYTES (256 * KIB)
+
 struct shm_exposure {
 	struct exposure base;
 	struct region region;
@@ -34,7 +36,6 @@ struct shm_window {
 	struct shm_key key;
 	const struct shm_file *file;
 	bool locked;
-	bool populated;
 	bool fenced; /* before it took the lock, so nothing is written */
 };
 
@@ -118,7 +119,10 @@ static int map_file(struct shm_file *file, const struct shm_key *key)
 		error_set_errno("cannot map the server's memory; check ulimit -v");
 		return RPKV_BUSY;
 	}
-	*file = (struct shm_file){file->fd, key->writable, mapping, key->file_bytes};
+	/* Without the flags, pages are mapped as they are first written. */
+	*file = (struct shm_file){file->fd, key->writable, mapping, key->file_bytes,
+	                          key->writable ? calloc(key->file_bytes / STRETCH_BYTES + 1, 1)
+	                                        : NULL};
 	return RPKV_OK;
 }
 
@@ -207,20 +211,29 @@ static void shm_detach(struct link *link, struct window *window)
 	free(window);
 }
 
+/* One call in place of a fault for each page, and only once. Old kernels refuse it, and fault. */
+static void populate(const struct shm_file *file, const struct shm_key *key)
+{
+	for (uint64_t stretch = key->offset / STRETCH_BYTES;
+	     file->populated != NULL && stretch * STRETCH_BYTES < key->offset + key->length;
+	     stretch++) {
+		const uint64_t start = stretch * STRETCH_BYTES;
+
+		if (!file->populated[stretch])
+			madvise(file->mapping + start, min_u64(STRETCH_BYTES, file->bytes - start),
+			        MADV_POPULATE_WRITE);
+		file->populated[stretch] = true;
+	}
+}
+
 /* Not before the first write, so that a handle that only reads keeps no space from the server. */
 static int lock_range(struct shm_link *shm, struct shm_window *window)
 {
-	const uint64_t lead = window->key.offset % (uint64_t)getpagesize();
-
 	if (set_lock(window, F_RDLCK) != 0)
 		return failure_keep(&shm->failure, fail_errno("cannot lock a range of the pool"));
 	window->locked = true;
 	window->fenced = !guard_stands(window);
-	/* One call in place of a fault for each page. Old kernels refuse it, and fault instead. */
-	if (!window->populated)
-		madvise(window->file->mapping + window->key.offset - lead,
-		        window->key.length + lead, MADV_POPULATE_WRITE);
-	window->populated = true;
+	populate(window->file, &window->key);
 	return RPKV_OK;
 }
 

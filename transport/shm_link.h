@@ -38,6 +38,7 @@ struct shm_file {
 	bool writable;
 	uint8_t *mapping;
 	uint64_t bytes;
+	uint8_t *populated; /* a flag for each stretch whose pages a writer has mapped; or NULL */
 };
 
 struct shm_link {

@@ -44,10 +44,12 @@ void mappings_hand_over(struct wire *wire)
 	struct shm_link *client = &wire->client.shm;
 
 	share_table(store);
-	server->files[1] = (struct shm_file){POOL_FD, true, host.device.visible, SMALL_POOL_BYTES};
-	server->files[2] = (struct shm_file){POOL_FD, false, host.device.visible, SMALL_POOL_BYTES};
+	server->files[1] =
+		(struct shm_file){POOL_FD, true, host.device.visible, SMALL_POOL_BYTES, NULL};
+	server->files[2] =
+		(struct shm_file){POOL_FD, false, host.device.visible, SMALL_POOL_BYTES, NULL};
 	server->files[3] =
-		(struct shm_file){store->table.fd, false, tables->mapping, tables->bytes};
+		(struct shm_file){store->table.fd, false, tables->mapping, tables->bytes, NULL};
 	memcpy(client->files, server->files, sizeof(client->files));
 	client->files[1].fd = FIRST_CLIENT_FD + wire->number;
 	server->file_count = client->file_count = SHM_MOST_FILES;
