@@ -48,6 +48,13 @@ epoll_stores_every_key() {
 	expect_output 10000 stat_of "$address" keys
 }
 
+buffers_hold_their_frames() {
+	build "$root/docs/examples/buffers.c"
+	expect_output "frame/7 has 131072 bytes of 'h'" ./example pool
+	serve "$1"
+	expect_output "frame/7 has 131072 bytes of 'h'" ./example "$address"
+}
+
 # The first writer is only stopped, so it tries to go on after the second has taken over.
 standby_takes_over() {
 	local first second
@@ -76,5 +83,6 @@ check embedded_counts_its_runs
 check remote_greets
 for transport in tcp shm; do
 	check epoll_stores_every_key "$transport"
+	check buffers_hold_their_frames "$transport"
 	check standby_takes_over "$transport"
 done

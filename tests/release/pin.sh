@@ -1,7 +1,7 @@
 #!/bin/bash
 # Writes the files by which tests/test_release.sh holds later builds to this one.
 #
-#   pin.sh abi [FILE]    the shared library's interface; again after each compatible addition
+#   pin.sh abi [FILE]    the shared library's interface; once for each release
 #   pin.sh pools         two pools of this build's format; once for each format
 #   pin.sh protocol      kvcli's conversations with a server; once for each protocol
 set -euo pipefail
