@@ -63,19 +63,29 @@ struct lease_cursor lease_cursor_of(const uint8_t *offer_frame)
 	return (struct lease_cursor){offer.nonce, offer.start, offer.room};
 }
 
+/* NULL once the lease's guard is down. */
+static uint8_t *segment_of_lease(const struct store *store, uint64_t nonce)
+{
+	for (uint32_t i = 0; nonce != 0 && i < store->segment_count; i++)
+		if (atomic_load(layout_guard(&store->layout, i)) == nonce)
+			return store->segments[i].base;
+	return NULL;
+}
+
 void write_to_lease(struct peer *peer, struct lease_cursor *lease, const uint8_t *records,
                     size_t length)
 {
+	uint8_t *segment = segment_of_lease(peer->session.store, lease->nonce);
 	struct record header;
 
-	while (peer->window != NULL && record_load(records, length, &header) &&
+	while (segment != NULL && record_load(records, length, &header) &&
 	       record_size(&header) + sizeof(struct entry) <= lease->room) {
 		const uint32_t size = (uint32_t)record_size(&header);
 		const struct key key = record_key(&header, records, peer->session.store->seed);
 
 		record_bind_to_lease(&header, key.hash, lease->nonce, lease->tail);
-		memcpy(peer->window + lease->tail, records, size);
-		memcpy(peer->window + lease->tail, &header, sizeof(header));
+		memcpy(segment + lease->tail, records, size);
+		memcpy(segment + lease->tail, &header, sizeof(header));
 		lease->tail += size;
 		lease->room -= size + (uint32_t)sizeof(struct entry);
 		records += size;
@@ -98,7 +108,8 @@ static size_t list(struct peer *peer, enum frame_type type, struct buffer *gets)
 		require(reply_status(reply) == RPKV_OK);
 		require(decode_listing(reply, &listing, &items) == RPKV_OK);
 		for (; items.next < items.end; count++) {
-			require(decode_next_item(&items, &item) == RPKV_OK);
+			require(decode_next_item(&items, (struct destination){0}, &item) ==
+			        RPKV_OK);
 
 			const struct frame get = {(uint32_t)item.key_len, FRAME_GET, RPKV_OK,
 			                          (uint16_t)item.key_len};

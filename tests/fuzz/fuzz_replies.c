@@ -15,16 +15,19 @@
 #define CONNECTION_LOST UINT16_MAX
 #define WINDOW_BYTES (64 * MIB)
 #define MOST_STEPS 64
+#define LEASE_OFFSET_IN_KEY 4
 
 enum region_name {
 	REGION_LEASE,
 	REGION_TABLE,
 	REGION_POOL,
+	REGION_CHANGE_COUNTS,
 };
 
 struct named_window {
 	struct window window;
 	uint8_t name;
+	uint32_t lease_offset; /* in the pool */
 };
 
 static struct input script;
@@ -32,7 +35,6 @@ static uint64_t last_ticket;
 /* While a seed is being recorded. */
 static struct peer *server;
 static struct buffer recording;
-static uint32_t lease_start;
 static struct buffer last_lease;
 static bool answers_view_with_lease;
 
@@ -49,7 +51,10 @@ static int show(void *context, struct view *view, struct view_extras *extras)
 	struct superblock *super = &view->super;
 
 	(void)context;
-	(void)extras;
+	if (extras != NULL) {
+		extras->change_counts_key[0] = REGION_CHANGE_COUNTS;
+		extras->change_count_bits = server->session.store->table.change_count_bits;
+	}
 	view->table_key[0] = REGION_TABLE;
 	view->pool_key[0] = REGION_POOL;
 	super->pool_bytes = RPKV_MIN_POOL_SIZE;
@@ -58,6 +63,31 @@ static int show(void *context, struct view *view, struct view_extras *extras)
 	        RPKV_OK);
 	super->checksum = checksum_of(super, offsetof(struct superblock, checksum));
 	return RPKV_OK;
+}
+
+static int expose(void *context, const struct store *store, const struct segment *segment,
+                  bool ahead, void **exposure)
+{
+	(void)context;
+	(void)ahead;
+	*exposure = store->segments[segment->number].base + segment->tail;
+	return RPKV_OK;
+}
+
+static int grant(void *context, void *exposure, uint8_t key[REGION_KEY_BYTES])
+{
+	const uint32_t offset =
+		(uint32_t)((uint8_t *)exposure - server->session.store->layout.base);
+
+	(void)context;
+	memset(key, 0, REGION_KEY_BYTES);
+	memcpy(key + LEASE_OFFSET_IN_KEY, &offset, sizeof(offset));
+	return RPKV_OK;
+}
+
+static void release(void *exposure)
+{
+	(void)exposure;
 }
 
 static int connect_link(const struct address *address, const struct secret *secret,
@@ -100,7 +130,6 @@ static size_t record_replies(uint8_t *bytes)
 		const uint8_t *reply = peer_reply(server);
 
 		if (frame_at(reply).type == FRAME_LEASE) {
-			lease_start = lease_cursor_of(reply).tail;
 			buffer_clear(&last_lease);
 			require(buffer_append(&last_lease, reply, frame_at(reply).length) ==
 			        RPKV_OK);
@@ -155,12 +184,13 @@ static void close_link(struct link *link)
 static int attach(struct link *link, const struct region_key *key, struct window **window)
 {
 	(void)link;
-	if (key->bytes[0] > REGION_POOL)
+	if (key->bytes[0] > REGION_CHANGE_COUNTS)
 		return fail(key->bytes[0] % 2 == 0 ? RPKV_FENCED : RPKV_UNSUPPORTED, "no such key");
 
 	struct named_window *named = must_have(malloc(sizeof(*named)));
 
-	*named = (struct named_window){{.length = WINDOW_BYTES}, key->bytes[0]};
+	*named = (struct named_window){{.length = WINDOW_BYTES}, key->bytes[0], 0};
+	memcpy(&named->lease_offset, key->bytes + LEASE_OFFSET_IN_KEY, sizeof(named->lease_offset));
 	*window = &named->window;
 	return RPKV_OK;
 }
@@ -178,7 +208,9 @@ static int write_window(struct link *link, struct window *window, uint64_t offse
 	require(offset <= window->length && length <= window->length - offset);
 	touch(bytes, length);
 	if (server != NULL)
-		memcpy(server->window + lease_start + offset, bytes, length);
+		memcpy(server->session.store->layout.base +
+		               ((struct named_window *)window)->lease_offset + offset,
+		       bytes, length);
 	*taken = length;
 	return RPKV_OK;
 }
@@ -200,9 +232,11 @@ static int read_window(struct link *link, struct window *window, uint64_t offset
 		input_take(&script, bytes, length);
 	} else {
 		const struct store *store = server->session.store;
-		const uint8_t *base = ((struct named_window *)window)->name == REGION_TABLE
-		                              ? (const uint8_t *)store->table.shards
-		                              : store->layout.base;
+		const uint8_t name = ((struct named_window *)window)->name;
+		const uint8_t *base = name == REGION_TABLE ? (const uint8_t *)store->table.shards
+		                      : name == REGION_POOL
+		                              ? store->layout.base
+		                              : (const uint8_t *)store->table.change_counts;
 
 		record(memcpy(bytes, base + offset, length), length);
 	}
@@ -272,6 +306,29 @@ static void pipeline(rpkv *db)
 	require(answered == submitted);
 }
 
+/* The buffer is an allocation of its own, so that writing past it is seen. */
+static void get_into(rpkv *db, size_t capacity)
+{
+	rpkv_buffer buffer = {must_have(malloc(capacity)), capacity};
+	rpkv_item item = {.key = "a", .key_len = 1};
+	size_t length;
+
+	if (succeeded(rpkv_get_into(db, "a", 1, buffer.data, capacity, &length)))
+		touch(buffer.data, length);
+	if (succeeded(rpkv_read_into(db, &item, &buffer, 1)) && item.status == RPKV_OK)
+		touch(item.value, item.value_len);
+	free(buffer.data);
+}
+
+/* Enough to ask for leases ahead, and to move on. */
+static void fill_leases(rpkv *db)
+{
+	static const char value[SMALL_MAX_VALUE];
+
+	for (size_t bytes = 0; bytes < 2 * SMALL_SEGMENT_BYTES; bytes += sizeof(value))
+		succeeded(rpkv_append(db, "d", 1, value, sizeof(value)));
+}
+
 static void walk(rpkv *db)
 {
 	rpkv_cursor *cursor;
@@ -304,7 +361,9 @@ static void make_calls(uint8_t choice)
 	succeeded(rpkv_put(db, "a", 1, "1", 1));
 	if (succeeded(rpkv_get(db, "a", 1, &value, &length)))
 		touch(value, length);
+	get_into(db, 1);
 	pipeline(db);
+	fill_leases(db);
 	succeeded(rpkv_sync(db));
 	if (succeeded(rpkv_read(db, items, COUNT_OF(items))) && items[0].status == RPKV_OK)
 		touch(items[0].value, items[0].value_len);
@@ -325,21 +384,23 @@ void fuzz_one(struct input input)
 
 void fuzz_make_seeds(void)
 {
-	for (uint8_t choice = 0; choice < 12; choice++) {
+	for (uint8_t choice = 0; choice < 18; choice++) {
 		struct store *store;
 		struct peer peer;
 
-		/* The second six repeat the first, with replies of the wrong kind slipped in. */
-		answers_view_with_lease = choice >= 6;
+		/* The second six slip in replies of the wrong kind; the third have change counts.
+		 */
+		const struct store_options options = {.read_across_nic = choice >= 12};
 
-		require(store_open(&arena_format()->layout, (struct store_options){0}, &store) ==
-		        RPKV_OK);
+		answers_view_with_lease = choice / 6 == 1;
+		require(store_open(&arena_format()->layout, options, &store) == RPKV_OK);
 		require(peer_open(&peer, store) == RPKV_OK);
 
 		/* A fresh session, for the handle to greet. */
 		struct session_host host = peer.session.host;
 
 		host.show = show;
+		host.access = (struct lease_access){&peer, expose, grant, release, NULL};
 		session_close(&peer.session);
 		session_open(&peer.session, store, &host);
 		server = &peer;

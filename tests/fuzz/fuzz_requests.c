@@ -17,11 +17,15 @@ enum steering {
 	ROUND_GOES_ON = 1 << 3,
 	TIME_PASSES = 1 << 4,
 	REPEATS = 1 << 5, /* enough to fill segments */
+	MOVES_ON =
+		1 << 6, /* first to the lease that it holds ahead; a FRAME_MOVE then names that */
 };
 
 struct client {
 	struct peer peer;
 	struct lease_cursor lease;
+	struct lease_cursor lease_ahead;
+	bool asked_ahead;
 	bool dropped;
 };
 
@@ -59,7 +63,8 @@ static void take_replies(struct client *client)
 		const uint8_t *reply = peer_reply(&client->peer);
 
 		if (frame.type == FRAME_LEASE && frame.status == RPKV_OK)
-			client->lease = lease_cursor_of(reply);
+			*(client->asked_ahead ? &client->lease_ahead : &client->lease) =
+				lease_cursor_of(reply);
 	}
 }
 
@@ -83,12 +88,29 @@ static void finish_round(struct scene *scene)
 	}
 }
 
-static void deliver(struct scene *scene, const uint8_t *bytes, size_t length)
+/* Nonces are random, so no input could name one. */
+static void follow_chain(struct client *client, uint8_t *bytes, size_t length)
+{
+	const struct frame frame = frame_at(bytes);
+	struct lease_ask ask;
+
+	if (frame.status & MOVES_ON && client->lease_ahead.nonce > client->lease.nonce)
+		client->lease = client->lease_ahead;
+	if (length < sizeof(frame) + sizeof(uint64_t))
+		return;
+	if (frame.type == FRAME_MOVE && frame.status & MOVES_ON)
+		memcpy(bytes + sizeof(frame), &client->lease.nonce, sizeof(uint64_t));
+	if (frame.type == FRAME_LEASE && frame_payload(bytes, &ask, sizeof(ask)))
+		client->asked_ahead = ask.flags & LEASE_NEXT;
+}
+
+static void deliver(struct scene *scene, uint8_t *bytes, size_t length)
 {
 	const uint8_t steering = frame_at(bytes).status;
 	struct client *client = &scene->clients[steering & FROM_SECOND_CLIENT];
 	size_t consumed = 0;
 
+	follow_chain(client, bytes, length);
 	if (steering & ONE_SIDED)
 		write_to_lease(&client->peer, &client->lease, bytes + sizeof(struct frame),
 		               length - sizeof(struct frame));
@@ -220,6 +242,26 @@ static void seed_lease(uint8_t flags)
 	finish_seed(&seed);
 }
 
+/* Appends in two leases, and then a move, a release or neither. */
+static void seed_chain(uint8_t ending)
+{
+	struct buffer seed = {0};
+	struct buffer records = {0};
+
+	add_request(&seed, FRAME_LEASE, &(struct lease_ask){64, LEASE_APPENDS},
+	            sizeof(struct lease_ask));
+	add_request(&seed, FRAME_LEASE, &(struct lease_ask){0, LEASE_NEXT},
+	            sizeof(struct lease_ask));
+	append_record(&records, "a", "1", RECORD_APPEND);
+	add_write(&seed, ONE_SIDED, &records);
+	append_record(&records, "a", "2", RECORD_APPEND);
+	add_write(&seed, ONE_SIDED | MOVES_ON, &records);
+	add(&seed, (struct frame){sizeof(uint64_t), ending, MOVES_ON | TIME_PASSES, 0},
+	    &(uint64_t){0});
+	add_request(&seed, FRAME_RESUME, NULL, 0);
+	finish_seed(&seed);
+}
+
 static void seed_named_churn(void)
 {
 	const struct {
@@ -269,6 +311,9 @@ void fuzz_make_seeds(void)
 		seed_messages(flags[i]);
 		seed_lease(flags[i]);
 	}
+	seed_chain(FRAME_MOVE);
+	seed_chain(FRAME_RELEASE);
+	seed_chain(FRAME_SYNC);
 	seed_named_churn();
 	seed_additions();
 }
