@@ -17,7 +17,8 @@ passes() {
 	local suite
 	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w build/tests/test_{chains,lookups,stack,transport} ||
 		exit 1
-	for suite in test_chains test_lookups test_stack 'test_transport shm://socket'; do
+	for suite in test_chains test_lookups test_stack 'test_transport shm://socket' \
+		'test_transport ofi://127.0.0.1:0'; do
 		# shellcheck disable=SC2086 # a suite may have an argument
 		timeout 600 build/tests/$suite >log 2>&1 || return
 	done
@@ -82,5 +83,12 @@ mutate link-closed-first server/connection.c 'shared_link_sever(&connection->lin
 	shared_link_sever(&connection->link);'
 mutate release-is-final client/route.c 'server->leases.revoked = true' ''
 mutate old-reader-untold kv/lending.c 'session->has_view ? RPKV_OK :' ''
+mutate old-flush-distrusted kv/lending.c 'request.flushed &&' 'request.flushed ||'
+mutate flush-range transport/channel_access.c '.offset = from, .length = length' \
+	'.offset = from + length - WORD_BYTES, .length = WORD_BYTES'
+mutate flush-of-all-writes transport/channel_access.c 'min_u64(window->unflushed_from, from)' from
+mutate flush-in-pieces transport/channel_access.c 'target->unflushed_from == target->unflushed_to;' 'true;'
+mutate send-behind-flush transport/channel_stream.c 'message->after_ticket > channel->completed_ticket' false
+mutate source-stays-pinned transport/channel_memory.c 'memory->needed_until > retired' false
 ((tried > 0)) || { echo "No safeguard's name matches '$wanted'; see the end of $0." && exit 1; }
 ((survivors == 0))

@@ -12,8 +12,8 @@ static int persist(void *context, const struct span *spans, size_t count)
 {
 	struct rig *rig = context;
 
-	(void)spans;
-	(void)count;
+	for (size_t i = 0; i < count; i++)
+		rig->persisted_bytes += spans[i].length;
 	return ++rig->persists == rig->failing_persist ? EIO : 0;
 }
 

@@ -20,6 +20,7 @@ struct rig {
 	struct store *store; /* NULL while it is closed */
 	struct peer peer;
 	uint64_t persists;
+	uint64_t persisted_bytes;
 	uint64_t failing_persist; /* its number, from 1; 0: none */
 	bool writes_fail;
 };

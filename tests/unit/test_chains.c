@@ -231,6 +231,33 @@ static void one_that_reads_by_itself_is_told_nothing(void **state)
 	assert_true(session_is_recalled(&rig->peer.session));
 }
 
+/* What the server flushes for one record that its client says it has flushed. */
+static uint64_t bytes_flushed_again(struct rig *rig, bool answers_recalls)
+{
+	static const char value[] = "a value that is much longer than its record's header";
+
+	take_lease_across_nic(rig, answers_recalls);
+	land_append(rig, 0, value);
+
+	const struct segment *segment = chain_of(&rig->peer)->leases[0].segment;
+	const struct commit_request commit = {
+		segment->tail +
+			(uint32_t)record_size((const void *)(segment->base + segment->tail)),
+		true};
+
+	rig->persisted_bytes = 0;
+	peer_ask(&rig->peer, FRAME_COMMIT, &commit, sizeof(commit));
+	assert_int_equal(read_expecting(&rig->peer, "key", value), RPKV_OK);
+	return rig->persisted_bytes;
+}
+
+static void only_a_new_clients_flush_is_trusted(void **state)
+{
+	assert_int_equal(write_now(&((struct rig *)*state)->peer, "key", "first"), RPKV_OK);
+	assert_int_equal(bytes_flushed_again(*state, true), sizeof(struct record));
+	assert_true(bytes_flushed_again(*state, false) > 2 * sizeof(struct record));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -243,6 +270,7 @@ int main(void)
 		RIG_TEST(a_recalled_lease_lasts_until_it_is_released),
 		RIG_TEST(a_client_of_release_1_0_gives_it_back_by_resuming),
 		RIG_TEST(one_that_reads_by_itself_is_told_nothing),
+		RIG_TEST(only_a_new_clients_flush_is_trusted),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
