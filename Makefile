@@ -8,7 +8,7 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wsign-conversion -Wstrict-protot
 PREPROCESS = -std=c11 -D_GNU_SOURCE -I. -Ikv/base -Iclient -Iserver $(CPPFLAGS)
 COMPILE = $(CC) $(PREPROCESS) $(WARNINGS) -fPIC -fvisibility=hidden -pthread $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
-LIBS = -lrpma -lrdmacm -lpmemobj -lpmem -lxxhash -lsodium
+LIBS = -lrpma -lpmemobj -lpmem -lxxhash -lsodium
 
 VERSION := $(shell sed -n 's/^.define RPKV_VERSION "\(.*\)"$$/\1/p' kv/base/rpkv_base.h)
 SONAME = librpkv.so.$(firstword $(subst ., ,$(VERSION)))
@@ -38,6 +38,12 @@ all: $(PROGRAMS) $(BUILD)/lib/librpkv.so $(BUILD)/lib/librpkv.a $(BUILD)/include
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
+
+# kv/checksum.c calls these only on a CPU that has their instructions.
+ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),)
+$(BUILD)/obj/kv/checksum_avx2.o: COMPILE += -mavx2
+$(BUILD)/obj/kv/checksum_avx512.o: COMPILE += -mavx512f
+endif
 
 $(INTERNAL): $(LIBRARY_OBJECTS)
 	@rm -f $@

@@ -148,8 +148,8 @@ uint64_t fate_doubted_lease(const rpkv *db)
 void fate_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 {
 	struct remote *remote = db->state;
-	bool past_end =
-		false; /* a chain is stamped in order, so nothing behind a gap took effect */
+	/* A chain is stamped in order, so nothing behind a gap took effect. */
+	bool past_end = false;
 
 	for (uint64_t number = db->finished; number < db->tail; number++) {
 		struct op *op = op_at(db, number);

@@ -10,6 +10,10 @@
 #include "kv/reference.h"
 #include "kv/store.h"
 
+#define BAD_RECORD_TEXT                                                                            \
+	"a value reached the pool with other bytes than it was checksummed with, so it and this "  \
+	"handle's later appends may be lost; leave a lent value unchanged, and write them again"
+
 enum op_kind {
 	OP_WRITE,
 	OP_APPEND,
@@ -86,6 +90,7 @@ struct rpkv {
 
 	int append_failure;
 	uint64_t append_failed_at; /* the first operation that this concerns */
+	bool appends_lost;         /* acknowledged ones, which the next sync must report */
 	bool in_callback;
 	rpkv_handle_counters counters;
 	char failure_text[ERROR_TEXT_BYTES]; /* explains operations that were decided to fail */

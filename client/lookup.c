@@ -351,8 +351,10 @@ static void after_fetch(struct search *search)
 		/* Only the server's clock can say whether it has expired. */
 		lookup->stage = LOOKUP_GIVEN_UP;
 	} else {
-		/* The slot was still the same after the count was read, so the count is this
-		 * record's. */
+		/*
+		 * The slot was still the same after the count was read, so the count is this
+		 * record's.
+		 */
 		if (direct->change_counts != NULL && lookup->slot_again == lookup->slot)
 			direct_remember_key(
 				direct, (struct recent_key){
@@ -389,8 +391,10 @@ static void search_buckets(const struct search *search)
 
 	for (uint32_t i = 0; i < lookup->bucket_count; i++) {
 		if (take_slot(search, i)) {
-			/* Where the server marks slots, an unmarked one is current whatever the
-			 * version. */
+			/*
+			 * Where the server marks slots, an unmarked one is current whatever the
+			 * version.
+			 */
 			if (search->direct->change_counts != NULL ? !(lookup->slot & SLOT_CHANGING)
 			                                          : shard_stood_still(lookup))
 				fetch(search);

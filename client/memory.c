@@ -23,7 +23,7 @@ int rpkv_unregister(rpkv *db, void *memory)
 
 	if (status != RPKV_OK)
 		return status;
-	for (size_t i = 0; i < handle_registered_count(db); i++) {
+	for (size_t i = handle_registered_count(db); i-- > 0;) {
 		struct destination *ranges = handle_registered(db);
 
 		if (ranges[i].bytes != memory)
@@ -31,7 +31,8 @@ int rpkv_unregister(rpkv *db, void *memory)
 		queue_finish_all(db);
 		if (db->backend->unregister_memory != NULL)
 			db->backend->unregister_memory(db, memory);
-		ranges[i] = ranges[handle_registered_count(db) - 1];
+		memmove(ranges + i, ranges + i + 1,
+		        (handle_registered_count(db) - i - 1) * sizeof(*ranges));
 		buffer_truncate(&db->registered, buffer_length(&db->registered) - sizeof(*ranges));
 		return RPKV_OK;
 	}

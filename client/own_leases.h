@@ -60,7 +60,8 @@ static inline bool own_leases_have_room(const struct own_leases *leases, uint32_
 	return leases->count > 0 && leases->chain[leases->current].room >= bytes;
 }
 
-/* The writer needs another lease. Returns whether it had one ahead, which is now the current one.
+/*
+ * The writer needs another lease. Returns whether it had one ahead, which is now the current one.
  */
 bool own_leases_move_on(struct own_leases *leases);
 

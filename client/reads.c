@@ -86,8 +86,10 @@ static int step_lookup(rpkv *db, uint64_t number)
 	struct remote *remote = db->state;
 	struct uplink *server = &remote->server;
 	struct op *op = op_at(db, number);
-	/* Through a mapping only the oldest operation is looked up, so its answer is the next
-	 * result. */
+	/*
+	 * Through a mapping only the oldest operation is looked up, so its answer is the next
+	 * result.
+	 */
 	const struct wanted_key wanted = {op_key(db, op), op->destination,
 	                                  shares_mappings(remote) ? db->results : NULL};
 	struct lookup_news news = {0};

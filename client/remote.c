@@ -35,7 +35,7 @@ static void lose_link(rpkv *db, int status, uint64_t now_ns)
 	else
 		error_set("%s: %s", remote->server.name, remote->server.obstacle);
 	fate_after_loss(db);
-	if (status != RPKV_IO && !was_ready)
+	if (status == RPKV_CORRUPT || (status != RPKV_IO && !was_ready))
 		fate_give_up(db, status, NEVER);
 	uplink_back_off(&remote->server, now_ns);
 	remote->progressed = true;
@@ -174,6 +174,16 @@ static int take_lease_notice(rpkv *db, const uint8_t *frame)
 	return frame_append(&remote->server.outgoing, FRAME_RESUME, NULL, 0);
 }
 
+/* The server found a bad record in a range that this handle committed, and is dropping it. */
+static int take_commit_refusal(rpkv *db)
+{
+	if (((struct remote *)db->state)->server.appends_unpublished) {
+		db->appends_lost = true;
+		handle_fail_appends(db, db->finished, RPKV_CORRUPT);
+	}
+	return fail(RPKV_CORRUPT, BAD_RECORD_TEXT);
+}
+
 static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 {
 	const struct remote *remote = db->state;
@@ -185,6 +195,8 @@ static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 		return reads_take_view(db, frame);
 	case FRAME_LEASE:
 		return route_take_lease(db, frame, now_ns);
+	case FRAME_COMMIT:
+		return take_commit_refusal(db);
 	case FRAME_RECALL:
 		return route_release_leases(db);
 	case FRAME_LEASE_ENDED:

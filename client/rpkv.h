@@ -157,14 +157,20 @@ typedef struct rpkv_item {
 RPKV_API int rpkv_read(rpkv *db, rpkv_item *items, size_t count);
 
 /*
- * Your own buffers. A call that waits takes a large value straight from your memory, so leave it
- * unchanged until the call returns. The calls below also give values straight into your memory.
- * They may overwrite the whole buffer, whatever their outcome.
+ * Your own buffers. The _from calls are their twins above, but take a large value straight from
+ * your memory. It must stay unchanged until the call returns. If it does not, its key may read as
+ * RPKV_CORRUPT, and this handle's later appends may be lost; rpkv_sync then gives RPKV_CORRUPT.
  */
+RPKV_API int rpkv_put_from(rpkv *db, const void *key, size_t key_len, const void *value,
+                           size_t value_len);
+RPKV_API int rpkv_append_from(rpkv *db, const void *key, size_t key_len, const void *value,
+                              size_t value_len);
+RPKV_API int rpkv_write_from(rpkv *db, const rpkv_change *changes, size_t count, uint64_t *version);
 
 /*
- * rpkv_get into `buffer`. Errors: those of rpkv_get; RPKV_INVALID if the value is longer than
- * `capacity`, and then `*value_len` is its length. `buffer` may be NULL if `capacity` is 0.
+ * rpkv_get, straight into `buffer`, all of which it may overwrite whatever its outcome. Errors:
+ * those of rpkv_get; RPKV_INVALID if the value is longer than `capacity`, and then `*value_len` is
+ * its length. `buffer` may be NULL if `capacity` is 0.
  */
 RPKV_API int rpkv_get_into(rpkv *db, const void *key, size_t key_len, void *buffer, size_t capacity,
                            size_t *value_len);
@@ -181,17 +187,18 @@ typedef struct rpkv_buffer {
 RPKV_API int rpkv_read_into(rpkv *db, rpkv_item *items, const rpkv_buffer *buffers, size_t count);
 
 /*
- * Lets this handle's NIC reach `memory`, so that large values in it move without any copy; gets
- * into it are then one-sided, unless the options ask for served reads. Its pages are locked, and
- * must stay mapped until rpkv_unregister or rpkv_close. It lasts across reconnects. Where there is
- * no NIC it only succeeds. Errors: RPKV_BUSY for too little locked memory; RPKV_UNSUPPORTED for
- * memory that the NIC cannot reach. Unregistered memory works too, with one more copy.
+ * Lets this handle's NIC reach `memory`, so that the _from and _into calls move large values
+ * in it without any copy. By default, a get into 4 KiB or more of it is tried one-sided. Its pages
+ * are locked, and must stay mapped until rpkv_unregister or rpkv_close. It lasts across reconnects.
+ * Where there is no NIC it only succeeds. Errors: RPKV_BUSY for too little locked memory;
+ * RPKV_UNSUPPORTED for memory that the NIC cannot reach. Unregistered memory works too, with one
+ * more copy.
  */
 RPKV_API int rpkv_register(rpkv *db, void *memory, size_t length);
 
 /*
- * Undoes the rpkv_register of this address, once pending submissions have finished; it runs no
- * callback. Errors: RPKV_INVALID if there was none.
+ * Undoes the latest rpkv_register of this address, once pending submissions have finished; it runs
+ * no callback. Errors: RPKV_INVALID if there was none.
  */
 RPKV_API int rpkv_unregister(rpkv *db, void *memory);
 
@@ -306,9 +313,9 @@ RPKV_API int rpkv_submit_write(rpkv *db, const rpkv_change *changes, size_t coun
                                rpkv_callback *callback, void *context);
 
 /*
- * Submissions that copy keys but no large value. A value must stay unchanged, and a buffer
- * untouched, until the callback runs or the handle is closed. A get's result points to its buffer;
- * if the value does not fit, the status is RPKV_INVALID and `value_len` is its length.
+ * Submissions that copy keys but no large value. A value must stay unchanged, as for rpkv_put_from,
+ * and a buffer untouched, until the callback runs or the handle is closed. A get's result points to
+ * its buffer; if the value does not fit, the status is RPKV_INVALID and `value_len` is its length.
  */
 RPKV_API int rpkv_submit_put_from(rpkv *db, const void *key, size_t key_len, const void *value,
                                   size_t value_len, rpkv_callback *callback, void *context);

@@ -26,7 +26,11 @@ static struct record header_of(enum record_kind kind, uint8_t flags, size_t key_
 	                       .flags = flags};
 }
 
-/* Whether a call may leave its large values where they are, until its operation has finished. */
+/*
+ * Whether a call may leave its large values where they are, until its operation has finished. A
+ * lent value is read twice, to checksum it and to move it, so its caller must have promised not to
+ * change it.
+ */
 enum values {
 	VALUES_COPIED,
 	VALUES_LENT,
@@ -38,13 +42,13 @@ static bool is_among_results(const rpkv *db, const void *value)
 	return (uintptr_t)value - (uintptr_t)db->results->memory < db->results->capacity;
 }
 
-static int build(uint8_t *encoded, struct record *header, uint64_t expiry, const void *key,
-                 const void *value, bool refers)
+static void build(uint8_t *encoded, struct record *header, uint64_t expiry, const void *key,
+                  const void *value, bool refers)
 {
 	if (value_is_referred(header, refers))
-		return record_build_referring(encoded, header, expiry, key, value);
-	record_build(encoded, header, expiry, key, value);
-	return RPKV_OK;
+		record_build_referring(encoded, header, expiry, key, value);
+	else
+		record_build(encoded, header, expiry, key, value);
 }
 
 static int encode_one(rpkv *db, enum record_kind kind, uint8_t flags, const void *key,
@@ -64,7 +68,8 @@ static int encode_one(rpkv *db, enum record_kind kind, uint8_t flags, const void
 
 	if (encoded == NULL)
 		return RPKV_IO;
-	return queue_close_frame(db, build(encoded, &header, 0, key, value, refers));
+	build(encoded, &header, 0, key, value, refers);
+	return queue_close_frame(db, RPKV_OK);
 }
 
 static int check_change(const rpkv *db, const rpkv_change *change)
@@ -105,7 +110,8 @@ static int encode_change(rpkv *db, const rpkv_change *change, bool continues, bo
 	if (record == NULL)
 		return RPKV_IO;
 	header.stamp |= min_u64(change->version, STAMP_SEQUENCE);
-	return build(record, &header, expiry, change->key, change->value, refers);
+	build(record, &header, expiry, change->key, change->value, refers);
+	return RPKV_OK;
 }
 
 static int encode_batch(rpkv *db, const rpkv_change *changes, size_t count, enum values values)
@@ -153,23 +159,44 @@ static int encode_append(rpkv *db, const void *key, size_t key_len, const void *
 	return status;
 }
 
-int rpkv_put(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len)
+static int put(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len,
+               enum values values)
 {
 	int status = queue_begin_call(db);
 
 	if (status == RPKV_OK)
-		status = encode_one(db, RECORD_VALUE, 0, key, key_len, value, value_len,
-		                    VALUES_LENT);
+		status = encode_one(db, RECORD_VALUE, 0, key, key_len, value, value_len, values);
 	return status != RPKV_OK ? status : queue_call(db, OP_WRITE, NULL, NULL);
+}
+
+int rpkv_put(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len)
+{
+	return put(db, key, key_len, value, value_len, VALUES_COPIED);
+}
+
+int rpkv_put_from(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len)
+{
+	return put(db, key, key_len, value, value_len, VALUES_LENT);
+}
+
+static int append(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len,
+                  enum values values)
+{
+	int status = queue_begin_call(db);
+
+	if (status == RPKV_OK)
+		status = encode_append(db, key, key_len, value, value_len, values);
+	return status != RPKV_OK ? status : queue_call(db, OP_APPEND, NULL, NULL);
 }
 
 int rpkv_append(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len)
 {
-	int status = queue_begin_call(db);
+	return append(db, key, key_len, value, value_len, VALUES_COPIED);
+}
 
-	if (status == RPKV_OK)
-		status = encode_append(db, key, key_len, value, value_len, VALUES_LENT);
-	return status != RPKV_OK ? status : queue_call(db, OP_APPEND, NULL, NULL);
+int rpkv_append_from(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len)
+{
+	return append(db, key, key_len, value, value_len, VALUES_LENT);
 }
 
 int rpkv_delete(rpkv *db, const void *key, size_t key_len)
@@ -182,18 +209,29 @@ int rpkv_delete(rpkv *db, const void *key, size_t key_len)
 	return status != RPKV_OK ? status : queue_call(db, OP_WRITE, NULL, NULL);
 }
 
-int rpkv_write(rpkv *db, const rpkv_change *changes, size_t count, uint64_t *version)
+static int write_batch(rpkv *db, const rpkv_change *changes, size_t count, enum values values,
+                       uint64_t *version)
 {
 	rpkv_result result = {0};
 	int status = queue_begin_call(db);
 
 	if (status == RPKV_OK)
-		status = encode_batch(db, changes, count, VALUES_LENT);
+		status = encode_batch(db, changes, count, values);
 	if (status == RPKV_OK)
 		status = queue_call(db, OP_WRITE, &result, NULL);
 	if (version != NULL)
 		*version = result.version;
 	return status;
+}
+
+int rpkv_write(rpkv *db, const rpkv_change *changes, size_t count, uint64_t *version)
+{
+	return write_batch(db, changes, count, VALUES_COPIED, version);
+}
+
+int rpkv_write_from(rpkv *db, const rpkv_change *changes, size_t count, uint64_t *version)
+{
+	return write_batch(db, changes, count, VALUES_LENT, version);
 }
 
 static int submit_put(rpkv *db, const void *key, size_t key_len, const void *value,
@@ -278,6 +316,10 @@ int rpkv_sync(rpkv *db)
 {
 	const int status = queue_request(db, FRAME_SYNC, NULL, 0, NULL);
 
+	if (db != NULL && db->appends_lost) {
+		db->appends_lost = false;
+		return fail(RPKV_CORRUPT, BAD_RECORD_TEXT);
+	}
 	if (status == RPKV_OK)
 		db->append_failure = RPKV_OK;
 	return status;

@@ -26,8 +26,7 @@ struct lease_access {
 	/* Begins to expose the segment's free part, and to prepare the segment if it is not. */
 	int (*expose)(void *context, const struct store *store, const struct segment *segment,
 	              bool ahead, void **exposure);
-	/* Gives the client's key. After RPKV_AGAIN, the session is executed again once it is ready.
-	 */
+	/* Gives the client's key. After RPKV_AGAIN, the host asks again once it is ready. */
 	int (*grant)(void *context, void *exposure, uint8_t key[REGION_KEY_BYTES]);
 	/* Any thread. The lease is over. */
 	void (*release)(void *exposure);

@@ -1,17 +1,23 @@
-/* XXH3. Long inputs go by the widest vectors that the CPU has, chosen at run time. */
+/* XXH3 of long inputs, by the widest vectors that the CPU has. */
 #ifndef KV_CHECKSUM_H
 #define KV_CHECKSUM_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Up to this length XXH3 uses no vectors, so a copy that is compiled in is faster. */
+/* Up to this length XXH3 uses no vectors, so there is nothing to choose. */
 #define SHORT_CHECKSUM_BYTES 240
 
-uint64_t checksum_of_long(const void *bytes, size_t length);
+struct checksummer {
+	uint64_t (*of_one)(const void *bytes, size_t length);
+	/* Of a key and a value that lie apart, as if they were joined. */
+	uint64_t (*of_pair)(const void *key, size_t key_length, const void *value,
+	                    size_t value_length);
+};
 
-/* The checksum of a key and a value that lie apart, as if they were joined. Needs memory. */
-int checksum_of_pair(const void *key, size_t key_length, const void *value, size_t value_length,
-                     uint64_t *checksum);
+/* The same code, which the Makefile compiles for each width. All give the same results. */
+extern const struct checksummer checksummer_baseline, checksummer_avx2, checksummer_avx512;
+
+const struct checksummer *checksummer_for_cpu(void);
 
 #endif

@@ -127,8 +127,14 @@ static bool is_idle(const struct lease_chain *chain, uint64_t now_ms)
 	return now_ms - chain->active_at_ms >= FAIR_TENURE_MS;
 }
 
-/* Recalls the chain that has gone unused for longest, unless all are in use or one is due back. */
-static void take_back_idlest(struct store *store, bool unused_alone)
+/* It holds a lease that it has never written. */
+static bool has_lease_to_spare(const struct lease_chain *chain)
+{
+	return chain->unused || chain->count > 1;
+}
+
+/* Recalls the chain that has been idle for longest, unless all are in use or one is due back. */
+static void take_back_idlest(struct store *store, bool insistent)
 {
 	struct lease_chain *idlest = NULL;
 	const uint64_t now_ms = store_now_ms(store);
@@ -140,7 +146,7 @@ static void take_back_idlest(struct store *store, bool unused_alone)
 		if (!lock_try(&chain->writer->lock))
 			continue;
 		due_back |= chain->owner != NULL && atomic_load(&chain->owner->recalled);
-		if (chain->owner != NULL && (chain->unused || !unused_alone) &&
+		if (chain->owner != NULL && (insistent || has_lease_to_spare(chain)) &&
 		    is_idle(chain, now_ms) &&
 		    (idlest == NULL || chain->active_at_ms < idlest->active_at_ms)) {
 			struct lease_chain *passed_over = idlest;
@@ -220,8 +226,8 @@ int lease_grant(struct store *store, struct origin *origin, struct lease_request
 {
 	struct lease_chain *chain = claim_chain(store, access);
 
-	if (chain == NULL && !request.ahead) {
-		take_back_idlest(store, !request.insistent);
+	if (chain == NULL && !request.speculative) {
+		take_back_idlest(store, request.insistent);
 		chain = claim_chain(store, access);
 	}
 	if (chain == NULL)

@@ -12,9 +12,9 @@ int lease_close(struct writer *writer);
 
 struct lease_request {
 	uint32_t bytes;
-	bool appends;   /* the client can flush */
-	bool insistent; /* it has no other way to write, so others' leases may be taken back */
-	bool ahead;     /* no write waits for it, so not even an unused lease is taken back */
+	bool appends;     /* the client can flush */
+	bool insistent;   /* it has no other way to write, so others' leases may be taken back */
+	bool speculative; /* no write waits for it, so not even an unused lease is taken back */
 };
 
 /* Begins a chain, for an origin that has none. RPKV_BUSY if no lease is to be had now. */

@@ -22,17 +22,36 @@ static int announce_end(struct session *session)
 	                                                  origin->last_lease_nonce});
 }
 
+static bool is_release_1_0(const struct session *session)
+{
+	return !session->origin.answers_recalls;
+}
+
 /*
- * A client of release 1.0 knows no recall. But it stops writing when it hears of an unknown end,
- * and its FRAME_RESUME then says that it is done. One with a view would read before its last
- * appends are published, so that one is told nothing and loses its link.
+ * A client of release 1.0 knows no recall. But it stops writing when it hears of its lease's end,
+ * and its FRAME_RESUME then says that it is done.
  */
 static int announce_recall(struct session *session)
 {
 	session->told_of_recall = true;
-	if (session->origin.answers_recalls)
+	if (!is_release_1_0(session))
 		return frame_append(&session->out, FRAME_RECALL, NULL, 0);
-	return session->has_view ? RPKV_OK : send_notice(session, (struct lease_notice){0});
+
+	struct lease_chain *chain = lease_lock(&session->origin);
+
+	if (chain == NULL)
+		return announce_end(session);
+
+	/* Without appends only a commit moves the end, and commits are ignored from here on. */
+	const struct segment *segment = chain->leases[0].segment;
+	const struct lease_notice notice = {.end = segment->tail,
+	                                    .known = segment->stored.state != SEGMENT_APPEND_LEASE};
+
+	lease_unlock(chain);
+	/*
+	 * One with a view would read before its last appends are published, so it loses its link.
+	 */
+	return session->has_view && !notice.known ? RPKV_OK : send_notice(session, notice);
 }
 
 static int offer_leases(struct session *session)
@@ -98,10 +117,15 @@ static int serve_commit(struct session *session, struct lease_chain *chain, cons
 		request.end - min_u64(chain->leases[0].segment->tail, request.end);
 
 	/* Across a NIC, release 1.0 flushes only its last word if the flush is a native one. */
-	const bool flushed = request.flushed &&
-	                     (session->origin.answers_recalls || chain->access.disconnect == NULL);
+	const bool flushed =
+		request.flushed && (!is_release_1_0(session) || chain->access.disconnect == NULL);
 	const int status = chain_commit(chain, request.end, flushed ? IN_LEASE_FLUSHED : IN_LEASE);
 
+	/*
+	 * The client is dropped. It may have called appends in that range durable, so it is told.
+	 */
+	if (status == RPKV_INVALID && !is_release_1_0(session))
+		frame_append_failure(&session->out, FRAME_COMMIT, status);
 	return status == RPKV_OK ? answer_writes(session, chain->writer) : status;
 }
 
@@ -134,7 +158,7 @@ static int serve_first_lease(struct session *session, struct lease_ask ask)
 		.bytes = ask.bytes,
 		.appends = ask.flags & LEASE_APPENDS && session->host.apm_refusal == NULL,
 		.insistent = ask.flags & LEASE_INSISTENT,
-		.ahead = ask.flags & LEASE_AHEAD,
+		.speculative = ask.flags & LEASE_AHEAD,
 	};
 
 	/* A client waits for all its answers before it asks to begin anew. */

@@ -89,18 +89,14 @@ int item_append_delivered(struct buffer *out, const struct record *header, const
 	const size_t start = buffer_length(out);
 	const uint8_t *key = item_append_without_value(out, item_of(header, record),
 	                                               record + record_key_offset(header));
-	uint64_t checksum = header->checksum;
 
 	if (key == NULL)
 		return RPKV_IO;
-	if (header->value_length <= destination.capacity &&
-	    checksum_of_pair(key, header->key_length, destination.bytes, header->value_length,
-	                     &checksum) != RPKV_OK) {
-		buffer_truncate(out, start);
-		return RPKV_IO;
-	}
-	return checksum == header->checksum ? RPKV_OK
-	                                    : replace_by_damage(out, start, header, record);
+	if (header->value_length > destination.capacity ||
+	    checksummer_for_cpu()->of_pair(key, header->key_length, destination.bytes,
+	                                   header->value_length) == header->checksum)
+		return RPKV_OK;
+	return replace_by_damage(out, start, header, record);
 }
 
 /* The copy is what is checked, so that the bytes that are checked are the bytes that are served. */

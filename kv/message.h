@@ -31,8 +31,7 @@ enum frame_type {
 	FRAME_VIEW,     /* the reply is a struct view */
 	FRAME_TALLY,    /* a count of one-sided gets; no reply */
 	FRAME_ADD,  /* an amount, then a key of `detail` bytes; a FRAME_WRITE reply with the sum */
-	FRAME_MOVE, /* a lease's nonce: the client is done with the chain's earlier ones; no reply
-	             */
+	FRAME_MOVE, /* a lease's nonce: the client has left the earlier ones; no reply */
 	FRAME_RECALL,  /* unasked, from the server, which wants the leases back */
 	FRAME_RELEASE, /* the client is done with all its leases; the reply is FRAME_LEASE_ENDED */
 	FRAME_TYPES,

@@ -25,8 +25,7 @@ struct platform {
 	bool (*is_held)(void *context, const void *address, size_t length);
 	uint64_t (*wall_ms)(void *context);
 	uint64_t (*random)(void *context);
-	bool writes_memory; /* so `write` is no system call, and gathering long pieces gains nothing
-	                     */
+	bool writes_memory; /* `write` is no system call, so gathering long pieces gains nothing */
 };
 
 #endif

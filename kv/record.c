@@ -11,7 +11,7 @@
 uint64_t checksum_of(const void *bytes, size_t length)
 {
 	return length <= SHORT_CHECKSUM_BYTES ? XXH3_64bits(bytes, length)
-	                                      : checksum_of_long(bytes, length);
+	                                      : checksummer_for_cpu()->of_one(bytes, length);
 }
 
 uint64_t seeded_checksum_of(const void *bytes, size_t length, uint64_t seed)

@@ -267,8 +267,10 @@ int recover(struct store *store)
 
 	for (uint32_t i = 0; i < store->segment_count; i++)
 		hand_over(store, &store->segments[i], any_held);
-	/* Clients' leases are closed last, since their appends go through commit, which needs the
-	 * table. */
+	/*
+	 * Clients' leases are closed last, since their appends go through commit, which needs the
+	 * table.
+	 */
 	while (status == RPKV_OK && (open = find_first_open_lease(store)) != NULL)
 		status = chain_close_recovered(store->chains, open);
 	return status;

@@ -2,8 +2,8 @@
 
 #include "kv/checksum.h"
 
-int record_build_referring(uint8_t *encoded, struct record *header, uint64_t expiry,
-                           const void *key, const void *value)
+void record_build_referring(uint8_t *encoded, struct record *header, uint64_t expiry,
+                            const void *key, const void *value)
 {
 	const size_t value_offset = record_key_offset(header) + header->key_length;
 	const size_t front = record_front_length(header);
@@ -11,9 +11,9 @@ int record_build_referring(uint8_t *encoded, struct record *header, uint64_t exp
 	const size_t middle_at = front - value_offset;
 	const size_t last_at = record_size(header) - LAST_WORD_BYTES - value_offset;
 	const uint8_t *middle = (const uint8_t *)value + middle_at;
-	const int status = checksum_of_pair(key, header->key_length, value, header->value_length,
-	                                    &header->checksum);
 
+	header->checksum = checksummer_for_cpu()->of_pair(key, header->key_length, value,
+	                                                  header->value_length);
 	memcpy(encoded, header, sizeof(*header));
 	if (header->flags & RECORD_EXPIRES)
 		memcpy(encoded + sizeof(*header), &expiry, sizeof(expiry));
@@ -22,7 +22,6 @@ int record_build_referring(uint8_t *encoded, struct record *header, uint64_t exp
 	memset(encoded + front, 0, LAST_WORD_BYTES);
 	memcpy(encoded + front, (const uint8_t *)value + last_at, header->value_length - last_at);
 	memcpy(encoded + front + LAST_WORD_BYTES, &middle, sizeof(middle));
-	return status;
 }
 
 int frame_append_get_into(struct buffer *out, const void *key, size_t length,

@@ -68,8 +68,8 @@ static inline const uint8_t *pieces_last_word(const struct pieces *pieces)
 }
 
 /* Like record_build, for a value that is referred to. It writes record_encoded_size bytes. */
-int record_build_referring(uint8_t *encoded, struct record *header, uint64_t expiry,
-                           const void *key, const void *value);
+void record_build_referring(uint8_t *encoded, struct record *header, uint64_t expiry,
+                            const void *key, const void *value);
 
 /* A get frame whose value goes to `destination`. */
 int frame_append_get_into(struct buffer *out, const void *key, size_t length,

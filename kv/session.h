@@ -28,8 +28,10 @@ struct session_host {
 	int (*show)(void *context, struct view *view, struct view_extras *extras);
 	/* Told of each get that meets damage. May be NULL. */
 	void (*damaged)(void *context, const struct key *key);
-	/* Told of each greeting, secret or syntax that is refused; rpkv_errmsg() says why. May be
-	 * NULL. */
+	/*
+	 * Told of each greeting, secret or syntax that is refused; rpkv_errmsg() says why. May be
+	 * NULL.
+	 */
 	void (*refused)(void *context, int status);
 };
 

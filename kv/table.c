@@ -209,8 +209,10 @@ void table_announce_change(const struct table *table, uint64_t hash, uint64_t lo
 	struct probe probe = probe_start(table, hash);
 	const uint64_t slot = probe_seek(&probe, location);
 
-	/* The slot first: a reader that has seen the new count must not find the old slot as it
-	 * was. */
+	/*
+	 * The slot first: a reader that has seen the new count must not find the old slot as it
+	 * was.
+	 */
 	probe_replace(&probe, slot | SLOT_CHANGING);
 	atomic_store_explicit(count, load_relaxed(count) + 1, memory_order_release);
 	atomic_thread_fence(memory_order_release);

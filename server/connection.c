@@ -8,8 +8,7 @@
 #define GREETING_NS (10 * NS_PER_S)
 #define STALL_NS (30 * NS_PER_S)
 #define PROBE_NS (10 * NS_PER_S)
-/* A client that is in a call answers a recall within a round trip. One that is not loses nothing.
- */
+/* A busy client answers a recall within a round trip. An idle one is disconnected, unharmed. */
 #define RECALL_NS (100 * NS_PER_MS)
 #define TRIM_NS NS_PER_S
 #define IDLE_BUFFER_BYTES (12 * KIB)
@@ -47,8 +46,7 @@ static void trim_protocol(struct connection *connection)
 
 void connection_close(struct connection *connection)
 {
-	/* The link first: until it is closed, its client can still append to the session's leases.
-	 */
+	/* The link first: until it is closed, its client can still write into its leases. */
 	shared_link_sever(&connection->link);
 	session_close(&connection->session);
 	if (connection->has_leased)

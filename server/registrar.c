@@ -51,6 +51,8 @@ static int expose(struct registration *registration)
 	struct registrar *registrar = registration->registrar;
 	const struct registration_order *order = &registration->order;
 	const struct one_sided *access = access_of(registration);
+	const bool may_evict =
+		order->region.writable || order->region.length < registrar->hopeless_bytes;
 	int status;
 
 	/* On memory this is only a hint, and has no failure. */
@@ -59,8 +61,10 @@ static int expose(struct registration *registration)
 		                             order->prefault.length, false);
 	do
 		status = access->expose(order->listener, &order->region, &registration->exposure);
-	while (status == RPKV_BUSY && evict_one(registrar));
+	while (status == RPKV_BUSY && may_evict && evict_one(registrar));
 
+	if (status == RPKV_BUSY && may_evict && !order->region.writable)
+		registrar->hopeless_bytes = order->region.length;
 	if (status == RPKV_OK && !access->shares_mappings)
 		atomic_fetch_add(&registrar->registered, 1);
 	if (status == RPKV_BUSY && order->region.writable && !order->optional)
@@ -104,7 +108,10 @@ static bool do_one_job(void *context)
 void registrar_open(struct registrar *registrar, const struct platform *platform,
                     void (*tell)(void *context), void *context)
 {
-	*registrar = (struct registrar){.platform = platform, .tell = tell, .context = context};
+	*registrar = (struct registrar){.platform = platform,
+	                                .tell = tell,
+	                                .context = context,
+	                                .hopeless_bytes = UINT64_MAX};
 	TAILQ_INIT(&registrar->jobs);
 	TAILQ_INIT(&registrar->kept);
 	worker_open(&registrar->worker, do_one_job, registrar);

@@ -24,8 +24,7 @@ struct registration_order {
 	struct region region;
 	struct span prefault; /* of no length if the pages are mapped already */
 	bool optional;        /* nobody waits for it, so it is the first to go without */
-	/* Where it may be kept once it is released, or NULL. Only the registrar touches that place.
-	 */
+	/* Where it may be kept once released, or NULL. Only the registrar touches that place. */
 	struct registration **shelf;
 	const void *holder;
 };
@@ -50,6 +49,7 @@ struct registrar {
 	struct lock lock;
 	struct registrations jobs;
 	struct registrations kept;
+	_Atomic uint64_t hopeless_bytes; /* a view this long did not fit even with nothing kept */
 	_Atomic uint64_t short_until_ns; /* locked memory ran out for a client that waited */
 	_Atomic uint64_t registered;     /* regions, with a NIC, so far */
 };

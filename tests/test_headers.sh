@@ -46,6 +46,13 @@ shared_library_exports_the_headers() {
 	readelf --dynamic "$BUILD/lib/librpkv.so" | grep -F 'soname: [librpkv.so.1]'
 }
 
+# What release 1.0 needed. A program's link line and a package's dependencies rest on this list.
+shared_library_needs_no_further_library() {
+	readelf --dynamic "$BUILD/lib/librpkv.so" | sed -nE 's/.*\(NEEDED\).*\[(.*)\.so.*/\1/p' >needed
+	grep -qx librpma needed
+	! grep -vxE 'lib(rpma|pmemobj|pmem|sodium|c)|ld-linux.*' needed || fail "those are new"
+}
+
 static_library_exports_the_headers() {
 	declared_functions >declared
 	nm --extern-only --defined-only --just-symbols "$BUILD/lib/librpkv.a" | sort | diff declared -
@@ -59,4 +66,5 @@ check headers_compile c++ c++ c++20
 check cxx_program_links
 check options_have_no_padding
 check shared_library_exports_the_headers
+check shared_library_needs_no_further_library
 check static_library_exports_the_headers

@@ -7,12 +7,49 @@
 #include <unistd.h>
 
 #include "kv/base/error.h"
+#include "transport/on_demand.h"
 
 #define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"
 #define STEP_TIMEOUT_MS 2000
 
 /* librdmacm's first call lists the devices, and a second thread could see half of that list. */
 static pthread_mutex_t first_use = PTHREAD_MUTEX_INITIALIZER;
+
+/* librpma has loaded this library already. Asking for it by name keeps it off users' link lines. */
+static struct {
+	__typeof__(rdma_destroy_id) *destroy_id;
+	__typeof__(rdma_destroy_event_channel) *destroy_event_channel;
+	__typeof__(rdma_create_event_channel) *create_event_channel;
+	__typeof__(rdma_create_id) *create_id;
+	__typeof__(rdma_bind_addr) *bind_addr;
+	__typeof__(rdma_resolve_addr) *resolve_addr;
+	__typeof__(rdma_get_cm_event) *get_cm_event;
+	__typeof__(rdma_ack_cm_event) *ack_cm_event;
+	__typeof__(rdma_resolve_route) *resolve_route;
+	bool found;
+} rdmacm;
+
+#define FIND(library, name) find_function(library, "rdma_" #name, &rdmacm.name)
+
+/* Under `first_use`. */
+static int find_rdmacm(void)
+{
+	if (rdmacm.found)
+		return RPKV_OK;
+
+	void *library = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_LOCAL);
+
+	rdmacm.found = library != NULL && FIND(library, destroy_id) &&
+	               FIND(library, destroy_event_channel) &&
+	               FIND(library, create_event_channel) && FIND(library, create_id) &&
+	               FIND(library, bind_addr) && FIND(library, resolve_addr) &&
+	               FIND(library, get_cm_event) && FIND(library, ack_cm_event) &&
+	               FIND(library, resolve_route);
+	return rdmacm.found ? RPKV_OK
+	                    : fail(RPKV_UNSUPPORTED,
+	                           "cannot load librdmacm (%s); install librdmacm1, or use tcp://",
+	                           dlerror());
+}
 
 static int check_machine(void)
 {
@@ -45,9 +82,9 @@ static int explain(const struct device_search *search, int cause)
 static void release(struct device_search *search)
 {
 	if (search->id != NULL)
-		rdma_destroy_id(search->id);
+		rdmacm.destroy_id(search->id);
 	if (search->events != NULL)
-		rdma_destroy_event_channel(search->events);
+		rdmacm.destroy_event_channel(search->events);
 	search->id = NULL;
 	search->events = NULL;
 }
@@ -61,10 +98,14 @@ static int prepare(struct device_search *search, const struct endpoint *endpoint
 	if (status != RPKV_OK)
 		return status;
 	pthread_mutex_lock(&first_use);
-	search->events = rdma_create_event_channel();
+	status = find_rdmacm();
+	if (status == RPKV_OK)
+		search->events = rdmacm.create_event_channel();
 	pthread_mutex_unlock(&first_use);
+	if (status != RPKV_OK)
+		return status;
 	if (search->events == NULL || fcntl(search->events->fd, F_SETFL, O_NONBLOCK) != 0 ||
-	    rdma_create_id(search->events, &search->id, NULL, RDMA_PS_TCP) != 0)
+	    rdmacm.create_id(search->events, &search->id, NULL, RDMA_PS_TCP) != 0)
 		return explain(search, errno);
 	return RPKV_OK;
 }
@@ -89,8 +130,8 @@ int device_find_local(const struct endpoint *endpoint, struct found_device *devi
 	/* A port in use would pass for a missing device. */
 	endpoint_set_port(&any_port.any, 0);
 	if (status == RPKV_OK)
-		status = rdma_bind_addr(search.id, &any_port.any) == 0 ? describe(&search, device)
-		                                                       : explain(&search, errno);
+		status = rdmacm.bind_addr(search.id, &any_port.any) == 0 ? describe(&search, device)
+		                                                         : explain(&search, errno);
 	release(&search);
 	return status;
 }
@@ -102,7 +143,7 @@ int device_search_start(struct device_search *search, const struct endpoint *end
 	int status = prepare(search, endpoint);
 
 	if (status == RPKV_OK &&
-	    rdma_resolve_addr(search->id, NULL, &peer.any, STEP_TIMEOUT_MS) != 0)
+	    rdmacm.resolve_addr(search->id, NULL, &peer.any, STEP_TIMEOUT_MS) != 0)
 		status = explain(search, errno);
 	if (status != RPKV_OK) {
 		release(search);
@@ -116,16 +157,16 @@ int device_search_poll(struct device_search *search, struct found_device *device
 {
 	struct rdma_cm_event *event = NULL;
 
-	while (rdma_get_cm_event(search->events, &event) == 0) {
+	while (rdmacm.get_cm_event(search->events, &event) == 0) {
 		const enum rdma_cm_event_type kind = event->event;
 		const int cause = event->status < 0 ? -event->status : EHOSTUNREACH;
 
-		rdma_ack_cm_event(event);
+		rdmacm.ack_cm_event(event);
 		if (kind == RDMA_CM_EVENT_ROUTE_RESOLVED)
 			return describe(search, device);
 		if (kind != RDMA_CM_EVENT_ADDR_RESOLVED)
 			return explain(search, cause);
-		if (rdma_resolve_route(search->id, STEP_TIMEOUT_MS) != 0)
+		if (rdmacm.resolve_route(search->id, STEP_TIMEOUT_MS) != 0)
 			return explain(search, errno);
 	}
 	return errno == EAGAIN ? RPKV_AGAIN : explain(search, errno);

@@ -1,5 +1,4 @@
 /* Loading libfabric without letting it, or the libraries that it brings, change the program. */
-#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -7,6 +6,7 @@
 #include "kv/base/bytes.h"
 #include "transport/failure.h"
 #include "transport/ofi_library.h"
+#include "transport/on_demand.h"
 
 #define LIBRARY_NAME "libfabric.so.1"
 
@@ -24,14 +24,6 @@ static const struct setting {
 	/* The cache would keep closed registrations pinned, and make read-only ones writable. */
 	{"FI_MR_CACHE_MAX_COUNT", "0"},
 };
-
-static bool find_function(void *library, const char *name, void *function)
-{
-	void *symbol = dlsym(library, name);
-
-	memcpy(function, &symbol, sizeof(symbol));
-	return symbol != NULL;
-}
 
 static int start_library(void)
 {

@@ -1,4 +1,6 @@
 /* Values that go from, and into, the caller's own memory. */
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,7 +42,8 @@ static void move_values_of_every_shape(rpkv *db)
 		uint8_t *value = memory + i % 7;
 
 		seeded_fill(value, length, i);
-		assert_ok((i % 2 ? rpkv_append : rpkv_put)(db, key, key_len, value, length));
+		assert_ok((i % 2 ? rpkv_append_from : rpkv_put_from)(db, key, key_len, value,
+		                                                     length));
 		memset(value, 0, length);
 		/* Again, since a handle's own append is first read through the server. */
 		expect_seeded_into(db, key, key_len, length, i);
@@ -87,9 +90,9 @@ static void a_value_that_was_got_may_be_put(void **state)
 
 	assert_ok(put_seeded(db, "passed", 50000, 2));
 	assert_ok(rpkv_get(db, "passed", 6, &change.value, &change.value_len));
-	assert_ok(rpkv_put(db, "passed on", 9, change.value, change.value_len));
+	assert_ok(rpkv_put_from(db, "passed on", 9, change.value, change.value_len));
 	assert_ok(rpkv_get(db, "passed on", 9, &change.value, &change.value_len));
-	assert_ok(write_one(db, change));
+	assert_ok(rpkv_write_from(db, &change, 1, NULL));
 	assert_ok(find_seeded(db, "passed on twice", 50000, 2));
 }
 
@@ -166,6 +169,41 @@ static void lent_values_keep_their_order(void **state)
 	assert_int_equal(answered, PIPELINED);
 }
 
+static atomic_bool scribbling;
+
+/* A race on purpose, as with a mapped file that another process writes. */
+__attribute__((no_sanitize("thread"))) static void *scribble(void *unused)
+{
+	while (atomic_load(&scribbling))
+		((volatile uint8_t *)memory)[5000]++;
+	return unused;
+}
+
+static void the_plain_calls_store_a_changing_value_whole(void **state)
+{
+	rpkv *db = *state;
+	pthread_t scribbler;
+	const void *value;
+	size_t length;
+	int failures = 0;
+
+	atomic_store(&scribbling, true);
+	assert_int_equal(pthread_create(&scribbler, NULL, scribble, NULL), 0);
+	for (int i = 0; i < 40; i++) {
+		const rpkv_change change = {
+			.key = "torn", .key_len = 4, .value = memory, .value_len = 9000};
+
+		failures += (i % 3 == 0 ? rpkv_write(db, &change, 1, NULL)
+		                        : (i % 2 ? rpkv_append : rpkv_put)(db, "torn", 4, memory,
+		                                                           9000)) != RPKV_OK;
+		failures += rpkv_get(db, "torn", 4, &value, &length) != RPKV_OK;
+	}
+	atomic_store(&scribbling, false);
+	pthread_join(scribbler, NULL);
+	assert_int_equal(failures, 0);
+	assert_ok(rpkv_sync(db));
+}
+
 static void registering_checks_its_arguments(void **state)
 {
 	rpkv *db = *state;
@@ -187,6 +225,7 @@ static const struct CMUnitTest tests[] = {
 	CLIENT_TEST(a_value_that_was_got_may_be_put),
 	CLIENT_TEST(batches_go_from_and_into_buffers),
 	CLIENT_TEST(lent_values_keep_their_order),
+	CLIENT_TEST(the_plain_calls_store_a_changing_value_whole),
 	CLIENT_TEST(registering_checks_its_arguments),
 };
 

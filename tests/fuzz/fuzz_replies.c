@@ -388,7 +388,8 @@ void fuzz_make_seeds(void)
 		struct store *store;
 		struct peer peer;
 
-		/* The second six slip in replies of the wrong kind; the third have change counts.
+		/*
+		 * The second six slip in replies of the wrong kind; the third have change counts.
 		 */
 		const struct store_options options = {.read_across_nic = choice >= 12};
 

@@ -1,4 +1,6 @@
 /* Writers that go from lease to lease, and leases that go from writer to writer. */
+#include <string.h>
+
 #include "tests/outage/stage.h"
 
 enum {
@@ -13,8 +15,7 @@ enum {
 static uint8_t value[VALUE_BYTES];
 static uint64_t appended;
 
-/* Appends until it has changed leases that often. False as soon as it has to wait for the server.
- */
+/* Appends until it has changed leases that often. False if it has to wait for the server. */
 static bool change_leases(rpkv *db, uint64_t changes)
 {
 	const rpkv_handle_counters before = counters_of(db);
@@ -69,7 +70,28 @@ static void a_busy_writer_changes_leases_without_the_server(void **state)
 	rpkv_close(db);
 }
 
+static void a_lent_value_that_changes_is_reported(void **state)
+{
+	rpkv *db = open_handle();
+
+	(void)state;
+	assert_ok(append_seeded(db, "before", 100, 1));
+	assert_ok(rpkv_submit_append_from(db, "changed", 7, value, sizeof(value), NULL, NULL));
+	value[sizeof(value) / 2]++;
+	drain(db);
+	assert_status(rpkv_sync(db), RPKV_CORRUPT);
+	assert_non_null(strstr(rpkv_errmsg(), "leave a lent value unchanged"));
+	assert_status(append_seeded(db, "after", 100, 2), RPKV_CORRUPT);
+	assert_ok(rpkv_sync(db));
+	assert_ok(append_seeded(db, "after", 100, 2));
+	assert_ok(rpkv_sync(db));
+	assert_ok(find_seeded(db, "before", 100, 1));
+	assert_ok(rpkv_check(db, NULL, NULL));
+	rpkv_close(db);
+}
+
 static const struct CMUnitTest unattended[] = {
+	SERVER_TEST(a_lent_value_that_changes_is_reported),
 	SERVER_TEST(a_busy_writer_changes_leases_without_the_server),
 };
 

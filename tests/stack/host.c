@@ -76,7 +76,8 @@ WRAP(void, loop_wake, const struct loop *loop)
 	host.woken = true;
 }
 
-/* The worker is no thread here. Its jobs are done, after a delay, while the loop waits for events.
+/*
+ * The worker is no thread here. Its jobs are done, after a delay, while the loop waits for events.
  */
 WRAP(int, worker_start, struct worker *worker)
 {

@@ -82,7 +82,7 @@ mutate link-closed-first server/connection.c 'shared_link_sever(&connection->lin
 	session_close(&connection->session);' 'session_close(&connection->session);
 	shared_link_sever(&connection->link);'
 mutate release-is-final client/route.c 'server->leases.revoked = true' ''
-mutate old-reader-untold kv/lending.c 'session->has_view ? RPKV_OK :' ''
+mutate old-reader-untold kv/lending.c 'session->has_view && !notice.known' false
 mutate old-flush-distrusted kv/lending.c 'request.flushed &&' 'request.flushed ||'
 mutate flush-range transport/channel_access.c '.offset = from, .length = length' \
 	'.offset = from + length - WORD_BYTES, .length = WORD_BYTES'

@@ -41,7 +41,8 @@ static void unreachable_memory_is_explained(void **state)
 	assert_ok(flush(f));
 }
 
-/* A persistent region in a regular file is what fsdax looks like. Soft-RoCE pins it all the same.
+/*
+ * A persistent region in a regular file is what fsdax looks like. Soft-RoCE pins it all the same.
  */
 static void fsdax_is_not_charged_as_locked_memory(void **state)
 {

@@ -57,7 +57,8 @@ static void recovery_stamps_a_chain_in_order(void **state)
 
 static struct rig *hurried;
 
-/* The client finishes its first lease and begins the second while the engine is reading the first.
+/*
+ * The client finishes its first lease and begins the second while the engine is reading the first.
  */
 WRAP(int, tail_publish_appends, struct writer *writer, enum tail_reading reading,
      uint32_t most_bytes)
@@ -231,6 +232,38 @@ static void one_that_reads_by_itself_is_told_nothing(void **state)
 	assert_true(session_is_recalled(&rig->peer.session));
 }
 
+static void its_puts_learn_their_fate(void **state)
+{
+	struct rig *rig = *state;
+	struct lease_notice notice;
+
+	rig->peer.session.host.apm_refusal = "so the lease takes no appends";
+	take_lease_across_nic(rig, false);
+	assert_true(frame_payload(run_low_on_budget(rig), &notice, sizeof(notice)));
+	assert_true(notice.known && notice.end == 0);
+	peer_ask(&rig->peer, FRAME_RESUME, NULL, 0);
+	assert_int_equal(read_expecting(&rig->peer, "key", ""), RPKV_NOT_FOUND);
+}
+
+static void an_idle_chain_gives_way_to_a_client_without_a_lease(void **state)
+{
+	struct rig *rig = *state;
+	struct peer others[SMALL_SEGMENTS / 4];
+	size_t count = 0;
+
+	take_two_leases(rig);
+	land_append(rig, 0, "used");
+	assert_int_equal(frame_at(peer_ask(&rig->peer, FRAME_SYNC, NULL, 0)).status, RPKV_OK);
+	chain_of(&rig->peer)->active_at_ms -= 1000;
+	while (count < COUNT_OF(others) && atomic_load(&rig->peer.session.origin.lease_end) == 0) {
+		assert_int_equal(peer_open(&others[count], rig->store), RPKV_OK);
+		assert_int_equal(ask(&others[count++], 0), RPKV_OK);
+	}
+	assert_int_equal(load_relaxed(&rig->store->client_leases), count);
+	while (count > 0)
+		peer_close(&others[--count]);
+}
+
 /* What the server flushes for one record that its client says it has flushed. */
 static uint64_t bytes_flushed_again(struct rig *rig, bool answers_recalls)
 {
@@ -270,6 +303,8 @@ int main(void)
 		RIG_TEST(a_recalled_lease_lasts_until_it_is_released),
 		RIG_TEST(a_client_of_release_1_0_gives_it_back_by_resuming),
 		RIG_TEST(one_that_reads_by_itself_is_told_nothing),
+		RIG_TEST(its_puts_learn_their_fate),
+		RIG_TEST(an_idle_chain_gives_way_to_a_client_without_a_lease),
 		RIG_TEST(only_a_new_clients_flush_is_trusted),
 	};
 

@@ -257,7 +257,8 @@ static void an_absence_is_confirmed(void **state)
 	assert_string_equal(finish_get(), "old");
 }
 
-/* The words of one read are taken at different times, so a head may pair a version with any width.
+/*
+ * The words of one read are taken at different times, so a head may pair a version with any width.
  */
 static void a_width_is_not_trusted_with_its_version(void **state)
 {

@@ -107,9 +107,11 @@ static int write_record(void *handle, const void *key, size_t key_len, const voi
 {
 	const struct session *session = handle;
 
-	if (session->append)
-		return rpkv_append(session->db, key, key_len, value, value_len);
-	return rpkv_put(session->db, key, key_len, value, value_len);
+	if (session->buffers != NULL)
+		return (session->append ? rpkv_append_from : rpkv_put_from)(
+			session->db, key, key_len, value, value_len);
+	return (session->append ? rpkv_append : rpkv_put)(session->db, key, key_len, value,
+	                                                  value_len);
 }
 
 static int submit_read(void *handle, const void *key, size_t key_len, rpkv_callback *callback,

@@ -62,6 +62,9 @@ library never prints, exits, installs a signal handler or raises SIGPIPE.
 *rpkv_get_into*, *rpkv_read_into*, *rpkv_submit_get_into*
 	Get values straight into your own buffers.
 
+*rpkv_put_from*, *rpkv_append_from*, *rpkv_write_from*
+	Write values straight from your own memory, which must not change meanwhile.
+
 *rpkv_submit_put_from*, *rpkv_submit_append_from*, *rpkv_submit_write_from*
 	Queue a write whose values stay in your memory until its callback.
 
