@@ -259,7 +259,8 @@ static void answer_value(struct search *search)
 	                                : buffer_data(&lookup->record);
 
 	search->status = !search->mapped && destination.bytes != NULL
-	                         ? item_append_delivered(out, &lookup->header, record, destination)
+	                         ? item_append_delivered(out, &lookup->header, record,
+	                                                 destination.bytes, destination)
 	                         : item_append_record(out, &lookup->header, record, destination);
 	lookup->stage = LOOKUP_ANSWERED;
 	if (search->status == RPKV_OK && frame_at(buffer_data(out) + start).status != RPKV_OK) {

@@ -14,6 +14,11 @@
 /* Appends are announced this often, so that the server indexes them beside the writer. */
 #define ANNOUNCE_APPENDS_BYTES (128 * KIB)
 
+/*
+ * Through a mapping, puts go out in slices, so that the server commits one while we copy the next.
+ */
+#define SLICE_BYTES (16 * KIB)
+
 static bool insists(const rpkv *db)
 {
 	return db->options.method == RPKV_METHOD_APM;
@@ -292,12 +297,13 @@ static int write_records(rpkv *db, const struct op *op)
 	return RPKV_OK;
 }
 
-static int write_operations(rpkv *db, uint64_t now_ns)
+/* Counts off the bytes of the puts that it writes into leases, and stops when none are left. */
+static int write_operations(rpkv *db, uint64_t now_ns, int64_t *slice_left)
 {
 	struct remote *remote = db->state;
 
 	while (remote->written < db->tail && !remote->server.asking &&
-	       !remote->server.leases.revoked) {
+	       !remote->server.leases.revoked && *slice_left > 0) {
 		struct op *op = op_at(db, remote->written);
 		int status = RPKV_OK;
 
@@ -309,6 +315,8 @@ static int write_operations(rpkv *db, uint64_t now_ns)
 			status = write_records(db, op);
 		if (status != RPKV_OK)
 			return status;
+		if (op->route == ROUTE_LEASE)
+			*slice_left -= op->lease_end - op->lease_start;
 		remote->written++;
 		if (op->decided)
 			fate_collect(db);
@@ -440,15 +448,13 @@ static int note_blocked(struct uplink *server, int status)
 	return status == RPKV_AGAIN ? RPKV_OK : status;
 }
 
-int route_operations(rpkv *db, uint64_t now_ns)
+static int route_slice(rpkv *db, uint64_t now_ns, int64_t *slice_left)
 {
 	struct remote *remote = db->state;
 	struct uplink *server = &remote->server;
 	struct own_leases *leases = &server->leases;
-	int status = reads_advance(db);
+	int status = note_blocked(server, write_operations(db, now_ns, slice_left));
 
-	if (status == RPKV_OK)
-		status = note_blocked(server, write_operations(db, now_ns));
 	if (leases->scarce && leases->count > 0 && server->transport->one_sided->shares_mappings)
 		server->transport->one_sided->rest(leases->chain[0].window);
 	if (status == RPKV_OK)
@@ -459,5 +465,22 @@ int route_operations(rpkv *db, uint64_t now_ns)
 		status = announce_operations(db);
 	if (status == RPKV_OK && db->store.flags & WELCOME_LEASE_CHAINS)
 		status = own_leases_ask_ahead(leases, &server->outgoing);
+	return status;
+}
+
+int route_operations(rpkv *db, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	const struct one_sided *one_sided = remote->server.transport->one_sided;
+	const int64_t slice =
+		one_sided != NULL && one_sided->shares_mappings ? SLICE_BYTES : INT64_MAX;
+	int status = reads_advance(db);
+
+	for (int64_t slice_left = 0; status == RPKV_OK && slice_left <= 0;) {
+		slice_left = slice;
+		status = route_slice(db, now_ns, &slice_left);
+		if (status == RPKV_OK && slice_left <= 0)
+			status = uplink_send(&remote->server, &remote->progressed);
+	}
 	return status;
 }

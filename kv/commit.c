@@ -240,18 +240,23 @@ static int persist_in_place(const struct group *group)
 	struct span spans[SPANS_AT_ONCE];
 	size_t span_count = 0;
 	uint8_t *record = segment->base + segment->tail;
-	const bool stamps_alone =
-		group->placement == IN_LEASE_FLUSHED && group->count <= SPANS_AT_ONCE;
+	const bool stamps_alone = group->placement == IN_LEASE_FLUSHED;
+	int status = RPKV_OK;
 
 	if (!stamps_alone)
 		spans[span_count++] = (struct span){record, group->tail - segment->tail, true};
-	for (size_t i = 0; i < group->count; record += group->writes[i++].size) {
+	for (size_t i = 0; i < group->count && status == RPKV_OK;
+	     record += group->writes[i++].size) {
 		const size_t head = put_head(record, &group->writes[i]);
 
 		if (stamps_alone)
 			spans[span_count++] = (struct span){record, head, true};
+		if (span_count == SPANS_AT_ONCE || i + 1 == group->count) {
+			status = store_persist(store, spans, span_count);
+			span_count = 0;
+		}
 	}
-	return store_persist(store, spans, span_count);
+	return status;
 }
 
 static int persist(const struct group *group)

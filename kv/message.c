@@ -30,17 +30,25 @@ bool frame_payload(const uint8_t *frame, void *payload, size_t length)
 	return true;
 }
 
-uint8_t *item_append(struct buffer *out, int status, struct item item, const uint8_t *body)
+/* Returns where the key and the value go, or NULL. */
+static uint8_t *item_begin(struct buffer *out, int status, struct item item)
 {
-	const uint32_t length = item.key_length + item.value_length;
-	uint8_t *target = frame_begin(out, (struct frame){(uint32_t)sizeof(item) + length,
-	                                                  FRAME_GET, (uint8_t)status, 0});
+	const uint32_t length = (uint32_t)sizeof(item) + item.key_length + item.value_length;
+	uint8_t *target = frame_begin(out, (struct frame){length, FRAME_GET, (uint8_t)status, 0});
 
 	if (target == NULL)
 		return NULL;
 	memcpy(target, &item, sizeof(item));
-	copy_bytes(target + sizeof(item), body, length);
 	return target + sizeof(item);
+}
+
+uint8_t *item_append(struct buffer *out, int status, struct item item, const uint8_t *body)
+{
+	uint8_t *target = item_begin(out, status, item);
+
+	if (target != NULL)
+		copy_bytes(target, body, item.key_length + item.value_length);
+	return target;
 }
 
 int item_append_failure(struct buffer *out, int status, uint64_t version, const struct key *key)
@@ -83,8 +91,22 @@ static int replace_by_damage(struct buffer *out, size_t start, const struct reco
 	return item_append_failure(out, RPKV_CORRUPT, header->stamp & STAMP_SEQUENCE, &key);
 }
 
+/* The copy is what is summed, so that the bytes that are checked are the bytes that are served. */
+static uint64_t copy_and_sum(const struct record *header, const uint8_t *key, uint8_t *copy,
+                             const uint8_t *value)
+{
+	const struct checksummer *checksummer = checksummer_for_cpu();
+
+	if (value != copy && header->value_length >= FUSED_FROM_BYTES)
+		return checksummer->of_copy(key, header->key_length, copy, value,
+		                            header->value_length);
+	if (value != copy)
+		memcpy(copy, value, header->value_length);
+	return checksummer->of_pair(key, header->key_length, copy, header->value_length);
+}
+
 int item_append_delivered(struct buffer *out, const struct record *header, const uint8_t *record,
-                          struct destination destination)
+                          const uint8_t *value, struct destination destination)
 {
 	const size_t start = buffer_length(out);
 	const uint8_t *key = item_append_without_value(out, item_of(header, record),
@@ -93,31 +115,30 @@ int item_append_delivered(struct buffer *out, const struct record *header, const
 	if (key == NULL)
 		return RPKV_IO;
 	if (header->value_length > destination.capacity ||
-	    checksummer_for_cpu()->of_pair(key, header->key_length, destination.bytes,
-	                                   header->value_length) == header->checksum)
+	    copy_and_sum(header, key, destination.bytes, value) == header->checksum)
 		return RPKV_OK;
 	return replace_by_damage(out, start, header, record);
 }
 
-/* The copy is what is checked, so that the bytes that are checked are the bytes that are served. */
 int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record,
                        struct destination destination)
 {
 	const uint8_t *key = record + record_key_offset(header);
+	const uint8_t *value = key + header->key_length;
 	const size_t start = buffer_length(out);
+	const size_t length = (size_t)header->key_length + header->value_length;
+	const bool is_long = header->value_length >= FUSED_FROM_BYTES;
 
-	if (destination.bytes != NULL) {
-		if (header->value_length <= destination.capacity)
-			memcpy(destination.bytes, key + header->key_length, header->value_length);
-		return item_append_delivered(out, header, record, destination);
-	}
+	if (destination.bytes != NULL)
+		return item_append_delivered(out, header, record, value, destination);
 
-	const uint8_t *copy = item_append(out, RPKV_OK, item_of(header, record), key);
+	uint8_t *copy = item_begin(out, RPKV_OK, item_of(header, record));
 
 	if (copy == NULL)
 		return RPKV_IO;
-	if (checksum_of(copy, (size_t)header->key_length + header->value_length) ==
-	    header->checksum)
+	copy_bytes(copy, key, is_long ? header->key_length : length);
+	if ((is_long ? copy_and_sum(header, copy, copy + header->key_length, value)
+	             : checksum_of(copy, length)) == header->checksum)
 		return RPKV_OK;
 	return replace_by_damage(out, start, header, record);
 }

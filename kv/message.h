@@ -268,9 +268,9 @@ int item_append_failure(struct buffer *out, int status, uint64_t version, const 
 int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record,
                        struct destination destination);
 
-/* The same for a value that is at its destination already. */
+/* The same for a value that lies at `value`, which may be its destination already. */
 int item_append_delivered(struct buffer *out, const struct record *header, const uint8_t *record,
-                          struct destination destination);
+                          const uint8_t *value, struct destination destination);
 
 /* An item with ITEM_DELIVERED. Returns where the copy of its key is, or NULL. */
 const uint8_t *item_append_without_value(struct buffer *out, struct item item, const uint8_t *key);

@@ -5,6 +5,7 @@
 
 /* Few enough that a poll does not keep shards from other writers for long. */
 #define APPENDS_AT_ONCE 128
+#define PREFETCH_BYTES (8 * KIB)
 
 /* The records gathered so far, and where the next one would be. */
 struct gathering {
@@ -73,13 +74,27 @@ static bool needs_no_answer(const struct writer *writer, const struct write *wri
 	       write->header.kind == RECORD_VALUE && write->header.flags == RECORD_APPEND;
 }
 
+/* The client's stores bypassed the caches, and the CPU's own prefetching stops at each page. */
+static void prefetch_until(const struct segment *segment, uint32_t *next, uint32_t end)
+{
+	for (; *next < end; *next += CACHE_LINE)
+		__builtin_prefetch(segment->base + *next, 0, 2);
+}
+
 int tail_commit(struct writer *writer, struct origin *owner, uint32_t end, enum placement placement)
 {
 	struct gathering gathering = begin_gathering(writer);
+	const uint32_t limit = (uint32_t)min_u64(end, writer->store->segment_bytes);
+	uint32_t prefetched = 0;
 	size_t unit = 0;
 
 	while (gathering.offset < end) {
 		struct write *write = NULL;
+
+		prefetched = (uint32_t)max_u64(prefetched, gathering.offset);
+		prefetch_until(writer->segment, &prefetched,
+		               (uint32_t)min_u64(limit, gathering.offset + PREFETCH_BYTES));
+
 		const int status = load_next(&gathering, &write);
 
 		if (status == RPKV_IO)

@@ -10,7 +10,7 @@ static void expect_xxh3(const struct checksummer *checksummer)
 
 	for (size_t i = 0; i < sizeof(bytes); i++)
 		bytes[i] = (uint8_t)XXH3_64bits(&i, sizeof(i));
-	for (size_t length = 0; length < sizeof(bytes) - 64; length += 1 + length / 100) {
+	for (size_t length = 0; length < sizeof(bytes) - 64; length += length < 6000 ? 1 : 61) {
 		const uint8_t *start = bytes + length % 64;
 		const size_t key_length =
 			XXH3_64bits(&length, sizeof(length)) % (min_u64(length, 4096) + 1);
@@ -20,6 +20,17 @@ static void expect_xxh3(const struct checksummer *checksummer)
 		assert_int_equal(checksummer->of_pair(start, key_length, start + key_length,
 		                                      length - key_length),
 		                 expected);
+		if (length - key_length < FUSED_FROM_BYTES)
+			continue;
+
+		uint8_t *copy = must_have(malloc(length));
+		uint8_t *value = copy + key_length;
+
+		assert_int_equal(checksummer->of_copy(start, key_length, value, start + key_length,
+		                                      length - key_length),
+		                 expected);
+		assert_memory_equal(value, start + key_length, length - key_length);
+		free(copy);
 	}
 }
 
