@@ -6,6 +6,7 @@
 #include "kv/record.h"
 
 #define MOST_TRIES 16
+#define PREFETCHED_LINES 4
 
 /* A slot does not say how long its record is, so the first read of a value is a guess. */
 #define SMALLEST_GUESS KIB
@@ -143,6 +144,9 @@ static bool plan_record(const struct search *search, uint32_t guess)
 	const size_t length =
 		front + max_u64(min_u64(sizeof(uint64_t), room), apart ? 0 : value_bytes);
 
+	/* The value's cache misses then overlap the header's. */
+	for (size_t line = 1; search->mapped && line < PREFETCHED_LINES; line++)
+		__builtin_prefetch(direct->pool->mapped + offset + line * CACHE_LINE);
 	buffer_clear(&lookup->record);
 
 	uint8_t *record = buffer_extend(&lookup->record, length);
@@ -477,8 +481,10 @@ static int post_reads(struct lookup *lookup, struct link *link, struct lookup_ne
 	return RPKV_OK;
 }
 
-int lookup_step(struct lookup *lookup, struct direct *direct, const struct wanted_key *wanted,
-                uint64_t completed_ticket, struct lookup_news *news)
+/* Flattened, so that through a mapping each small read becomes a few moves. */
+__attribute__((flatten)) int lookup_step(struct lookup *lookup, struct direct *direct,
+                                         const struct wanted_key *wanted, uint64_t completed_ticket,
+                                         struct lookup_news *news)
 {
 	struct search search = {lookup,
 	                        direct,
