@@ -9,10 +9,9 @@ fi
 
 # The kernel writes cache lines back for a native flush, and a probe sums the bytes of its calls.
 native_flush_writes_back_a_whole_put() {
-	local tracing=/sys/kernel/tracing library written_back
+	local tracing=/sys/kernel/tracing written_back
 	need_guest
-	library=$(ldd "$(command -v kvserver)" | awk '/librpma/ { print $3 }')
-	grep -q 'Native flush' "$library" || skip "librpma has a native flush only from 1.3 on"
+	has_native_flush || skip "librpma has a native flush only from 1.3 on"
 	start_rdma_server --direct-write-to-pmem
 	mountpoint -q "$tracing" || mount -t tracefs tracing "$tracing"
 	# shellcheck disable=SC2016 # the kernel expands it

@@ -22,7 +22,7 @@ need_1.0() {
 
 # serve RELEASE LISTENER secret|open [MAKER]: on a new pool, which the release MAKER makes.
 serve() {
-	local listener=$2 open=()
+	local listener=$2 open=() size=(--size 64M)
 	need_1.0
 	need_tmpfs
 	[[ $listener != ofi* ]] || need_ofi
@@ -31,8 +31,15 @@ serve() {
 	tcp | ofi) listener=$listener://127.0.0.1:0 ;;
 	esac
 	if [[ $3 == secret ]]; then require_secret; else open=(--no-auth); fi
-	from "${4:-$1}" kvcli --store "$tmpfs/pool" create --size 64M
-	from "$1" start_server --pool "$tmpfs/pool" --listen "$listener" --direct-write-to-pmem "${open[@]}"
+	mixed_pool=$tmpfs/pool
+	# Where the flush is native, release 1.0 can write one-sided only to persistent memory.
+	if [[ $listener == rdma* ]] && has_native_flush; then
+		mixed_pool=${RPKV_GUEST_DAX:-} size=()
+		[[ -n $mixed_pool ]] || skip "with a native flush this needs the guest's DAX device"
+		daxio --zero --output "$mixed_pool" --len 2M 2>/dev/null
+	fi
+	from "${4:-$1}" kvcli --store "$mixed_pool" create "${size[@]}"
+	from "$1" start_server --pool "$mixed_pool" --listen "$listener" --direct-write-to-pmem "${open[@]}"
 	[[ $(readlink "/proc/$server/exe") -ef $(from "$1" command -v kvserver) ]]
 }
 
@@ -59,7 +66,7 @@ own_buffers_work_with_a_released_server() {
 # Replaces the server by one of that release, at the same address.
 change_server() {
 	kill_server
-	from "$1" start_server --pool "$tmpfs/pool" --listen "$address" "${server_arguments[@]:4}"
+	from "$1" start_server --pool "$mixed_pool" --listen "$address" "${server_arguments[@]:4}"
 }
 
 # writer_outlives_upgrade_and_downgrade RELEASE LISTENER METHOD: it holds a lease at each change.
@@ -104,7 +111,7 @@ killed_servers_pool_opens_in_1.0() {
 	kill_now "$busy"
 	kill_now "$writer"
 
-	from 1.0 start_tcp_server --pool "$tmpfs/pool"
+	from 1.0 start_tcp_server --pool "$mixed_pool"
 	from 1.0 client check
 	from 1.0 ledger verify "$address" steady 100
 	kvbench run --store "$address" "${records[@]}" --workload c -p operationcount=1 >report

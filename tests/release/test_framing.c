@@ -157,21 +157,25 @@ static void assert_is_shm_key(const uint8_t *key, const struct region *region)
 	assert_int_equal(number_at(key, 40, 8), region->guard_value);
 }
 
-/* A released client writes only where librpma's descriptor allows a persistent flush. */
+/*
+ * A released client writes only where librpma's descriptor allows a persistent flush. Any other
+ * writable key has the top bit of its first byte set, so that such a client rejects it.
+ */
 static void assert_is_rdma_key(const uint8_t *key, const struct region *region)
 {
 	struct rpma_mr_remote *remote = NULL;
 	size_t length = 0;
 	int flush_types = 0;
-	assert_int_equal(key[0], 21);
-	assert_int_equal(rpma_mr_remote_from_descriptor(key + 1, key[0], &remote), 0);
+	const bool rejected = key[0] == (0x80 | 21) && region->writable;
+	assert_true(key[0] == 21 || rejected);
+	assert_int_equal(rpma_mr_remote_from_descriptor(key + 1, 21, &remote), 0);
 	rpma_mr_remote_get_size(remote, &length);
 	rpma_mr_remote_get_flush_type(remote, &flush_types);
 	rpma_mr_remote_delete(&remote);
 	assert_int_equal(number_at(key, 1, 8), (uintptr_t)region->base);
 	assert_int_equal(length, REGION_BYTES);
 	assert_int_equal((flush_types & RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT) != 0,
-	                 region->writable);
+	                 region->writable && !rejected);
 }
 
 /* The tcp provider counts from the region's start, and verbs takes addresses. */

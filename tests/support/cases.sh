@@ -67,6 +67,10 @@ need_ofi() {
 	grep -q libfabric.so "$BUILD/bin/kvserver" || skip "this build has no ofi://"
 }
 
+has_native_flush() {
+	grep -q 'Native flush' "$(ldd "$BUILD/bin/kvserver" | awk '/librpma/ { print $3 }')"
+}
+
 need_disk() {
 	[[ $(stat -f -c %T .) != tmpfs ]] || skip "the scratch folder is on tmpfs; set TMPDIR to a disk"
 }
