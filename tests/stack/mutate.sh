@@ -15,12 +15,12 @@ survivors=0
 
 passes() {
 	local suite
-	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w build/tests/test_{chains,lookups,stack,transport} ||
-		exit 1
+	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/bin/kv{cli,server} \
+		build/tests/test_{chains,lookups,outage,stack,transport} || exit 1
 	for suite in test_chains test_lookups test_stack 'test_transport shm://socket' \
-		'test_transport ofi://127.0.0.1:0'; do
+		'test_transport ofi://127.0.0.1:0' test_outage; do
 		# shellcheck disable=SC2086 # a suite may have an argument
-		timeout 600 build/tests/$suite >log 2>&1 || return
+		BUILD=$PWD/build timeout 120 build/tests/$suite >log 2>&1 || return
 	done
 }
 
@@ -61,7 +61,7 @@ mutate epoch client/lookup.c 'direct_is_current(direct)' true
 mutate guard-after-flush transport/shm_access.c '!guard_stands((struct shm_window *)window)' false
 mutate guard-after-lock transport/shm_access.c 'fenced = !guard_stands(window)' 'fenced = false'
 mutate client-flush client/route.c 'one_sided->flush(' \
-	'one_sided->completed(remote->link, &ticket); ticket += !ticket; (void)('
+	'one_sided->completed(remote->server.link, &ticket); ticket += !ticket; (void)('
 mutate flush-awaited client/route.c 'op->ticket > server->completed_ticket' false
 mutate overtaking client/route.c 'would_overtake(db, op)' false
 mutate overtaken-get client/fate.c 'is_overtaken(db, number)' false
@@ -84,6 +84,7 @@ mutate link-closed-first server/connection.c 'shared_link_sever(&connection->lin
 mutate release-is-final client/route.c 'server->leases.revoked = true' ''
 mutate old-reader-untold kv/lending.c 'session->has_view && !notice.known' false
 mutate old-flush-distrusted kv/lending.c 'request.flushed &&' 'request.flushed ||'
+mutate bad-record-told kv/lending.c 'status == RPKV_INVALID && !is_release_1_0(session)' false
 mutate flush-range transport/channel_access.c '.offset = from, .length = length' \
 	'.offset = from + length - WORD_BYTES, .length = WORD_BYTES'
 mutate flush-of-all-writes transport/channel_access.c 'min_u64(window->unflushed_from, from)' from

@@ -149,8 +149,10 @@ static const char *finish_get(void)
 {
 	struct item item;
 
-	while (lookup_is_reading(scene.lookup))
+	while (lookup_is_reading(scene.lookup)) {
+		assert_true(scene.news.round_trips < 100);
 		end_round();
+	}
 	if (scene.lookup->stage == LOOKUP_GIVEN_UP)
 		return "given up";
 
