@@ -316,7 +316,9 @@ int rpkv_sync(rpkv *db)
 {
 	const int status = queue_request(db, FRAME_SYNC, NULL, 0, NULL);
 
-	if (db != NULL && db->appends_lost) {
+	if (db == NULL)
+		return status;
+	if (db->appends_lost) {
 		db->appends_lost = false;
 		return fail(RPKV_CORRUPT, BAD_RECORD_TEXT);
 	}

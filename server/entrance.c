@@ -63,7 +63,7 @@ int entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
 	if (one_sided != NULL && entrance->apm_refusal != NULL)
 		server_log_once(server, "%s offers no APM: %s", entrance->address,
 		                entrance->apm_refusal);
-	if (!entrance->offers_leases || one_sided->shares_mappings)
+	if (one_sided == NULL || !entrance->offers_leases || one_sided->shares_mappings)
 		return RPKV_OK;
 	entrance->kept_segments =
 		calloc(server->store->segment_count, sizeof(*entrance->kept_segments));

@@ -233,10 +233,11 @@ static int read_window(struct link *link, struct window *window, uint64_t offset
 	} else {
 		const struct store *store = server->session.store;
 		const uint8_t name = ((struct named_window *)window)->name;
-		const uint8_t *base = name == REGION_TABLE ? (const uint8_t *)store->table.shards
-		                      : name == REGION_POOL
-		                              ? store->layout.base
-		                              : (const uint8_t *)store->table.change_counts;
+		const uint8_t *base =
+			name == REGION_TABLE ? (const uint8_t *)store->table.shards
+			: name == REGION_POOL
+				? store->layout.base
+				: (const uint8_t *)(uintptr_t)store->table.change_counts;
 
 		record(memcpy(bytes, base + offset, length), length);
 	}
