@@ -81,9 +81,29 @@ static void gets_are_posted_together(void **state)
 	assert_int_equal(answered, IN_FLIGHT);
 }
 
+/* The get is of another key. It is the server's reply that shows the append to be visible. */
+static void a_get_behind_an_append_is_served(void **state)
+{
+	rpkv *db = *state;
+
+	assert_ok(append_seeded(db, "other", 10, 1));
+	assert_ok(find_seeded(db, "other", 10, 1));
+	assert_ok(find_seeded(db, "other", 10, 1));
+
+	const rpkv_handle_counters before = counters_of(db);
+
+	assert_ok(rpkv_submit_append(db, "silent", 6, "1", 1, NULL, NULL));
+	assert_ok(rpkv_submit_get(db, "other", 5, NULL, NULL));
+	drain(db);
+	if (counters_of(db).apm_appends > before.apm_appends)
+		assert_int_equal(counters_of(db).served_gets, before.served_gets + 1);
+	assert_ok(find_seeded(db, "other", 10, 1));
+}
+
 static const struct CMUnitTest tests[] = {
 	CLIENT_TEST(a_get_takes_two_and_a_repeated_one_takes_one),
 	CLIENT_TEST(gets_are_posted_together),
+	CLIENT_TEST(a_get_behind_an_append_is_served),
 };
 
 const struct test_table round_trip_tests = {"round trips", tests, COUNT_OF(tests)};

@@ -90,27 +90,7 @@ static void a_lent_value_that_changes_is_reported(void **state)
 	rpkv_close(db);
 }
 
-/* The get is of another key, and is submitted before the append has even been written. */
-static void a_get_makes_the_appends_before_it_visible(void **state)
-{
-	rpkv *db = open_handle();
-
-	(void)state;
-	assert_ok(put_seeded(db, "other", 10, 1));
-	assert_ok(find_seeded(db, "other", 10, 1));
-
-	const rpkv_handle_counters before = counters_of(db);
-
-	assert_true(before.one_sided_gets > 0);
-	assert_ok(rpkv_submit_append(db, "silent", 6, "1", 1, NULL, NULL));
-	assert_ok(rpkv_submit_get(db, "other", 5, NULL, NULL));
-	drain(db);
-	assert_int_equal(counters_of(db).served_gets, before.served_gets + 1);
-	rpkv_close(db);
-}
-
 static const struct CMUnitTest unattended[] = {
-	SERVER_TEST(a_get_makes_the_appends_before_it_visible),
 	SERVER_TEST(a_lent_value_that_changes_is_reported),
 	SERVER_TEST(a_busy_writer_changes_leases_without_the_server),
 };

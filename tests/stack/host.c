@@ -132,12 +132,34 @@ static bool has_events(void *subject)
 	return list_events(&event, 1) > 0;
 }
 
+/* The engine recalls leases only when it runs short, which few histories would show. */
+static void recall_a_chain(void)
+{
+	struct store *store = host.server->store;
+	struct lease_chain *chain = &store->chains[roll(store->chain_count)];
+
+	lock_acquire(&chain->writer->lock);
+	if (chain->owner != NULL)
+		chain_recall(chain);
+	lease_unlock(chain);
+}
+
+/* A server may be held up just after it has closed a client's leases. */
+WRAP(void, session_close, struct session *session)
+{
+	REAL(session_close)(session);
+	if (!network.calm && !is_doomed())
+		actor_sleep(simulated_ns + roll(NS_PER_MS), NULL, NULL);
+}
+
 WRAP(size_t, wait_for_events, int epoll_fd, struct epoll_event *events, size_t capacity,
      uint64_t deadline_ns)
 {
 	(void)epoll_fd;
 	actor_sleep(min_u64(deadline_ns, host.job_due_ns), has_events, NULL);
 	run_worker();
+	if (!network.calm && one_in(host.recall_odds))
+		recall_a_chain();
 
 	const size_t count = list_events(events, capacity);
 
@@ -150,6 +172,7 @@ void host_format(bool disk, bool offers_apm)
 	memset(&host, 0, sizeof(host));
 	host.disk = disk;
 	host.offers_apm = offers_apm;
+	host.recall_odds = 8U << roll(8);
 	host.device.random = dice_word();
 	host.device.atom_bytes = disk ? SECTOR_BYTES : WORD_BYTES;
 

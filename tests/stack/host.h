@@ -16,6 +16,7 @@ struct host {
 	bool disk;
 	bool offers_apm;
 	bool woken;
+	uint32_t recall_odds;
 	uint64_t job_due_ns; /* when the worker does its next job */
 	bool persisting;     /* it has paused at a persistence point */
 };

@@ -98,6 +98,7 @@ struct odds {
 	uint64_t stall;
 	uint64_t kill;
 	uint64_t crash;
+	uint64_t stop;
 };
 
 static void disturb(const struct odds *odds)
@@ -116,7 +117,7 @@ static void disturb(const struct odds *odds)
 		coverage.crashes_between_leases += between_leases;
 		crash_host();
 	}
-	if (one_in(8 * odds->crash))
+	if (one_in(odds->stop))
 		host_stop();
 	if (one_in(1000))
 		device_evict(&host.device);
@@ -134,6 +135,7 @@ static void run_storm(void)
 	odds.stall = 300U << roll(5);
 	odds.kill = 2000U << roll(4);
 	odds.crash = 1500U << roll(6);
+	odds.stop = 1500U << roll(8);
 	for (size_t i = 0; i < (size_t)USERS; i++)
 		user_start(i);
 	for (int i = 0; i < STORMY_STEPS && !verdict_failed(); i++) {

@@ -368,7 +368,7 @@ static void work(struct actor *actor)
 	}
 }
 
-/* With no further call from their handle. */
+/* At once after a get by their handle, and soon with no further call from it. */
 static void expect_appends_to_appear(struct user *user)
 {
 	rpkv_options options = RPKV_OPTIONS_INIT;
@@ -381,6 +381,15 @@ static void expect_appends_to_appear(struct user *user)
 		return;
 	}
 	drain(user);
+	for (int round = 0; round < 4; round++) {
+		submit_get(user);
+		drain(user);
+		actor_sleep(simulated_ns + roll(NS_PER_S), NULL, NULL);
+		submit_value(user, true);
+		submit_get(user);
+		drain(user);
+		read_all(user, onlooker);
+	}
 	actor_sleep(simulated_ns + roll(NS_PER_S), NULL, NULL);
 	submit_value(user, true);
 	drain(user);
