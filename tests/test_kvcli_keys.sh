@@ -78,6 +78,56 @@ keys_leaves_the_pool_to_its_reader() {
 	}
 }
 
+# documented_recipe FILE PREFIX: runs the deletion that FILE gives.
+documented_recipe() {
+	local recipe
+	recipe=$(grep '^kvcli keys session/ .*xargs' "$root/$1")
+	RPKV_STORE=$address bash -o pipefail -c "${recipe/session\//\"\$1\"}" recipe "$2"
+}
+
+recipe_deletes_only_what_is_listed() {
+	local key page
+	empty_store "$1"
+	for page in docs/kvcli.md tools/packaging/man/kvcli.1.scd; do
+		for key in report 'old report' "old's" 'old "report' $'old\nreport' $'old\\\xff'; do
+			client put "$key" x
+		done
+		documented_recipe "$page" old
+		expect_output report client keys
+		for key in '' ' ' - -- -0 --help '-s other'; do
+			client put -- "$key" x
+		done
+		documented_recipe "$page" ''
+		expect_output 0 stat_of "$address" keys
+		documented_recipe "$page" ''
+	done
+}
+
+key_with_a_zero_byte_is_not_split() {
+	empty_store "$1"
+	printf '{"key":"%s","value":""}\n' 'old\u0000report' old-too report | client load
+	expect_messages 3 client keys old -0
+	cmp out <(printf 'old-too\0')
+	expect_said "key 'old.x00report'"
+	expect_said 'lacks 1 key with a zero byte'
+	expect_messages 3 documented_recipe docs/kvcli.md old
+	expect_output $'old\\x00report\nreport' sorted_keys
+}
+
+minus_zero_is_an_option_only_to_keys() {
+	empty_store embedded
+	client put keys -0
+	expect_output -0 client get keys
+	client put -0 keys
+	expect_output keys client get -0
+	expect_output -0 client keys -- -0
+	client keys -0 -- -0 | cmp - <(printf -- '-0\0')
+	client -0 keys k | cmp - <(printf 'keys\0')
+	client keys k --null | cmp - <(printf 'keys\0')
+	expect_failure 2 'does not take --null' client get keys --null
+	expect_failure 3 'standard output' bash -c 'kvcli --store pool keys -0 >/dev/full'
+}
+
 wrong_options_create_nothing() {
 	expect_failure 2 'not both' kvcli put a b --if-absent --if-version 1
 	expect_failure 2 'append' kvcli put a b --append --ttl 1
@@ -97,6 +147,9 @@ for store in embedded served; do
 	check conditional_deletes "$store"
 	check expiry "$store"
 	check keys_are_filtered_and_escaped "$store"
+	check recipe_deletes_only_what_is_listed "$store"
+	check key_with_a_zero_byte_is_not_split "$store"
 done
+check minus_zero_is_an_option_only_to_keys
 check keys_leaves_the_pool_to_its_reader
 check wrong_options_create_nothing

@@ -31,7 +31,7 @@ page_matches_help() {
 		completions "$program" ${command:+"$command"} -
 	done | tr ' ' '\n' | sort -u >options
 	grep -qx -- --help options
-	diff options <(entries "$program.1" '-[a-zA-Z-]+')
+	diff options <(entries "$program.1" '-[a-zA-Z0-9-]+')
 }
 
 library_page_names_every_function() {
@@ -48,6 +48,7 @@ completion_follows_the_line() {
 	expect_output 'auto apm gpspm' completions kvcli --method ''
 	expect_output 'one-sided' completions kvcli --reads o
 	expect_output 'jsonl mdb' completions kvcli dump --format ''
+	expect_output '-0' completions kvcli keys -0
 	expect_output '' completions kvcli -s ''
 	expect_output 'busy sleep adaptive' completions kvserver --wait ''
 	expect_output '' completions kvserver --pool ''

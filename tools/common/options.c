@@ -61,6 +61,7 @@ int options_parse(const struct option_spec *specs, size_t count, int argc, char 
 	for (int i = 1; i < argc; i++) {
 		if (options_ended || !looks_like_option(argv[i])) {
 			line->words[line->word_count++] = argv[i];
+			line->literal_count += options_ended;
 			continue;
 		}
 		if (strcmp(argv[i], "--") == 0) {
@@ -83,6 +84,17 @@ int options_parse(const struct option_spec *specs, size_t count, int argc, char 
 		line->given |= OPTION_BIT(spec - specs);
 	}
 	return RPKV_OK;
+}
+
+bool options_take_word(struct command_line *line, const char *flag)
+{
+	const size_t count = line->word_count;
+
+	line->word_count = 0;
+	for (size_t i = 0; i < count; i++)
+		if (i >= count - line->literal_count || strcmp(line->words[i], flag) != 0)
+			line->words[line->word_count++] = line->words[i];
+	return line->word_count < count;
 }
 
 void options_print_help(const struct option_spec *specs, size_t count)

@@ -23,7 +23,8 @@ struct option_spec {
 struct command_line {
 	char **words; /* what is not an option, in order */
 	size_t word_count;
-	uint64_t given; /* the OPTION_BIT of each row that appeared */
+	size_t literal_count; /* how many of them, at the end, followed `--` */
+	uint64_t given;       /* the OPTION_BIT of each row that appeared */
 };
 
 /*
@@ -32,6 +33,10 @@ struct command_line {
  */
 int options_parse(const struct option_spec *specs, size_t count, int argc, char **argv,
                   void *settings, struct command_line *line);
+
+/* For a flag that options_parse took for a negative number: removes it from the words before `--`.
+ */
+bool options_take_word(struct command_line *line, const char *flag);
 
 void options_print_help(const struct option_spec *specs, size_t count);
 

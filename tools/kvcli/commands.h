@@ -22,6 +22,7 @@ struct invocation {
 	bool if_absent;
 	bool salvage;
 	bool append;
+	bool raw_keys;
 	bool json;
 	bool help;
 	bool version;

@@ -1,4 +1,5 @@
 /* Listing keys. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,19 +10,48 @@
 #include "tools/kvcli/commands.h"
 #include "tools/kvcli/walk.h"
 
-static int print_key(struct walk *walk, const rpkv_item *item)
+struct listing {
+	FILE *output;
+	uint64_t left_out;
+};
+
+static int fail_to_write(const struct listing *listing)
+{
+	return fail_errno("cannot write to %s",
+	                  listing->output == stdout ? "standard output" : "a file in /tmp");
+}
+
+static int print_escaped_key(struct walk *walk, const rpkv_item *item)
 {
 	char text[4 * RPKV_MAX_KEY + 4];
-	FILE *output = walk->context;
+	const struct listing *listing = walk->context;
 
-	if (fprintf(output, "%s\n", escape_bytes(item->key, item->key_len, text, sizeof(text))) < 0)
-		return fail_errno("cannot write to %s",
-		                  output == stdout ? "standard output" : "a file in /tmp");
+	escape_bytes(item->key, item->key_len, text, sizeof(text));
+	return fprintf(listing->output, "%s\n", text) < 0 ? fail_to_write(listing) : RPKV_OK;
+}
+
+static int print_raw_key(struct walk *walk, const rpkv_item *item)
+{
+	struct listing *listing = walk->context;
+	const char *key = item->key_len > 0 ? item->key : "";
+	char text[SHOWN_TEXT_BYTES];
+
+	/* The reader would take its parts for other keys. */
+	if (memchr(key, '\0', item->key_len) != NULL) {
+		listing->left_out++;
+		progress_erase(&walk->progress);
+		program_say("left out the key '%s': it holds a zero byte",
+		            escape_bytes(key, item->key_len, text, sizeof(text)));
+		return RPKV_OK;
+	}
+	if (fwrite(key, 1, item->key_len, listing->output) != item->key_len ||
+	    putc('\0', listing->output) == EOF)
+		return fail_to_write(listing);
 	return RPKV_OK;
 }
 
 /*
- * A pool takes one process at a time, so `kvcli keys | xargs -n 1 kvcli del` works only if the pool
+ * A pool takes one process at a time, so a pipe into further kvcli commands works only if the pool
  * is closed before the pipe fills. NULL if the keys can or must go straight out.
  */
 static FILE *open_spool(const char *store)
@@ -57,11 +87,12 @@ int command_keys(const struct invocation *call)
 		return status;
 
 	FILE *spool = open_spool(call->address);
+	struct listing listing = {.output = spool != NULL ? spool : stdout};
 	struct walk walk = {
 		.prefix = call->argument_count == 1 ? call->arguments[0] : "",
 		.cursor_flags = RPKV_CURSOR_KEYS_ONLY,
-		.visit = print_key,
-		.context = spool != NULL ? spool : stdout,
+		.visit = call->raw_keys ? print_raw_key : print_escaped_key,
+		.context = &listing,
 		.progress = progress_start("keys listed"),
 	};
 
@@ -72,5 +103,12 @@ int command_keys(const struct invocation *call)
 			status = print_spool(spool);
 		fclose(spool);
 	}
-	return status == RPKV_OK ? walk_verdict(&walk) : status;
+	if (status == RPKV_OK)
+		status = walk_verdict(&walk);
+	if (status == RPKV_OK && listing.left_out > 0)
+		return fail(RPKV_UNSUPPORTED,
+		            "the list lacks %" PRIu64
+		            " key%s with a zero byte; without -0, every key is listed",
+		            listing.left_out, plural(listing.left_out));
+	return status;
 }

@@ -28,6 +28,7 @@ enum option_id {
 	OPTION_JSON,
 	OPTION_FORMAT,
 	OPTION_SALVAGE,
+	OPTION_NULL,
 };
 
 #define FIRST_COMMAND_OPTION OPTION_SIZE
@@ -102,6 +103,8 @@ static const struct option_spec options[] = {
                            "dump, load: jsonl or mdb (LMDB's dump format)"},
 	[OPTION_SALVAGE] = {"--salvage", NULL, NULL, option_flag, FIELD(salvage),
                             "copy: rescue what is intact in a damaged pool"},
+	[OPTION_NULL] = {"--null", "-0", NULL, option_flag, FIELD(raw_keys),
+                         "keys: raw keys, each ended by a zero byte"},
 };
 
 static const struct command {
@@ -121,7 +124,8 @@ static const struct command {
          command_put, "set a key; without VALUE, read standard input"},
 	{"get", "get KEY", 1, 1, OPTION_BIT(OPTION_JSON), command_get, "print a key's exact bytes"},
 	{"del", "del KEY", 1, 1, OPTION_BIT(OPTION_IF_VERSION), command_del, "delete a key"},
-	{"keys", "keys [PREFIX]", 0, 1, 0, command_keys, "list keys, one a line, in no order"},
+	{"keys", "keys [PREFIX]", 0, 1, OPTION_BIT(OPTION_NULL), command_keys,
+         "list keys, one a line, in no order"},
 	{"dump", "dump", 0, 0, OPTION_BIT(OPTION_FORMAT), command_dump,
          "print the store as of one instant"},
 	{"load", "load [FILE]", 0, 1, OPTION_BIT(OPTION_FORMAT), command_load,
@@ -172,7 +176,19 @@ static int check_usage(const struct command *command, const struct invocation *c
 	return parse_address(call->address, &address);
 }
 
-static int run(struct invocation *call, const struct command_line *line)
+/* To every command but keys, -0 is a negative number, and so a key or a value. */
+static void take_null_option(struct invocation *call, struct command_line *line)
+{
+	const char *flag = options[OPTION_NULL].alias;
+	size_t at = 0;
+
+	while (at < line->word_count && strcmp(line->words[at], flag) == 0)
+		at++;
+	if (at < line->word_count && strcmp(line->words[at], "keys") == 0)
+		call->raw_keys |= options_take_word(line, flag);
+}
+
+static int run(struct invocation *call, struct command_line *line)
 {
 	if (call->help) {
 		print_help();
@@ -185,6 +201,7 @@ static int run(struct invocation *call, const struct command_line *line)
 	if (line->word_count == 0)
 		return fail(RPKV_INVALID,
 		            "no command was given; try 'kvcli put KEY VALUE', or see --help");
+	take_null_option(call, line);
 
 	const struct command *command = find_command(line->words[0]);
 

@@ -7,7 +7,7 @@ _rpkv_commands() {
 }
 
 _rpkv_options() {
-	sed -nE 's/^  (-[a-zA-Z-]+)(, (-[a-z-]+))?.*/\1 \3/p' <<<"$1"
+	sed -nE 's/^  (-[a-zA-Z0-9-]+)(, (-[a-z-]+))?.*/\1 \3/p' <<<"$1"
 }
 
 # Prints "ARGUMENT description" if the option takes an argument.

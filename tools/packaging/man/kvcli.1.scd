@@ -35,7 +35,8 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 	Delete a key.
 
 *keys* [_PREFIX_]
-	List keys, one a line, in no order, with control bytes escaped.
+	List keys, one a line, in no order, with control bytes escaped. For
+	another program, use -0.
 
 *dump*
 	Print the store as of one instant, as JSON Lines.
@@ -107,6 +108,10 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 *--salvage*
 	For copy: rescue what is intact in a damaged pool, without changing it.
 
+*-0*, *--null*
+	For keys: print each key's exact bytes, and then a zero byte. A key that holds
+	a zero byte is named on standard error and left out, and the status is 3.
+
 *-h*, *--help*, *--version*
 	Print and exit.
 
@@ -120,6 +125,7 @@ happened.
 
 ```
 kvcli put greeting hello && kvcli get greeting
+kvcli keys session/ -0 | xargs -0 -r -n 1 kvcli del --
 sudo kvcli -s shm:///run/rpkv/rpkv.sock copy backup.pool
 ```
 
