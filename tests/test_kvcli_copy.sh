@@ -130,7 +130,7 @@ flipped_bit() {
 	expect_failure 3 'salvage' client copy backup
 	expect_messages 3 client dump
 	expect_said 'key-000700.*damaged'
-	LC_ALL=C sort out | cmp - intact
+	sed '$d' out | LC_ALL=C sort | cmp - intact
 }
 
 for store in embedded served; do

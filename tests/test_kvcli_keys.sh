@@ -135,7 +135,7 @@ wrong_options_create_nothing() {
 	expect_failure 2 'not a version' kvcli put a b --if-version -1
 	expect_failure 2 'jsonl or mdb' kvcli load --format csv
 	expect_failure 3 'rpkv.pool' kvcli keys
-	expect_failure 3 'rpkv.pool' kvcli dump
+	expect_failure 3 'rpkv.pool' bash -c 'kvcli dump >/dev/null'
 	expect_failure 3 'rpkv.pool' kvcli check
 	expect_failure 3 'rpkv.pool' kvcli copy other
 	expect_failure 3 'rpkv.pool' kvcli copy other --salvage

@@ -89,7 +89,8 @@ pool_survives_cleaning() {
 damage_stays_reported() {
 	unpack "$1" pool
 	expect_messages 3 client dump
-	expect_manifest <out
+	tail -n 1 out | jq -e .dump_incomplete
+	sed '$d' out | expect_manifest
 	expect_versions
 	expect_failure 3 damaged client get damaged/key
 	expect_failure 3 damaged client get damaged/value

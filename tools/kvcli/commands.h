@@ -40,6 +40,10 @@ int command_check(const struct invocation *call);
 int command_stats(const struct invocation *call);
 int command_doctor(const struct invocation *call);
 
+/* Ends standard output with a line that load refuses, which quotes rpkv_errmsg(). Returns `status`.
+ */
+int dump_mark_incomplete(const struct invocation *call, int status);
+
 /* Opens the store only for as long as it takes to ask. */
 int fetch_stats(const char *address, const rpkv_options *options, rpkv_store_stats *stats);
 

@@ -57,8 +57,35 @@ static int report_losses(const struct mdb_losses *losses)
 	return RPKV_OK;
 }
 
-static int dump_store(rpkv *db, const rpkv_store_stats *stats, bool as_mdb)
+/* A reader of standard output never sees the exit status, so the last line tells it. */
+int dump_mark_incomplete(const struct invocation *call, int status)
 {
+	if (call->format == FORMAT_MDB)
+		mdb_print_failure(rpkv_errmsg(), true);
+	else
+		json_lines_print_failure(rpkv_errmsg());
+	return status;
+}
+
+static int conclude(const struct invocation *call, const struct walk *walk,
+                    const struct mdb_losses *losses)
+{
+	const int status = report_losses(losses);
+
+	if (walk->progress.damaged > 0) {
+		if (status != RPKV_OK)
+			program_say("%s", rpkv_errmsg());
+		return dump_mark_incomplete(call, walk_verdict(walk));
+	}
+	/* LMDB gets all that it can hold, so this is no failure to mdb_load. */
+	if (status != RPKV_OK)
+		mdb_print_failure(rpkv_errmsg(), false);
+	return status;
+}
+
+static int dump_store(const struct invocation *call, rpkv *db, const rpkv_store_stats *stats)
+{
+	const bool as_mdb = call->format == FORMAT_MDB;
 	struct mdb_losses losses = {0};
 	struct walk walk = {
 		.prefix = "",
@@ -74,14 +101,15 @@ static int dump_store(rpkv *db, const rpkv_store_stats *stats, bool as_mdb)
 
 	int status = walk_run(&walk, db);
 
-	if (status != RPKV_OK)
-		return fail(status, "the dump is incomplete: %s", rpkv_errmsg());
+	/* Also after a failure: mdb_load takes any line in its place for a good end. */
 	if (as_mdb)
 		mdb_print_end();
-	status = program_flush_output();
 	if (status == RPKV_OK)
-		status = report_losses(&losses);
-	return status == RPKV_OK ? walk_verdict(&walk) : status;
+		status = program_flush_output();
+	if (status == RPKV_OK)
+		return conclude(call, &walk, &losses);
+	dump_mark_incomplete(call, status);
+	return fail(status, "the dump is incomplete: %s", rpkv_errmsg());
 }
 
 int command_dump(const struct invocation *call)
@@ -91,10 +119,12 @@ int command_dump(const struct invocation *call)
 	int status = rpkv_open(call->address, &call->store, &db);
 
 	if (status != RPKV_OK)
-		return status;
+		return dump_mark_incomplete(call, status);
 	status = rpkv_stats(db, &stats, sizeof(stats));
 	if (status == RPKV_OK)
-		status = dump_store(db, &stats, call->format == FORMAT_MDB);
+		status = dump_store(call, db, &stats);
+	else
+		dump_mark_incomplete(call, status);
 	rpkv_close(db);
 	return status;
 }

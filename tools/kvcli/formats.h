@@ -32,6 +32,10 @@ enum line_outcome {
 #define refuse_line(...) (error_set(__VA_ARGS__), LINE_REFUSED)
 #define refuse_file(...) (error_set(__VA_ARGS__), LINE_FATAL)
 
+/* For the line that ends a failed dump. Its argument is the dump's own reason. */
+#define DUMP_INCOMPLETE                                                                            \
+	"the dump is incomplete, as it failed with \"%s\"; mend that, and dump again"
+
 #define LINE_TOO_LONG                                                                              \
 	"the line is far too long for the store's value limit; put each record on a line of its "  \
 	"own, or load into a pool made with 'kvcli create --max-value SIZE'"

@@ -12,6 +12,7 @@
 #define DECODING                                                                                   \
 	(JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY)
 #define EXPIRY_FIELD "expires_at_ms"
+#define FAILURE_FIELD "dump_incomplete"
 #define EXAMPLE "{\"key\":\"a\",\"value\":\"b\"}"
 
 /* The two names under which bytes may appear. */
@@ -80,6 +81,18 @@ int json_lines_print(const rpkv_item *item, bool with_version)
 		status = json_lines_print_object(object);
 	json_decref(object);
 	return status;
+}
+
+/* Without jansson, since the failure may be a lack of memory. Messages hold no control bytes. */
+void json_lines_print_failure(const char *reason)
+{
+	fputs("{\"" FAILURE_FIELD "\":\"", stdout);
+	for (; *reason != '\0'; reason++) {
+		if (*reason == '"' || *reason == '\\')
+			putchar('\\');
+		putchar(*reason);
+	}
+	puts("\"}");
 }
 
 /* Exporters write null for a column that a row does not use. */
@@ -161,7 +174,10 @@ static bool read_time(const json_t *time, uint64_t *milliseconds)
 static enum line_outcome read_object(const json_t *object, struct loaded_record *record)
 {
 	const json_t *expiry = member(object, EXPIRY_FIELD);
+	const json_t *failure = member(object, FAILURE_FIELD);
 
+	if (json_is_string(failure) && json_object_size(object) == 1)
+		return refuse_line(DUMP_INCOMPLETE, json_string_value(failure));
 	if (!json_is_object(object))
 		return refuse_line("it is not a JSON object; write a record as " EXAMPLE);
 	record->expires_at_ms = 0;

@@ -12,6 +12,9 @@
 int json_lines_print_object(const json_t *object);
 int json_lines_print(const rpkv_item *item, bool with_version);
 
+/* The last line of a failed dump. Its errors are ignored, and it leaves rpkv_errmsg() alone. */
+void json_lines_print_failure(const char *reason);
+
 enum line_outcome json_lines_read(const struct line *line, struct loaded_record *record);
 
 #endif

@@ -1,5 +1,6 @@
 /* kvcli: the tables of options and commands, and the checks that they imply. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
@@ -176,6 +177,23 @@ static int check_usage(const struct command *command, const struct invocation *c
 	return parse_address(call->address, &address);
 }
 
+/* To load, the empty output of a dump that was called wrongly would be that of an empty store. */
+static int refuse_usage(const struct invocation *call, const char *command, int status)
+{
+	const bool is_dump = command != NULL && strcmp(command, "dump") == 0;
+
+	return is_dump && !isatty(STDOUT_FILENO) ? dump_mark_incomplete(call, status) : status;
+}
+
+/* In a line that could not be parsed, the first word that is the name of a command; or NULL. */
+static const char *guess_command(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++)
+		if (find_command(argv[i]) != NULL)
+			return argv[i];
+	return NULL;
+}
+
 /* To every command but keys, -0 is a negative number, and so a key or a value. */
 static void take_null_option(struct invocation *call, struct command_line *line)
 {
@@ -214,7 +232,7 @@ static int run(struct invocation *call, struct command_line *line)
 
 	const int status = check_usage(command, call, line->given);
 
-	return status == RPKV_OK ? command->run(call) : status;
+	return status == RPKV_OK ? command->run(call) : refuse_usage(call, command->name, status);
 }
 
 int main(int argc, char **argv)
@@ -226,5 +244,7 @@ int main(int argc, char **argv)
 
 	const int status = options_parse(options, COUNT_OF(options), argc, argv, &call, &line);
 
-	return program_finish(status == RPKV_OK ? run(&call, &line) : status);
+	if (status != RPKV_OK)
+		return program_finish(refuse_usage(&call, guess_command(argc, argv), status));
+	return program_finish(run(&call, &line));
 }

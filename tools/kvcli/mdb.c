@@ -11,6 +11,7 @@
 
 #define HEX_CHUNK_BYTES 4096
 #define DATA_END "DATA=END"
+#define FAILURE_MARK "INCOMPLETE"
 
 /*
  * mdb_load never grows its map, which costs only address space. The factor covers half-empty
@@ -48,11 +49,40 @@ void mdb_print_end(void)
 	puts(DATA_END);
 }
 
+/* mdb_load reads it as a further header: it warns of a line with an '=', and fails at any other. */
+void mdb_print_failure(const char *reason, bool fails_mdb_load)
+{
+	fputs(fails_mdb_load ? FAILURE_MARK ":" : FAILURE_MARK "=", stdout);
+	for (; *reason != '\0'; reason++)
+		if (*reason == '=')
+			fputs("\\x3d", stdout);
+		else
+			putchar(*reason);
+	putchar('\n');
+}
+
+/* No key or value is taken for it, since their lines begin with a space. */
+static bool marks_failure(const struct line *line)
+{
+	return line_begins(line, FAILURE_MARK ":") || line_begins(line, FAILURE_MARK "=");
+}
+
+static enum line_outcome read_failure(const struct line *line)
+{
+	const size_t start = strlen(FAILURE_MARK ":");
+	char reason[ERROR_TEXT_BYTES];
+
+	snprintf(reason, sizeof(reason), "%.*s",
+	         (int)min_u64(line->length - start, sizeof(reason) - 1), line->text + start);
+	return refuse_file(DUMP_INCOMPLETE, reason);
+}
+
 bool mdb_begins_dump(const struct line *line)
 {
 	const struct line content = line_trimmed(*line);
 
-	return line_begins(&content, "VERSION=") || line_begins(&content, "format=");
+	return line_begins(&content, "VERSION=") || line_begins(&content, "format=") ||
+	       marks_failure(line);
 }
 
 static enum line_outcome read_header(struct mdb_reader *reader, const struct line *line)
@@ -165,6 +195,8 @@ enum line_outcome mdb_read(struct mdb_reader *reader, const struct line *line,
 {
 	const struct line content = line_trimmed(*line);
 
+	if (marks_failure(line))
+		return read_failure(line);
 	if (reader->expects == MDB_EXPECTS_HEADER)
 		return read_header(reader, &content);
 	if (reader->expects == MDB_EXPECTS_NOTHING) {

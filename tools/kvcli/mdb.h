@@ -13,6 +13,9 @@ void mdb_print_header(const rpkv_store_stats *stats);
 void mdb_print_record(const rpkv_item *item);
 void mdb_print_end(void);
 
+/* The last line of a failed dump. mdb_load keeps what came before it, and fails if told to. */
+void mdb_print_failure(const char *reason, bool fails_mdb_load);
+
 enum mdb_expectation {
 	MDB_EXPECTS_HEADER,
 	MDB_EXPECTS_KEY,

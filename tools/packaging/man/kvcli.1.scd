@@ -39,7 +39,8 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 	another program, use -0.
 
 *dump*
-	Print the store as of one instant, as JSON Lines.
+	Print the store as of one instant, as JSON Lines. A dump that fails ends with
+	a line that gives the reason, and that load refuses.
 
 *load* [_FILE_]
 	Put the records of a dump, or of LMDB's *mdb_dump*(1). It is not atomic. A
