@@ -60,6 +60,22 @@ other_spellings() {
 {"key":"c","value":"3","expires_at_ms":4102444800000}' sorted_dump
 }
 
+expiring_at() {
+	printf '{"key":"%s","value":"","expires_at_ms":%s}\n' "$1" "$1"
+}
+
+expired_records_get_one_warning() {
+	empty_store embedded
+	expect_messages 0 client load < <(expiring_at 0 && expiring_at 4102444800000)
+	expect_output 'kvcli: loaded 2 records' cat err
+	expect_messages 0 client load < <(expiring_at 0 && expiring_at 1600000000000 && expiring_at 1)
+	expect_said '2 records had already expired.*first on line 2; to keep'
+	expect_output 2 wc -l <err
+	expect_output 'kvcli: loaded 3 records' tail -n 1 err
+	expect_messages 0 client load < <(expiring_at 1 && expiring_at 4102444800)
+	expect_said '2 records had already expired.*first on line 1; .*line 2 looks like seconds'
+}
+
 bad_lines_are_named_and_passed_over() {
 	empty_store "$1"
 	{
@@ -162,6 +178,7 @@ check saved_as UTF-16BE marked '\n'
 check saved_as UTF-16BE unmarked '\r\n'
 check saved_as UTF-32LE marked '\n'
 check other_spellings
+check expired_records_get_one_warning
 check wrong_files_create_no_pool
 check huge_line_is_not_held
 check failed_output_is_a_failure

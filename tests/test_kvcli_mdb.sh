@@ -87,6 +87,24 @@ several_databases() {
 	expect_output 2 client get a
 }
 
+directory_of_databases_gets_a_warning() {
+	need_lmdb
+	empty_store embedded
+	{ header && seq -f ' %0200g' 2000 && echo DATA=END; } | mdb_load -n -s deep original
+	printf 'a\n1\n' | mdb_load -n -T -s one original
+	{ header && echo DATA=END; } | mdb_load -n -s empty original
+	{ header print dupsort=1 && printf '%s\n' ' a' ' 1' ' a' ' 2' DATA=END; } | mdb_load -n -s several original
+	mdb_dump -n original >directory
+	expect_messages 0 client load directory
+	expect_said "4 named databases, first on line $(grep -n '^ ' directory | sed 's/:.*//;q'),.*mdb_dump -s NAME"
+	# The same bytes are data in a named database, and so are other values of their length.
+	mdb_load -n -s copied -f directory other
+	expect_messages 0 client load < <(mdb_dump -n -s copied other)
+	expect_output 'kvcli: loaded 4 records' cat err
+	expect_messages 0 client load < <(header && printf ' 61\n %096d\n' 0 1 && echo DATA=END)
+	expect_output 'kvcli: loaded 2 records' cat err
+}
+
 bad_dumps() {
 	empty_store embedded
 	expect_messages 3 client load < <(header && printf ' 61\n 31\n 62\n 3232')
@@ -108,4 +126,5 @@ done
 check large_store_fits_the_map
 check print_format
 check several_databases
+check directory_of_databases_gets_a_warning
 check bad_dumps

@@ -8,6 +8,7 @@
 #include "tools/kvcli/commands.h"
 #include "tools/kvcli/feed.h"
 #include "tools/kvcli/json_lines.h"
+#include "tools/kvcli/load_warnings.h"
 #include "tools/kvcli/mdb.h"
 #include "tools/kvcli/progress.h"
 
@@ -23,6 +24,7 @@ struct load {
 	struct lines lines;
 	struct mdb_reader mdb;
 	struct loaded_record record;
+	struct load_warnings warnings;
 	struct feed feed;
 	struct progress progress;
 };
@@ -100,7 +102,12 @@ static int load_line(struct load *load, const struct line *line)
 
 	const int status = load->feed.db == NULL ? open_store(load) : RPKV_OK;
 
-	return status == RPKV_OK ? feed_submit(&load->feed, &load->record) : status;
+	if (status != RPKV_OK)
+		return status;
+	load_warnings_note(&load->warnings, &load->record,
+	                   load->format == FORMAT_MDB &&
+	                           mdb_is_descriptor(&load->mdb, &load->record));
+	return feed_submit(&load->feed, &load->record);
 }
 
 /* A missing pool is made only for a good record or an empty dump, never for a wrong file. */
@@ -138,6 +145,7 @@ static int conclude(struct load *load, int status)
 		status = feed->status;
 	}
 	rpkv_close(feed->db);
+	load_warnings_say(&load->warnings);
 	snprintf(count, sizeof(count), "loaded %" PRIu64 " record%s", feed->stored,
 	         plural(feed->stored));
 	if (feed->uncertain > 0)

@@ -99,6 +99,8 @@ static enum line_outcome read_header(struct mdb_reader *reader, const struct lin
 	reader->has_header = true;
 	if (line_equals(line, "HEADER=END"))
 		reader->expects = MDB_EXPECTS_KEY;
+	else if (line_begins(line, "database="))
+		reader->is_named = true;
 	else if (line_equals(line, "format=print"))
 		reader->is_printable = true;
 	else if ((line_begins(line, "format=") && !line_equals(line, "format=bytevalue")) ||
@@ -214,6 +216,41 @@ enum line_outcome mdb_read(struct mdb_reader *reader, const struct line *line,
 		return refuse_file("the last key has no value; run mdb_dump again");
 	reader->expects = MDB_EXPECTS_NOTHING;
 	return LINE_TAKEN;
+}
+
+/* LMDB's MDB_db, as a 64-bit machine stores it. */
+struct descriptor {
+	uint32_t fixed_size;
+	uint16_t flags;
+	uint16_t depth;
+	uint64_t branch_pages;
+	uint64_t leaf_pages;
+	uint64_t overflow_pages;
+	uint64_t entries;
+	uint64_t root_page;
+};
+
+#define DATABASE_FLAGS 0x7e
+#define MOST_DEPTH 32
+#define META_PAGES 2
+#define MOST_PAGES (UINT64_C(1) << 40)
+
+/* Nothing marks a descriptor in a dump, so it is known by numbers that describe a possible tree. */
+bool mdb_is_descriptor(const struct mdb_reader *reader, const struct loaded_record *record)
+{
+	struct descriptor tree;
+
+	if (reader->is_named || buffer_length(&record->value) != sizeof(tree))
+		return false;
+	memcpy(&tree, buffer_data(&record->value), sizeof(tree));
+	if ((tree.flags & ~DATABASE_FLAGS) != 0 || tree.depth > MOST_DEPTH ||
+	    (tree.branch_pages | tree.leaf_pages | tree.overflow_pages) >= MOST_PAGES)
+		return false;
+	if (tree.depth == 0)
+		return tree.entries == 0 && tree.root_page == UINT64_MAX;
+	return tree.leaf_pages > 0 && tree.entries >= tree.leaf_pages &&
+	       tree.branch_pages + 1 >= tree.depth && tree.root_page >= META_PAGES &&
+	       tree.root_page < MOST_PAGES;
 }
 
 enum line_outcome mdb_read_end(const struct mdb_reader *reader)

@@ -29,12 +29,16 @@ struct mdb_reader {
 	bool has_header;
 	bool is_printable;     /* format=print */
 	bool is_double_spaced; /* blank lines lie between those of the header */
+	bool is_named;         /* it is not the main database */
 	bool key_refused;
 };
 
 bool mdb_begins_dump(const struct line *line);
 enum line_outcome mdb_read(struct mdb_reader *reader, const struct line *line,
                            struct loaded_record *record);
+
+/* Whether a record only says where a named database lies. The main database holds those. */
+bool mdb_is_descriptor(const struct mdb_reader *reader, const struct loaded_record *record);
 
 /* At the end of the input: LINE_TAKEN if the dump was whole. */
 enum line_outcome mdb_read_end(const struct mdb_reader *reader);

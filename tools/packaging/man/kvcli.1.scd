@@ -44,7 +44,8 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 
 *load* [_FILE_]
 	Put the records of a dump, or of LMDB's *mdb_dump*(1). It is not atomic. A
-	missing file pool is created, with a notice.
+	missing file pool is created, with a notice. It warns of records that have
+	already expired, and of LMDB's directory of named databases.
 
 *copy* _DEST_
 	Write the store, as of one instant, into a new local pool that opens only
