@@ -78,6 +78,39 @@ standby_takes_over() {
 		<(client dump | jq -r '"\(.key | ltrimstr("journal/")) \(.value)"' | sort -n)
 }
 
+# entries FIRST LAST
+entries() {
+	seq -f '{"key":"journal/%g","value":"old"}' "$1" "$2"
+}
+
+standby_continues_a_trimmed_log() {
+	build "$root/docs/examples/standby.c"
+	serve "$1"
+	entries 480 489 | client load
+	client put journal/007 'no entry'
+	timeout 60 ./example "$address" new >out
+	diff out <(echo 'trimmed 0 to 479' && seq -f 'replayed %g old' 480 489 && seq -f 'logged %g new' 490 499)
+	expect_output 21 stat_of "$address" keys
+}
+
+# The follower is stopped while the log goes on and is trimmed past it.
+standby_behind_the_trim_skips_ahead() {
+	local follower
+	build "$root/docs/examples/standby.c"
+	serve "$1"
+	entries 0 4 | client load
+	./example "$address" new >out &
+	follower=$!
+	eventually grep -q '^replayed 4 ' out
+	kill -STOP "$follower"
+	if grep -q '^logged' out; then skip "the machine was too slow to stop the follower in time"; fi
+	client keys journal/ -0 | xargs -0 -n 1 kvcli --store "$address" del --
+	entries 490 497 | client load
+	kill -CONT "$follower"
+	wait "$follower"
+	diff <(sed 1,5d out) <(echo 'trimmed 5 to 489' && seq -f 'replayed %g old' 490 497 && seq -f 'logged %g new' 498 499)
+}
+
 check readme_program_runs
 check embedded_counts_its_runs
 check remote_greets
@@ -85,4 +118,6 @@ for transport in tcp shm; do
 	check epoll_stores_every_key "$transport"
 	check buffers_hold_their_frames "$transport"
 	check standby_takes_over "$transport"
+	check standby_continues_a_trimmed_log "$transport"
+	check standby_behind_the_trim_skips_ahead "$transport"
 done

@@ -3,23 +3,27 @@
  *
  * Run it twice, with two names. Each replays the log, and takes it over once it has been silent for
  * a second. Kill or stop the writer, and the other goes on, with no entry lost or written twice.
+ * Anyone may trim the log by deleting its oldest entries, but the newest must stay.
  */
+#include <limits.h>
 #include <poll.h>
 #include <rpkv.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define ENTRIES 500
 #define PAUSE_MS 10
 #define SILENCE_MS 1000
 #define KEY_BYTES 32
+#define PREFIX "journal/"
 
 static size_t entry_key(int number, char key[KEY_BYTES])
 {
-	return (size_t)snprintf(key, KEY_BYTES, "journal/%d", number);
+	return (size_t)snprintf(key, KEY_BYTES, PREFIX "%d", number);
 }
 
-/* The log has no holes, so the first absent entry is its end. */
+/* Stops at an absent entry, which is either the log's end or trimmed. */
 static int replay(rpkv *db, int *next)
 {
 	for (;; ++*next) {
@@ -34,6 +38,47 @@ static int replay(rpkv *db, int *next)
 	}
 }
 
+/* The number of the oldest entry from `next` on, or INT_MAX. A snapshot misses no entry. */
+static int find_oldest(rpkv *db, int next, int *oldest)
+{
+	rpkv_cursor *cursor = NULL;
+	rpkv_item item;
+	int status = rpkv_cursor_open(db, PREFIX, strlen(PREFIX),
+	                              RPKV_CURSOR_SNAPSHOT | RPKV_CURSOR_KEYS_ONLY, &cursor);
+
+	*oldest = INT_MAX;
+	while (status == RPKV_OK && (status = rpkv_cursor_next(cursor, &item)) == RPKV_OK) {
+		char key[KEY_BYTES];
+
+		snprintf(key, KEY_BYTES, "%.*s", (int)item.key_len, (const char *)item.key);
+
+		const int number = (int)strtol(key + strlen(PREFIX), NULL, 10);
+
+		if (number >= next && number < *oldest && entry_key(number, key) == item.key_len &&
+		    memcmp(key, item.key, item.key_len) == 0)
+			*oldest = number;
+	}
+	rpkv_cursor_close(cursor);
+	return status == RPKV_NOT_FOUND ? RPKV_OK : status;
+}
+
+/* Replays to the true end. It walks the whole store, so it is not for every poll. */
+static int catch_up(rpkv *db, int *next)
+{
+	int oldest;
+	int status = find_oldest(db, *next, &oldest);
+
+	while (status == RPKV_OK && oldest != INT_MAX) {
+		if (oldest > *next) /* a real program would load its checkpoint here */
+			printf("trimmed %d to %d\n", *next, oldest - 1);
+		*next = oldest;
+		status = replay(db, next);
+		if (status == RPKV_OK)
+			status = find_oldest(db, *next, &oldest);
+	}
+	return status;
+}
+
 static int follow(const char *address, int *next)
 {
 	rpkv *db = NULL;
@@ -43,7 +88,8 @@ static int follow(const char *address, int *next)
 		const int before = *next;
 
 		poll(NULL, 0, PAUSE_MS);
-		status = replay(db, next);
+		/* A follower that fell behind the trim hears nothing, even of a live writer. */
+		status = silent_ms + PAUSE_MS < SILENCE_MS ? replay(db, next) : catch_up(db, next);
 		silent_ms = *next > before ? 0 : silent_ms + PAUSE_MS;
 	}
 	rpkv_close(db);
@@ -62,7 +108,7 @@ static int lead(const char *address, const char *name, int next)
 
 	/* Only now is its last entry certain to be visible. */
 	if (status == RPKV_OK)
-		status = replay(db, &next);
+		status = catch_up(db, &next);
 	for (; status == RPKV_OK && next < ENTRIES; next++) {
 		char key[KEY_BYTES];
 
