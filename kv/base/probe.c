@@ -40,13 +40,11 @@ int medium_probe_dax(const char *folder, struct medium *medium)
 static int probe_file(const char *path, struct medium *medium)
 {
 	const size_t page = (size_t)getpagesize();
-	void *mapping = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED_VALIDATE | MAP_SYNC,
-	                     medium->fd, 0);
+	void *mapping = mmap(NULL, page, PROT_READ, MAP_SHARED_VALIDATE | MAP_SYNC, medium->fd, 0);
 
 	if (mapping == MAP_FAILED && errno == ENOMEM)
 		return fail_errno("cannot map %s", path);
 	medium->kind = mapping == MAP_FAILED ? RPKV_MEDIUM_FILE : RPKV_MEDIUM_FSDAX;
-	medium->survives_power_loss = true;
 	if (mapping != MAP_FAILED)
 		munmap(mapping, page);
 	return RPKV_OK;
@@ -59,9 +57,15 @@ int medium_probe_file_system(int fd, const char *path, struct medium *medium)
 	*medium = (struct medium){.kind = RPKV_MEDIUM_TMPFS, .fd = fd};
 	if (fstatfs(fd, &filesystem) != 0)
 		return fail_errno("cannot examine %s", path);
-	if (filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC)
-		return RPKV_OK;
-	return probe_file(path, medium);
+
+	const bool in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
+	int status = in_memory ? RPKV_OK : probe_file(path, medium);
+
+	/* On fsdax the CPU's flushes make a write durable, whatever a sync would do. */
+	if (status == RPKV_OK && medium->kind != RPKV_MEDIUM_FSDAX)
+		status = survival_judge("", fd, path, &medium->doubt);
+	medium->survives_power_loss = status == RPKV_OK && medium->doubt == NULL;
+	return status;
 }
 
 int medium_probe(int fd, const char *path, struct medium *medium)

@@ -5,8 +5,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/magic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "kv/base/error.h"
@@ -19,11 +22,20 @@
 /* Other commands wait longer, for a server that is still starting. */
 #define PATIENCE_MS 2000
 
-static void report_promises(const struct doctor *doctor, const rpkv_store_stats *stats)
+/* `doubt` is NULL for a server's pool and for a DAX device. */
+static void report_promises(const struct doctor *doctor, const rpkv_store_stats *stats,
+                            const struct survival_doubt *doubt)
 {
 	doctor_ok(doctor, "medium: %s", medium_name((enum rpkv_medium)stats->medium));
 	doctor_ok(doctor, "survives: %s", survival_name(stats->survives_power_loss));
-	if (!stats->survives_power_loss) {
+	if (doubt != NULL) {
+		doctor_lack(doctor, "%s", doubt->cause);
+		doctor_remedy(doctor, "%s", doubt->remedy);
+	} else if (!stats->survives_power_loss && stats->medium == RPKV_MEDIUM_FILE) {
+		doctor_lack(doctor, "the server found no grounds to trust a sync of its pool");
+		doctor_remedy(doctor,
+		              "beside the server, run kvcli doctor on the pool's path to see why");
+	} else if (!stats->survives_power_loss) {
 		doctor_lack(doctor, "it is lost when the machine stops");
 		doctor_remedy(doctor, "keep the pool on a disk or on persistent memory");
 	}
@@ -36,7 +48,7 @@ static void report_medium(const struct doctor *doctor, const struct medium *medi
 	                                .survives_power_loss = medium->survives_power_loss,
 	                                .offers_apm = medium->kind != RPKV_MEDIUM_FILE};
 
-	report_promises(doctor, &stats);
+	report_promises(doctor, &stats, medium->doubt);
 	if (!stats.offers_apm)
 		doctor_note(doctor, "APM is not on offer: " APM_NEEDS_MEMORY);
 	if (medium->kind == RPKV_MEDIUM_FSDAX)
@@ -74,7 +86,7 @@ static int examine_server(const struct doctor *doctor, const char *address,
 
 	if (status != RPKV_OK)
 		return status;
-	report_promises(doctor, &stats);
+	report_promises(doctor, &stats, NULL);
 	options.method = RPKV_METHOD_APM;
 	if (!stats.offers_apm)
 		report_refusal(doctor, address, &options);
@@ -155,6 +167,28 @@ static int examine_pool(const struct doctor *doctor, const char *path, uint64_t 
 	return status;
 }
 
+/*
+ * A file without a name shows what a pool would get, fsdax included. Only a file shows what is
+ * under an overlay, and before Linux 6.10 one made there must have a name for a moment.
+ */
+static int open_nameless_file(const char *folder)
+{
+	char path[PATH_MAX];
+	struct statfs filesystem;
+	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+
+	if (fd >= 0 || errno != EOPNOTSUPP || statfs(folder, &filesystem) != 0)
+		return fd;
+	if (filesystem.f_type != OVERLAYFS_SUPER_MAGIC) {
+		errno = EOPNOTSUPP;
+		return -1;
+	}
+	fd = mkostemp(doctor_join(folder, ".rpkv-doctor.XXXXXX", path), O_CLOEXEC);
+	if (fd >= 0)
+		unlink(path);
+	return fd;
+}
+
 static int examine_place(const struct doctor *doctor, const char *path)
 {
 	char copy[PATH_MAX];
@@ -173,8 +207,7 @@ static int examine_place(const struct doctor *doctor, const char *path)
 	snprintf(copy, sizeof(copy), "%s", path);
 
 	const char *folder = dirname(copy);
-	/* A file that never has a name shows what a pool would get, fsdax included. */
-	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	int fd = open_nameless_file(folder);
 	const int refusal = fd < 0 && errno != EOPNOTSUPP ? errno : 0;
 
 	if (fd < 0)
