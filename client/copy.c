@@ -126,10 +126,15 @@ static int copy(struct copying *copying, rpkv *db, const char *destination,
 		wishes.pool_bytes = source.pool_bytes;
 	if (wishes.max_value == 0)
 		wishes.max_value = source.max_value;
-	status = import_open(&copying->import, destination, wishes);
-	if (status == RPKV_OK)
-		status = fill(copying, db, destination);
-	import_close(&copying->import);
+	/* A full pool of another format or value limit may hold more than a new one of its size. */
+	do {
+		copying->progress = (rpkv_progress){0};
+		status = import_open(&copying->import, destination, wishes);
+		if (status == RPKV_OK)
+			status = fill(copying, db, destination);
+		import_close(&copying->import);
+		wishes.pool_bytes += align_up(wishes.pool_bytes / 4, MIB);
+	} while (status == RPKV_FULL && options.pool_size == 0 && wishes.pool_bytes != 0);
 	return status;
 }
 

@@ -44,13 +44,19 @@ typedef struct rpkv_options {
 	uint32_t queue_depth;    /* submissions that may be pending, up to 65,536; 0: 256 */
 	bool create;             /* make a missing file pool; ignored for a server's address */
 	bool require_power_loss; /* refuse a store that would not survive loss of power */
-	uint8_t reserved[2];     /* must be zero */
+	/*
+	 * The handle's writes get RPKV_READ_ONLY. A pool that is opened so needs no permission to
+	 * write, has no byte changed, and is shared with other readers, but with no writer of
+	 * another process. It goes with neither `create` nor a writer's name.
+	 */
+	bool read_only;
+	uint8_t reserved[1]; /* must be zero */
 } rpkv_options;
 
 /* clang-format off */
 #define RPKV_OPTIONS_INIT \
 	{sizeof(rpkv_options), 0, 0, NULL, NULL, RPKV_METHOD_AUTO, RPKV_WAIT_ADAPTIVE, \
-	 RPKV_READS_AUTO, 0, 0, false, false, {0}}
+	 RPKV_READS_AUTO, 0, 0, false, false, false, {0}}
 /* clang-format on */
 
 /*

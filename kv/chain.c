@@ -33,7 +33,7 @@ static void turn_to(struct lease_chain *chain, uint32_t index)
 
 static void note_use(struct lease_chain *chain)
 {
-	chain->active_at_ms = store_now_ms(chain->writer->store);
+	chain->active_at_ms = store_steady_ms(chain->writer->store);
 	chain->unused = false;
 }
 
@@ -109,7 +109,7 @@ int chain_add(struct lease_chain *chain, struct segment *segment, enum segment_s
 	if (!ahead) {
 		chain->next_nonce = store_random(store) >> 1 | 1;
 		chain->unused = true;
-		chain->active_at_ms = store_now_ms(store);
+		chain->active_at_ms = store_steady_ms(store);
 		chain->polling_until = 0;
 	}
 

@@ -9,6 +9,8 @@
 #define SMALLEST_STEP 1024
 /* Checking an entry costs about as much as passing this many bytes of records. */
 #define BYTES_PER_CHECKED_ENTRY 4
+/* Gaps below this share of a segment are not worth a lease. The budget's slack covers them. */
+#define SMALLEST_GAP_SHARE 64
 
 static uint32_t dead_bytes(const struct store *store, const struct segment *segment)
 {
@@ -21,12 +23,15 @@ static bool is_candidate(const struct segment *segment)
 	return segment->use == USE_IDLE && !segment->held;
 }
 
-/* A tail that is only waiting for its next lease is a gain too, but not one to go out for. */
+/*
+ * A tail that is only waiting for its next lease is a gain too, but not one to go out for. Nor is
+ * the gap that large records are charged for, since they would leave it again wherever they went.
+ */
 static uint32_t gain_of(const struct store *store, const struct segment *segment, bool forced)
 {
-	const uint32_t dead = dead_bytes(store, segment);
-
-	return forced || segment->tail == 0 ? dead + segment_room(store, segment) : dead;
+	if (!forced && segment->tail != 0)
+		return dead_bytes(store, segment);
+	return space_is_packed(store, segment) ? 0 : space_uncharged_room(store, segment);
 }
 
 /*
@@ -68,18 +73,22 @@ static struct segment *choose_victim(struct store *store, uint32_t least_gain, b
 	return victim;
 }
 
-static bool begin_victim(struct store *store, uint32_t least_gain, bool forced)
+static bool begin_victim(struct store *store, struct segment *victim, bool packs)
 {
 	struct cleaner *cleaner = &store->cleaner;
 
-	cleaner->victim = choose_victim(store, least_gain, forced);
-	if (cleaner->victim == NULL)
+	if (victim == NULL)
 		return false;
+	cleaner->victim = victim;
 	cleaner->next_entry = cleaner->summed_entries = 0;
 	cleaner->index_sum = 0;
+	cleaner->packs = packs;
+	cleaner->in_tightest = false;
+	if (!packs && cleaner->target != NULL)
+		cleaner->target->packed = false;
 	/* Half as fast again as the writers use up what it will give. */
-	cleaner->pace =
-		1 + cleaner->victim->tail * UINT64_C(3) / 2 / gain_of(store, cleaner->victim, true);
+	cleaner->pace = 1 + victim->tail * UINT64_C(3) / 2 /
+	                            (dead_bytes(store, victim) + segment_room(store, victim) + 1);
 	return true;
 }
 
@@ -103,22 +112,48 @@ static int mark_target(struct store *store, enum segment_state state)
 	return status;
 }
 
+/* An idle segment that the record fits more tightly than the target, or NULL. */
+static struct segment *take_tighter(struct store *store, uint32_t bytes, bool target_fits)
+{
+	struct cleaner *cleaner = &store->cleaner;
+	const bool is_small = !footprint_is_large(store, bytes);
+
+	if (!cleaner->packs || (target_fits && is_small && cleaner->in_tightest))
+		return NULL;
+	cleaner->in_tightest = is_small;
+	return space_take_tightest(
+		store, (uint32_t)max_u64(bytes, store->segment_bytes / SMALLEST_GAP_SHARE),
+		target_fits ? segment_room(store, cleaner->target) : UINT32_MAX);
+}
+
+static struct segment *take_target(struct store *store, uint32_t bytes)
+{
+	struct space_need need = {.bytes = bytes, .cleaner = true};
+	struct segment *target = space_take(store, need);
+
+	need.any_tail = true;
+	if (target == NULL)
+		target = space_take(store, need);
+	if (target != NULL)
+		target->packed = store->cleaner.packs && target->tail == 0;
+	return target;
+}
+
 static int ensure_room(struct store *store, uint64_t record_bytes)
 {
 	struct cleaner *cleaner = &store->cleaner;
-	struct space_need need = {.bytes = footprint(record_bytes), .cleaner = true};
+	const uint32_t bytes = footprint(record_bytes);
+	const bool fits = cleaner->target != NULL && segment_room(store, cleaner->target) >= bytes;
+	struct segment *tighter = take_tighter(store, bytes, fits);
 
-	if (cleaner->target != NULL && segment_room(store, cleaner->target) >= need.bytes)
+	if (fits && tighter == NULL)
 		return RPKV_OK;
 
 	const int status = mark_target(store, SEGMENT_CLOSED);
 
 	if (status != RPKV_OK)
 		return status;
-	cleaner->target = space_take(store, need);
-	need.any_tail = true;
-	if (cleaner->target == NULL)
-		cleaner->target = space_take(store, need);
+	cleaner->target = tighter != NULL ? tighter : take_target(store, bytes);
 	return cleaner->target == NULL
 	               ? RPKV_FULL
 	               : segment_lease(store, cleaner->target, SEGMENT_CLEANER_LEASE);
@@ -176,8 +211,7 @@ static int move_record(struct store *store, const struct entry *entry, const str
 	if (copy.expiry_ms != 0)
 		expire_note(store, target, copy.expiry_ms);
 	if (!(slot & SLOT_GONE) && size != entry->size)
-		expire_uncharge(store, space_charge(store, entry->size) - space_charge(store, size),
-		                0);
+		expire_uncharge(store, entry->size, size);
 	counter_add(&cleaner->copied_bytes, (int64_t)size);
 
 	shard_begin(shard);
@@ -219,7 +253,7 @@ static void forget_value(struct store *store, const struct entry *entry)
 		probe_replace(&probe, one_value_less(found.slot));
 	} else if (found.slot & SLOT_GONE) {
 		read_match(store, found.slot, &(struct key){NULL, 0, entry->hash}, &found);
-		segment_add_dead(&store->segments[slot_segment(found.slot)], found.size);
+		segment_add_dead(store, &store->segments[slot_segment(found.slot)], found.size);
 		remove_slot(store, &probe, entry->hash);
 	}
 }
@@ -282,7 +316,10 @@ static int check_index(struct store *store, uint64_t bytes)
 	if (cleaner->index_sum == victim->stored.index_sum ||
 	    segment_rebuild_index(store, victim) == RPKV_OK)
 		return RPKV_OK;
-	/* One whose records cannot all be named is never freed: it stays USE_CLEANING. */
+	lock_acquire(&store->space_lock);
+	victim->use = USE_DAMAGED;
+	lock_release(&store->space_lock);
+	counter_add(&cleaner->damaged_segments, 1);
 	cleaner->victim = NULL;
 	return RPKV_AGAIN;
 }
@@ -336,8 +373,10 @@ static bool step(struct store *store, uint64_t written_bytes)
 			return false;
 		expire_some(store);
 		cleaner->owed_bytes = written_bytes;
-		cleaner->found_none =
-			!begin_victim(store, store->segment_bytes / (urgent ? 16 : 4), false);
+		cleaner->found_none = !begin_victim(
+			store,
+			choose_victim(store, store->segment_bytes / (urgent ? 16 : 4), false),
+			false);
 		if (cleaner->found_none)
 			return false;
 	}
@@ -368,19 +407,49 @@ bool clean_one(struct store *store, uint32_t least_gain)
 	lock_acquire(&cleaner->lock);
 
 	const bool freed = load_relaxed(&store->failure) == 0 &&
-	                   (cleaner->victim != NULL || begin_victim(store, least_gain, true)) &&
+	                   (cleaner->victim != NULL ||
+	                    begin_victim(store, choose_victim(store, least_gain, true), true)) &&
 	                   advance(store, UINT64_MAX) == RPKV_OK;
 
 	lock_release(&cleaner->lock);
 	return freed;
 }
 
-void clean_rest(struct store *store)
+static void rest(struct store *store)
 {
-	lock_acquire(&store->cleaner.lock);
 	if (store->cleaner.victim != NULL && load_relaxed(&store->failure) == 0)
 		advance(store, UINT64_MAX);
 	if (load_relaxed(&store->failure) == 0)
 		mark_target(store, SEGMENT_CLOSED);
+}
+
+void clean_aim_at(struct store *store, struct segment *target)
+{
+	rest(store);
+	if (store->cleaner.target == NULL &&
+	    segment_lease(store, target, SEGMENT_CLEANER_LEASE) == RPKV_OK)
+		store->cleaner.target = target;
+}
+
+void clean_segment(struct store *store, struct segment *segment)
+{
+	/* A victim that found no room before may find it now. */
+	if (store->cleaner.victim != NULL)
+		advance(store, UINT64_MAX);
+	lock_acquire(&store->space_lock);
+
+	const bool taken = store->cleaner.victim == NULL && is_candidate(segment);
+
+	if (taken)
+		segment->use = USE_CLEANING;
+	lock_release(&store->space_lock);
+	if (taken && begin_victim(store, segment, false))
+		advance(store, UINT64_MAX);
+}
+
+void clean_rest(struct store *store)
+{
+	lock_acquire(&store->cleaner.lock);
+	rest(store);
 	lock_release(&store->cleaner.lock);
 }

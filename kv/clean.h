@@ -21,6 +21,12 @@ bool clean_step(struct store *store, uint64_t written_bytes);
 /* Frees one segment now, if any would give back at least `least_gain` bytes. */
 bool clean_one(struct store *store, uint32_t least_gain);
 
+/* Under the cleaner's lock: makes this segment, which is taken and closed, the one to copy into. */
+void clean_aim_at(struct store *store, struct segment *target);
+
+/* Likewise: frees this segment, unless somebody is using it. */
+void clean_segment(struct store *store, struct segment *segment);
+
 /* Finishes the victim under way, and closes the cleaner's lease. */
 void clean_rest(struct store *store);
 

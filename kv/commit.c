@@ -5,10 +5,12 @@
 #include "kv/clean.h"
 #include "kv/expire.h"
 #include "kv/lease.h"
+#include "kv/loan.h"
 #include "kv/plan.h"
 #include "kv/reference.h"
 #include "kv/scan.h"
 #include "kv/space.h"
+#include "kv/stamps.h"
 
 #define STAGING_BYTES (64 * KIB)
 #define SPANS_AT_ONCE 256
@@ -268,7 +270,7 @@ static int persist(const struct group *group)
 		return RPKV_OK;
 	/* The ceiling first, so that no restart can issue one of these stamps again. */
 	if (writer->last_stamp >= atomic_load(&store->stamp_ceiling) &&
-	    store_cover_stamp(store, writer->last_stamp) != RPKV_OK)
+	    stamps_cover(store, writer->last_stamp) != RPKV_OK)
 		return RPKV_READ_ONLY;
 	if ((group->placement == IN_MESSAGES ? persist_messages(group) : persist_in_place(group)) !=
 	    RPKV_OK)
@@ -281,8 +283,9 @@ static void publish_write(struct writer *writer, const struct write *write)
 	struct store *store = writer->store;
 	const struct found *before = &write->before;
 
-	counter_add(&writer->live_bytes, plan_added_bytes(store, write));
-	counter_add(&writer->keys, plan_added_keys(write));
+	counter_add(&writer->live.keys, plan_added_keys(write));
+	counter_add(&writer->live.bytes, plan_added_bytes(write));
+	counter_add(&writer->live.charge, plan_added_charge(store, write));
 	if (write->expiry_ms != 0)
 		expire_note(store, writer->segment, write->expiry_ms);
 	if (before->slot == 0) {
@@ -298,7 +301,7 @@ static void publish_write(struct writer *writer, const struct write *write)
 	probe_replace(&probe, write_slot(write));
 	/* A value that is gone by expiry was counted dead then. */
 	if (!(before->slot & SLOT_GONE) || before->stamp & ENTRY_TOMBSTONE)
-		segment_add_dead(&store->segments[slot_segment(before->slot)], before->size);
+		segment_add_dead(store, &store->segments[slot_segment(before->slot)], before->size);
 }
 
 static void announce_changes(const struct table *table, const struct write *unit)
@@ -332,7 +335,7 @@ static void publish(const struct group *group)
 		if (write->effective)
 			publish_write(writer, write);
 		else
-			segment_add_dead(segment, write->size);
+			segment_add_dead(writer->store, segment, write->size);
 	}
 	for (size_t i = 0; i < group->shard_count; i++)
 		shard_end(group_shard(group, i));
@@ -420,6 +423,27 @@ static void count_outcomes(struct writer *writer, const struct write *writes, si
 	}
 }
 
+/* Gets the writer a lease with room for the first unit. Returns how many writes have their status.
+ */
+static size_t renew(struct group *group, uint32_t needed)
+{
+	struct write *unit = group->writes;
+	int status = lease_renew(group->writer, needed);
+
+	if (status == RPKV_OK)
+		return 0;
+	group->count = unit_length(unit);
+	if (status == RPKV_FULL)
+		status = loan_take(group->writer, unit);
+	if (status == RPKV_OK) {
+		commit_group(group, true);
+		loan_repay(group->writer, unit);
+	} else {
+		refuse(unit, group->count, status);
+	}
+	return group->count;
+}
+
 void commit(struct writer *writer, struct write *writes, size_t count, enum placement placement)
 {
 	struct store *store = writer->store;
@@ -439,10 +463,7 @@ void commit(struct writer *writer, struct write *writes, size_t count, enum plac
 			done = count;
 			refuse(writes, done, RPKV_READ_ONLY);
 		} else if (writer->segment == NULL || group.count == 0) {
-			const int status = lease_renew(writer, needed);
-
-			done = status == RPKV_OK ? 0 : unit_length(writes);
-			refuse(writes, done, status);
+			done = renew(&group, needed);
 		} else {
 			const size_t offered = group.count;
 

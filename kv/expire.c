@@ -3,6 +3,7 @@
 #include "kv/base/clock.h"
 #include "kv/scan.h"
 #include "kv/space.h"
+#include "kv/time_mark.h"
 
 #define PASS_EVERY_MS 1000
 
@@ -22,11 +23,17 @@ void expire_note(struct store *store, struct segment *segment, uint64_t expiry_m
 	lower_to(&store->next_expiry_ms, expiry_ms);
 }
 
-void expire_uncharge(struct store *store, int64_t bytes, int64_t keys)
+void expire_uncharge(struct store *store, uint64_t record_bytes, uint64_t remaining_bytes)
 {
-	counter_add(&store->cleaner.live_bytes, -bytes);
-	counter_add(&store->cleaner.keys, -keys);
-	atomic_fetch_add(&store->budget, bytes);
+	const bool remains = remaining_bytes != 0;
+	const int64_t charge =
+		charge_of(store, record_bytes) - (remains ? charge_of(store, remaining_bytes) : 0);
+
+	counter_add(&store->cleaner.live.keys, remains ? 0 : -1);
+	counter_add(&store->cleaner.live.bytes,
+	            (remains ? footprint(remaining_bytes) : 0) - (int64_t)footprint(record_bytes));
+	counter_add(&store->cleaner.live.charge, -charge);
+	atomic_fetch_add(&store->budget, charge);
 }
 
 uint64_t expire_entry(struct store *store, struct segment *segment, const struct entry *entry)
@@ -40,7 +47,7 @@ uint64_t expire_entry(struct store *store, struct segment *segment, const struct
 	    !segment_load_stamped(store, segment, entry->offset, &stamped) ||
 	    stamped.expiry_ms == 0)
 		return 0;
-	if (!store_has_expired(store, stamped.expiry_ms))
+	if (!time_has_expired(store, stamped.header.stamp, stamped.expiry_ms))
 		return stamped.expiry_ms;
 	if (store->snapshots != NULL) {
 		struct found found;
@@ -51,8 +58,8 @@ uint64_t expire_entry(struct store *store, struct segment *segment, const struct
 	shard_begin(shard);
 	probe_replace(&probe, slot | SLOT_GONE);
 	shard_end(shard);
-	segment_add_dead(segment, entry->size);
-	expire_uncharge(store, space_charge(store, entry->size), 1);
+	segment_add_dead(store, segment, entry->size);
+	expire_uncharge(store, entry->size, 0);
 	return 0;
 }
 
@@ -112,7 +119,7 @@ uint64_t expire_some(struct store *store)
 	if (cleaner->unswept == 0 && next_ms == UINT64_MAX)
 		return NEVER;
 
-	const uint64_t now_ms = store_now_ms(store);
+	const uint64_t now_ms = time_due_ms(store);
 
 	if (cleaner->unswept == 0) {
 		if (next_ms > now_ms || now_ms - cleaner->pass_began_ms < PASS_EVERY_MS)
@@ -127,7 +134,7 @@ void expire_all(struct store *store)
 {
 	lock_acquire(&store->cleaner.lock);
 
-	const uint64_t now_ms = store_now_ms(store);
+	const uint64_t now_ms = time_due_ms(store);
 
 	if (store->cleaner.unswept > 0 || atomic_load(&store->next_expiry_ms) <= now_ms) {
 		begin_pass(store, now_ms);

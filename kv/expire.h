@@ -21,6 +21,7 @@ uint64_t expire_some(struct store *store);
 /* Needs the shard's lock too. Returns the record's expiry if it is live and stays so, else 0. */
 uint64_t expire_entry(struct store *store, struct segment *segment, const struct entry *entry);
 
-void expire_uncharge(struct store *store, int64_t bytes, int64_t keys);
+/* A live record has shrunk to `remaining_bytes`, or with 0 has gone. Under the cleaner's lock. */
+void expire_uncharge(struct store *store, uint64_t record_bytes, uint64_t remaining_bytes);
 
 #endif

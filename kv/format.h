@@ -9,6 +9,8 @@
 #define OLDEST_FORMAT 1
 /* From this one on, recovery takes open leases in the order of their nonces. */
 #define FORMAT_WITH_LEASE_CHAINS 2
+/* From this one on, segments grow with the pool, and records are charged for any mix of sizes. */
+#define FORMAT_WITH_MIXED_CHARGES 2
 #define SUPERBLOCK_MAGIC UINT64_C(0x4c4f4f50766b7072) /* "rpkvPOOL" */
 #define PAGE_BYTES UINT64_C(4096)
 #define MAX_EXTENTS 240
@@ -54,12 +56,21 @@ struct cell {
 	uint64_t check;
 };
 
+#define RETIRED_MARKS 2
+
+/* A lower time mark, for the records from one stamp on. All zero if it is unused. */
+struct later_mark {
+	uint64_t first_stamp;
+	uint64_t mark_ms;
+};
+
 /* Cell 0. */
 struct pool_state {
 	uint64_t stamp_ceiling; /* above every stamp ever issued */
 	uint64_t time_mark_ms;  /* whatever expired by then stays expired */
 	uint32_t incomplete;    /* a copy is still filling the pool */
-	uint8_t reserved[36];
+	uint32_t reserved;
+	struct later_mark later_marks[RETIRED_MARKS]; /* since the clock was set back */
 };
 
 enum segment_state {

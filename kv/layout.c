@@ -8,12 +8,28 @@
 /* Beside the largest value: the largest key, or the headers and entries of a full batch. */
 #define SEGMENT_SLACK (256 * KIB)
 #define FEWEST_SEGMENTS 16
+#define USUAL_FEWEST_SEGMENTS 128
 #define USUAL_MOST_SEGMENTS 8192
+#define MOST_LARGEST_VALUES 6 /* in a segment, which then wastes less than a sixth */
 #define LIBPMEMOBJ_OVERHEAD (8 * MIB)
 #define LARGEST_POOL (3 * KIB * GIB)
 
 /* Part of the format: a pool whose segments have another size does not open. */
-int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *segment_bytes)
+static uint64_t segment_bytes_in(uint32_t format, uint64_t pool_bytes, uint64_t max_value)
+{
+	/* The more of the largest values a segment holds, the less of it their last one wastes. */
+	const uint64_t values = format < FORMAT_WITH_MIXED_CHARGES
+	                                ? 1
+	                                : min_u64(pool_bytes / max_value / USUAL_FEWEST_SEGMENTS,
+	                                          MOST_LARGEST_VALUES);
+	const uint64_t wanted = max_u64(values * max_value, pool_bytes / USUAL_MOST_SEGMENTS);
+
+	return align_up(max_u64(max_value, min_u64(wanted, RPKV_LARGEST_MAX_VALUE)), 64 * KIB) +
+	       SEGMENT_SLACK;
+}
+
+static int choose_segment(uint32_t format, uint64_t pool_bytes, uint64_t max_value,
+                          uint32_t *segment_bytes)
 {
 	if (pool_bytes < RPKV_MIN_POOL_SIZE || pool_bytes > LARGEST_POOL)
 		return fail(RPKV_INVALID,
@@ -26,8 +42,7 @@ int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *seg
 		            "choose from 1M to 64M",
 		            max_value);
 
-	const uint64_t share = min_u64(pool_bytes / USUAL_MOST_SEGMENTS, RPKV_LARGEST_MAX_VALUE);
-	const uint64_t bytes = align_up(max_u64(max_value, share), 64 * KIB) + SEGMENT_SLACK;
+	const uint64_t bytes = segment_bytes_in(format, pool_bytes, max_value);
 	const uint64_t needed = align_up(FEWEST_SEGMENTS * bytes + LIBPMEMOBJ_OVERHEAD, MIB);
 
 	if (pool_bytes < needed)
@@ -37,6 +52,11 @@ int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *seg
 		            max_value, needed / MIB);
 	*segment_bytes = (uint32_t)bytes;
 	return RPKV_OK;
+}
+
+int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *segment_bytes)
+{
+	return choose_segment(FORMAT_VERSION, pool_bytes, max_value, segment_bytes);
 }
 
 static uint64_t guards_bytes(uint32_t segment_count)
@@ -196,7 +216,7 @@ static bool geometry_is_sound(const struct superblock *super)
 	uint32_t expected_bytes = 0;
 	uint64_t segments = 0;
 
-	if (layout_choose_segment(super->pool_bytes, super->max_value, &expected_bytes) !=
+	if (choose_segment(super->format, super->pool_bytes, super->max_value, &expected_bytes) !=
 	            RPKV_OK ||
 	    super->segment_bytes != expected_bytes || super->extent_count > MAX_EXTENTS ||
 	    super->segment_count < FEWEST_SEGMENTS || super->segment_count > MAX_SEGMENTS ||
@@ -233,6 +253,8 @@ struct superblock superblock_in_format(const struct superblock *super, uint32_t 
 	struct superblock copy = *super;
 
 	copy.format = format;
+	if (segment_bytes_in(format, copy.pool_bytes, copy.max_value) < copy.segment_bytes)
+		copy.max_value = copy.segment_bytes - (uint32_t)SEGMENT_SLACK;
 	copy.checksum = superblock_checksum(&copy);
 	return copy;
 }

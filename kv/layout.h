@@ -28,9 +28,7 @@ int layout_format(struct layout *layout, bool incomplete);
 /* RPKV_NOT_FOUND if these bytes are no superblock; RPKV_UNSUPPORTED for a newer format. */
 int superblock_check(const struct superblock *super);
 
-/*
- * The same geometry under another number, which is all that tells the formats' superblocks apart.
- */
+/* The same geometry in an older format, with the value limit that gives it that geometry there. */
 struct superblock superblock_in_format(const struct superblock *super, uint32_t format);
 
 uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segment);

@@ -93,7 +93,8 @@ static struct segment *find_room(struct writer *writer, uint32_t bytes, bool ins
 			                                 : DEMAND_SEGMENTS_NOW);
 			need.any_tail = true;
 			segment = space_take(store, need);
-			freed = segment != NULL || clean_one(store, store->segment_bytes / 256);
+			freed = segment != NULL ||
+			        clean_one(store, store->segment_bytes / SMALLEST_GAIN_SHARE);
 			if (!freed)
 				clean_rest(store);
 		}
@@ -137,7 +138,7 @@ static bool has_lease_to_spare(const struct lease_chain *chain)
 static void take_back_idlest(struct store *store, bool insistent)
 {
 	struct lease_chain *idlest = NULL;
-	const uint64_t now_ms = store_now_ms(store);
+	const uint64_t now_ms = store_steady_ms(store);
 	bool due_back = false;
 
 	for (uint32_t i = 0; i < store->chain_count; i++) {
@@ -317,7 +318,7 @@ static void recall_if_budget_is_low(struct store *store, struct lease_chain *cha
 {
 	if (chain->writer->prepaid && chain->access.disconnect != NULL &&
 	    load_relaxed(&store->budget) < low_budget(store) &&
-	    (chain->owner->answers_recalls || is_idle(chain, store_now_ms(store))))
+	    (chain->owner->answers_recalls || is_idle(chain, store_steady_ms(store))))
 		chain_recall(chain);
 }
 

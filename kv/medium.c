@@ -119,6 +119,12 @@ static uint64_t wall_ms(void *context)
 	return clock_wall_ms();
 }
 
+static uint64_t steady_ms(void *context)
+{
+	(void)context;
+	return clock_now_ns() / NS_PER_MS;
+}
+
 static uint64_t random_word(void *context)
 {
 	uint64_t word = 0;
@@ -144,6 +150,7 @@ struct platform medium_platform(struct medium *medium, void *base)
 		.prepare = file ? file_prepare : memory_prepare,
 		.is_held = file ? is_never_held : is_held,
 		.wall_ms = wall_ms,
+		.steady_ms = steady_ms,
 		.random = random_word,
 		.writes_memory = !file,
 	};
@@ -151,6 +158,7 @@ struct platform medium_platform(struct medium *medium, void *base)
 
 struct platform medium_scratch_platform(struct medium *medium)
 {
-	return (struct platform){medium,        memory_write, memory_persist, memory_prepare,
-	                         is_never_held, wall_ms,      random_word,    true};
+	return (struct platform){medium,         memory_write,  memory_persist,
+	                         memory_prepare, is_never_held, wall_ms,
+	                         steady_ms,      random_word,   true};
 }

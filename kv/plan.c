@@ -97,15 +97,18 @@ static int check_origin(const struct write *write)
 	               : barred;
 }
 
-static uint64_t resolve_expiry(const struct store *store, const struct write *write)
+static uint64_t resolve_expiry(struct writer *writer, const struct write *write)
 {
-	const uint64_t given = record_expiry(&write->header, write->record);
-
 	if (!(write->header.flags & RECORD_EXPIRES))
 		return 0;
+
+	const uint64_t given = record_expiry(&write->header, write->record);
+	/* Also for a given time, which a mark from a clock that ran ahead would cover too. */
+	const uint64_t now_ms = time_for_new_record(writer);
+
 	if (!(given & EXPIRY_RELATIVE))
 		return max_u64(given, 1);
-	return min_u64(store_now_ms(store) + (given & ~EXPIRY_RELATIVE), EXPIRY_RELATIVE - 1);
+	return min_u64(now_ms + (given & ~EXPIRY_RELATIVE), EXPIRY_RELATIVE - 1);
 }
 
 static bool was_live(const struct write *write)
@@ -113,11 +116,17 @@ static bool was_live(const struct write *write)
 	return write->before.slot != 0 && !(write->before.slot & SLOT_GONE);
 }
 
-int64_t plan_added_bytes(const struct store *store, const struct write *write)
+int64_t plan_added_charge(const struct store *store, const struct write *write)
 {
 	/* A tombstone is free: it is needed only while a dead record at least as large exists. */
-	return (write->header.kind == RECORD_VALUE ? space_charge(store, write->size) : 0) -
-	       (was_live(write) ? space_charge(store, write->before.size) : 0);
+	return (write->header.kind == RECORD_VALUE ? charge_of(store, write->size) : 0) -
+	       (was_live(write) ? charge_of(store, write->before.size) : 0);
+}
+
+int64_t plan_added_bytes(const struct write *write)
+{
+	return (write->header.kind == RECORD_VALUE ? (int64_t)footprint(write->size) : 0) -
+	       (was_live(write) ? footprint(write->before.size) : 0);
 }
 
 int64_t plan_added_keys(const struct write *write)
@@ -132,7 +141,8 @@ int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t 
 	struct store *store = writer->store;
 	const size_t end = first + length;
 	int status = check_origin(&writes[first]);
-	int64_t added = 0;
+	int64_t added_charge = 0;
+	int64_t added_bytes = 0;
 
 	for (size_t i = first; i < end; i++) {
 		struct write *write = &writes[i];
@@ -142,7 +152,7 @@ int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t 
 		const bool present = read_is_visible(store, &write->before);
 
 		write->effective = write->header.kind == RECORD_VALUE || present;
-		write->expiry_ms = write->adds ? 0 : resolve_expiry(store, write);
+		write->expiry_ms = write->adds ? 0 : resolve_expiry(writer, write);
 		if (status == RPKV_OK)
 			status = write->adds ? addition_resolve(store, writes, i, present)
 			                     : check_condition(write, present);
@@ -152,12 +162,15 @@ int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t 
 	}
 	if (status != RPKV_OK)
 		return status;
-	for (size_t i = first; i < end; i++)
-		if (writes[i].effective)
-			added += plan_added_bytes(store, &writes[i]);
-	if (!space_borrow(writer, added))
+	for (size_t i = first; i < end; i++) {
+		added_charge += writes[i].effective ? plan_added_charge(store, &writes[i]) : 0;
+		added_bytes += writes[i].effective ? plan_added_bytes(&writes[i]) : 0;
+	}
+	/* A batch that merges records into larger ones adds to their charge, but no live bytes. */
+	if ((writer->on_loan && added_bytes > 0) ||
+	    !space_borrow(writer, added_charge, added_bytes <= 0))
 		return RPKV_FULL;
-	writer->credit -= added;
+	writer->credit -= added_charge;
 	return RPKV_OK;
 }
 
@@ -165,20 +178,20 @@ bool plan_blindly(struct writer *writer, struct write *write)
 {
 	struct store *store = writer->store;
 
-	if (write->adds || write->size > LARGEST_BLIND_WRITE ||
+	if (write->adds || writer->on_loan || write->size > LARGEST_BLIND_WRITE ||
 	    write->header.kind != RECORD_VALUE ||
 	    write->header.flags & ~(RECORD_APPEND | RECORD_EXPIRES) ||
 	    check_origin(write) != RPKV_OK || !table_has_room(&store->table, write->key.hash, 1) ||
-	    !space_borrow(writer, space_charge(store, write->size)))
+	    !space_borrow(writer, charge_of(store, write->size), false))
 		return false;
 	write->status = RPKV_OK;
 	write->effective = true;
-	write->expiry_ms = resolve_expiry(store, write);
+	write->expiry_ms = resolve_expiry(writer, write);
 	return true;
 }
 
 void plan_look_up(struct writer *writer, struct write *write)
 {
 	find_before(writer->store, write, 0, 0);
-	writer->credit -= plan_added_bytes(writer->store, write);
+	writer->credit -= plan_added_charge(writer->store, write);
 }

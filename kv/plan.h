@@ -32,7 +32,8 @@ bool plan_blindly(struct writer *writer, struct write *write);
 void plan_look_up(struct writer *writer, struct write *write);
 
 /* What the record adds to the live bytes and to the keys; either may be negative. */
-int64_t plan_added_bytes(const struct store *store, const struct write *write);
+int64_t plan_added_charge(const struct store *store, const struct write *write);
+int64_t plan_added_bytes(const struct write *write);
 int64_t plan_added_keys(const struct write *write);
 
 #endif

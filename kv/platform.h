@@ -24,6 +24,8 @@ struct platform {
 	/* Whether a client that shares the mapping may still write there. */
 	bool (*is_held)(void *context, const void *address, size_t length);
 	uint64_t (*wall_ms)(void *context);
+	/* For measuring intervals; nobody can set it. */
+	uint64_t (*steady_ms)(void *context);
 	uint64_t (*random)(void *context);
 	bool writes_memory; /* `write` is no system call, so gathering long pieces gains nothing */
 };

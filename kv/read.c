@@ -110,26 +110,66 @@ int read_item_unguarded(struct store *store, const struct key *key, struct desti
 	return read_append_found(store, &found, destination, out);
 }
 
+/* Whether the item at `start` was checked against its checksum, which does not cover an expiry. */
+static bool is_sure(const struct buffer *out, size_t start, const struct found *found,
+                    struct destination destination)
+{
+	const uint8_t *frame = buffer_data(out) + start;
+	struct item item;
+
+	return frame_at(frame).status == RPKV_OK &&
+	       (destination.bytes == NULL || found->header.value_length <= destination.capacity) &&
+	       (found->expiry_ms == 0 ||
+	        (item_parse(frame, &item) != NULL && item.expiry_ms == found->expiry_ms));
+}
+
+/*
+ * Only the lookup needs the shard to stand still. A copy that then matches the record's checksum is
+ * the value of that instant, so a long one is not made again for each write to another key.
+ */
+static int try_read(struct store *store, const struct key *key, struct destination destination,
+                    struct buffer *out)
+{
+	struct shard *shard = table_shard(&store->table, key->hash);
+	const uint64_t version = shard_version(shard);
+	const size_t start = buffer_length(out);
+	struct probe probe;
+	struct found found;
+
+	if (version % 2 != 0)
+		return RPKV_AGAIN;
+	read_find(store, key, &probe, &found);
+
+	const bool visible = read_is_visible(store, &found);
+
+	if (!shard_unchanged(shard, version))
+		return RPKV_AGAIN;
+	if (!visible)
+		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
+
+	const int status = read_append_found(store, &found, destination, out);
+
+	/* If the record's segment was reused meanwhile, the version has moved. */
+	if (status != RPKV_OK || is_sure(out, start, &found, destination) ||
+	    shard_unchanged(shard, version))
+		return status;
+	buffer_truncate(out, start);
+	return RPKV_AGAIN;
+}
+
 int read_item(struct store *store, const struct key *key, struct destination destination,
               struct buffer *out)
 {
 	struct shard *shard = table_shard(&store->table, key->hash);
-	const size_t before = buffer_length(out);
 
 	for (int try = 0; try < LOCK_FREE_TRIES; try++) {
-		const uint64_t version = shard_version(shard);
+		speculation_begin();
 
-		if (version % 2 == 0) {
-			/* If the record's segment is reused meanwhile, the version moves. */
-			speculation_begin();
+		const int status = try_read(store, key, destination, out);
 
-			const int status = read_item_unguarded(store, key, destination, out);
-
-			speculation_end();
-			if (shard_unchanged(shard, version))
-				return status;
-			buffer_truncate(out, before);
-		}
+		speculation_end();
+		if (status != RPKV_AGAIN)
+			return status;
 		cpu_relax();
 	}
 	lock_acquire(&shard->lock);

@@ -3,7 +3,7 @@
 #define KV_READ_H
 
 #include "kv/message.h"
-#include "kv/store.h"
+#include "kv/time_mark.h"
 
 /* A key's newest record. */
 struct found {
@@ -54,7 +54,7 @@ struct key read_key_of_entry(const struct store *store, const struct segment *se
 static inline bool read_is_visible(struct store *store, const struct found *found)
 {
 	return found->slot != 0 && !(found->slot & SLOT_GONE) &&
-	       (found->expiry_ms == 0 || !store_has_expired(store, found->expiry_ms));
+	       (found->expiry_ms == 0 || !time_has_expired(store, found->stamp, found->expiry_ms));
 }
 
 int read_append_found(const struct store *store, const struct found *found,

@@ -11,6 +11,7 @@
 struct tally {
 	int64_t keys;
 	int64_t live_bytes;
+	int64_t live_charge;
 	uint64_t tombstones;
 	uint32_t repeats; /* falls to 0 where entries have not been meeting their keys again */
 };
@@ -20,7 +21,8 @@ static void count(const struct store *store, struct tally *tally, uint64_t stamp
 {
 	if (stamp & ENTRY_TOMBSTONE)
 		return;
-	tally->live_bytes += sign * space_charge(store, size);
+	tally->live_bytes += sign * footprint(size);
+	tally->live_charge += sign * charge_of(store, size);
 	if (!(stamp & ENTRY_INTERNAL))
 		tally->keys += sign;
 }
@@ -71,10 +73,10 @@ static int apply(struct store *store, struct segment *segment, const struct entr
 		probe_replace(&probe, place | values);
 		count(store, tally, entry->stamp, entry->size, 1);
 		count(store, tally, found.stamp, found.size, -1);
-		segment_add_dead(&store->segments[slot_segment(found.slot)], found.size);
+		segment_add_dead(store, &store->segments[slot_segment(found.slot)], found.size);
 	} else {
 		probe_replace(&probe, (found.slot & ~SLOT_VALUES) | values);
-		segment_add_dead(segment, entry->size);
+		segment_add_dead(store, segment, entry->size);
 	}
 	return RPKV_OK;
 }
@@ -95,6 +97,7 @@ static int apply_segment(struct store *store, struct segment *segment, struct ta
 	bool has_expiries = false;
 	int status = RPKV_OK;
 
+	store_relaxed(&segment->surcharge, 0);
 	for (uint32_t i = 0; i < entries && status == RPKV_OK; i++) {
 		const struct entry *entry = segment_entry(store, segment, i);
 
@@ -108,11 +111,12 @@ static int apply_segment(struct store *store, struct segment *segment, struct ta
 			return fail(RPKV_CORRUPT,
 			            "the pool's index names records that cannot exist; "
 			            "rescue the rest with kvcli copy --salvage");
+		segment_add_surcharge(store, segment, entry->size);
 		if (entry->stamp & ENTRY_EXPIRES)
 			has_expiries = true;
 		tally->tombstones += (entry->stamp & ENTRY_TOMBSTONE) != 0;
 		if (entry->stamp & STAMP_VOID)
-			segment_add_dead(segment, entry->size);
+			segment_add_dead(store, segment, entry->size);
 		else
 			status = apply(store, segment, entry, tally);
 	}
@@ -137,7 +141,7 @@ static void drop_needless_tombstones(struct store *store, struct segment *segmen
 
 		if (slot != 0 && (slot & SLOT_VALUES) == 0) {
 			probe_remove(&probe);
-			segment_add_dead(segment, entry->size);
+			segment_add_dead(store, segment, entry->size);
 		}
 	}
 }
@@ -157,8 +161,9 @@ int recover_table(struct store *store)
 	for (uint32_t i = 0; i < store->segment_count && tally.tombstones > 0 && status == RPKV_OK;
 	     i++)
 		drop_needless_tombstones(store, &store->segments[i]);
-	store_relaxed(&store->writers[0].keys, tally.keys);
-	store_relaxed(&store->writers[0].live_bytes, tally.live_bytes);
-	store_relaxed(&store->budget, store->capacity - tally.live_bytes);
+	store_relaxed(&store->writers[0].live.keys, tally.keys);
+	store_relaxed(&store->writers[0].live.bytes, tally.live_bytes);
+	store_relaxed(&store->writers[0].live.charge, tally.live_charge);
+	store_relaxed(&store->budget, store->capacity - tally.live_charge);
 	return status;
 }

@@ -1,11 +1,14 @@
 #include "kv/recover.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "kv/base/error.h"
 #include "kv/lease.h"
 #include "kv/salvage.h"
 #include "kv/space.h"
+#include "kv/stamps.h"
+#include "kv/time_mark.h"
 
 static int fail_untraceable(const char *what, uint32_t segment)
 {
@@ -46,10 +49,8 @@ static int load_state(struct store *store)
 	if (store->state.incomplete && !store->options.importing)
 		return fail(RPKV_CORRUPT,
 		            "the pool is a copy that was never finished; clear it and copy again");
-	store_relaxed(&store->stamp_ceiling, store->state.stamp_ceiling);
-	store_relaxed(&store->time_mark_ms, store->state.time_mark_ms);
-	for (uint32_t i = 0; i < store->writer_count; i++)
-		store->writers[i].last_stamp = store->state.stamp_ceiling - 1;
+	stamps_begin(store);
+	time_marks_load(store);
 	return RPKV_OK;
 }
 
@@ -178,6 +179,20 @@ static int adopt_tail(struct store *store, struct segment *segment)
 	                    last_stamp);
 }
 
+static bool is_open(const struct segment *segment)
+{
+	return segment->stored.state != SEGMENT_FREE && segment->stored.state != SEGMENT_CLOSED;
+}
+
+/* Where a pool is only read, this gives the engine a copy of the segment that it may write. */
+static int prepare_to_mend(struct store *store, const struct segment *segment)
+{
+	const struct platform *platform = &store->layout.platform;
+
+	errno = platform->prepare(platform->context, segment->base, store->segment_bytes, false);
+	return errno == 0 ? RPKV_OK : fail_errno("cannot recover the pool");
+}
+
 static int salvage_if_asked(struct store *store, struct segment *segment, int status)
 {
 	if (status != RPKV_CORRUPT || store->options.rescuer == NULL)
@@ -190,7 +205,15 @@ static int recover_segment(struct store *store, struct segment *segment)
 {
 	int status = load_descriptor(store, segment);
 
-	if (status == RPKV_OK && !segment_index_is_intact(store, segment))
+	if (status != RPKV_OK)
+		return status;
+
+	const bool is_intact = segment_index_is_intact(store, segment);
+
+	store->was_left_open |= is_open(segment);
+	if (!is_intact || is_open(segment))
+		status = prepare_to_mend(store, segment);
+	if (status == RPKV_OK && !is_intact)
 		status = segment_rebuild_index(store, segment);
 	return salvage_if_asked(store, segment, status);
 }
@@ -209,19 +232,20 @@ static int recover_lease(struct store *store, struct segment *segment)
 	}
 }
 
-static bool is_open(const struct segment *segment)
-{
-	return segment->stored.state != SEGMENT_FREE && segment->stored.state != SEGMENT_CLOSED;
-}
-
+/*
+ * Only so many ends are remembered. Those of the leases that were closed last, or that a client
+ * still holds, are the ones that it can be in doubt about.
+ */
 static void hand_over(struct store *store, struct segment *segment, bool any_held)
 {
 	int64_t deposit = store->segment_bytes;
 
 	if (segment->stored.state == SEGMENT_CLOSED && any_held) {
-		space_remember_end(store, segment);
 		space_return_from_client(store, segment, &deposit);
 		atomic_fetch_sub(&store->budget, store->segment_bytes - deposit);
+		if (segment->held ||
+		    segment->stored.serial + REMEMBERED_LEASES / 2 > load_relaxed(&store->serial))
+			space_remember_end(store, segment);
 	} else if (!is_open(segment)) {
 		space_return(store, segment);
 	}

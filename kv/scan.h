@@ -24,6 +24,7 @@ struct snapshot {
 	uint64_t id;
 	uint64_t stamp;
 	uint64_t time_ms;
+	struct time_marks marks;
 	struct filter filter;
 	_Atomic uint64_t position; /* moves within a shard only under that shard's lock */
 	/* Under the store's aside lock. */

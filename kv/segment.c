@@ -14,8 +14,9 @@ const struct entry *segment_find_entry(const struct store *store, const struct s
 		const uint32_t middle = low + (high - low) / 2;
 		const struct entry *entry = segment_entry(store, segment, middle);
 
+		/* An entry of zeros, as in a file that was cut short, names no record. */
 		if (entry->offset == offset)
-			return entry;
+			return entry->size != 0 ? entry : NULL;
 		if (entry->offset < offset)
 			low = middle + 1;
 		else
@@ -99,12 +100,10 @@ int segment_lease(struct store *store, struct segment *segment, enum segment_sta
 uint64_t segment_sum_entries(const struct store *store, const struct segment *segment,
                              uint32_t first, uint32_t end)
 {
-	const uint64_t nonce = segment->stored.nonce;
 	uint64_t sum = 0;
 
 	for (uint32_t i = first; i < end; i++)
-		sum += seeded_checksum_of(segment_entry(store, segment, i), sizeof(struct entry),
-		                          nonce + i);
+		sum += segment_entry_check(segment, segment_entry(store, segment, i), i);
 	return sum;
 }
 
@@ -126,7 +125,8 @@ int segment_mark(struct store *store, struct segment *segment, enum segment_stat
 	struct descriptor next = segment->stored;
 	const uint32_t count = load_relaxed(&segment->count);
 
-	next.index_sum += segment_sum_entries(store, segment, next.count, count);
+	next.index_sum += segment->unmarked_sum;
+	segment->unmarked_sum = 0;
 
 	/* The entries first: the descriptor's sum vouches for them. */
 	const int status = persist_entries(store, segment, next.count, count);
@@ -148,6 +148,7 @@ int segment_release(struct store *store, struct segment *segment)
 	segment->tail = 0;
 	store_relaxed(&segment->count, 0);
 	store_relaxed(&segment->dead_bytes, 0);
+	store_relaxed(&segment->surcharge, 0);
 	store_relaxed(&segment->next_expiry_ms, UINT64_MAX);
 	return RPKV_OK;
 }

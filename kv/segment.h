@@ -2,18 +2,12 @@
 #ifndef KV_SEGMENT_H
 #define KV_SEGMENT_H
 
-#include "kv/store.h"
+#include "kv/charge.h"
 
 static inline struct entry *segment_entry(const struct store *store, const struct segment *segment,
                                           uint32_t number)
 {
 	return (struct entry *)(segment->base + store->segment_bytes) - 1 - number;
-}
-
-/* What a record takes of a segment. */
-static inline uint32_t footprint(uint64_t record_bytes)
-{
-	return (uint32_t)(record_bytes + sizeof(struct entry));
 }
 
 /* Where the index begins. */
@@ -28,6 +22,19 @@ static inline uint32_t segment_room(const struct store *store, const struct segm
 	return segment_limit(store, segment) - segment->tail;
 }
 
+static inline uint64_t segment_entry_check(const struct segment *segment, const struct entry *entry,
+                                           uint32_t number)
+{
+	return seeded_checksum_of(entry, sizeof(*entry), segment->stored.nonce + number);
+}
+
+static inline void segment_add_surcharge(const struct store *store, struct segment *segment,
+                                         uint64_t record_bytes)
+{
+	if (footprint_is_large(store, footprint(record_bytes)))
+		atomic_fetch_add(&segment->surcharge, surcharge_of(store, record_bytes));
+}
+
 /* Indexes the record at the tail, and moves the tail past it. The entry is not yet durable. */
 static inline void segment_add(const struct store *store, struct segment *segment,
                                struct entry entry)
@@ -35,14 +42,20 @@ static inline void segment_add(const struct store *store, struct segment *segmen
 	const uint32_t count = load_relaxed(&segment->count);
 
 	*segment_entry(store, segment, count) = entry;
+	/* Summed from our own copy, so that damage before the next mark is not vouched for. */
+	segment->unmarked_sum += segment_entry_check(segment, &entry, count);
+	segment_add_surcharge(store, segment, entry.size);
 	segment->tail += entry.size;
 	atomic_store_explicit(&segment->count, count + 1, memory_order_release);
 }
 
-static inline void segment_add_dead(struct segment *segment, uint64_t record_bytes)
+static inline void segment_add_dead(const struct store *store, struct segment *segment,
+                                    uint64_t record_bytes)
 {
 	atomic_fetch_add_explicit(&segment->dead_bytes, footprint(record_bytes),
 	                          memory_order_relaxed);
+	if (footprint_is_large(store, footprint(record_bytes)))
+		atomic_fetch_sub(&segment->surcharge, surcharge_of(store, record_bytes));
 }
 
 static inline bool segment_entry_is_sound(const struct segment *segment, const struct entry *entry)

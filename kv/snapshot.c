@@ -32,7 +32,9 @@ static void begin(struct store *store, struct snapshot *snapshot)
 	/* From here on, every stamp is above the snapshot's. */
 	for (uint32_t i = 0; i < store->writer_count; i++)
 		store->writers[i].last_stamp = snapshot->stamp;
-	snapshot->time_ms = snapshot->read_at_ms = store_now_ms(store);
+	snapshot->time_ms = store_wall_ms(store);
+	time_marks_copy(store, &snapshot->marks);
+	snapshot->read_at_ms = store_steady_ms(store);
 	snapshot->next = store->snapshots;
 	store->snapshots = snapshot;
 	resume_writers(store);
@@ -47,7 +49,7 @@ static void give_up(struct snapshot *snapshot, const char *loss)
 /* At the limit, a snapshot whose reader has stalled makes way. */
 static bool make_room(struct store *store)
 {
-	const uint64_t now_ms = store_now_ms(store);
+	const uint64_t now_ms = store_steady_ms(store);
 	struct snapshot *idlest = NULL;
 	size_t open = 0;
 
@@ -150,8 +152,10 @@ void snapshot_close(struct store *store, const void *owner, uint64_t id)
 bool snapshot_holds(struct store *store, const struct snapshot *snapshot, const struct found *found)
 {
 	return !(found->slot & SLOT_GONE) && (found->stamp & STAMP_SEQUENCE) <= snapshot->stamp &&
-	       (found->expiry_ms == 0 || found->expiry_ms > snapshot->time_ms ||
-	        !store_has_expired(store, found->expiry_ms));
+	       (found->expiry_ms == 0 ||
+	        (found->expiry_ms > snapshot->time_ms &&
+	         !time_marks_cover(&snapshot->marks, found->stamp, found->expiry_ms)) ||
+	        !time_has_expired(store, found->stamp, found->expiry_ms));
 }
 
 /* All snapshots share one allowance, and the one that has taken most of it loses. */
@@ -197,7 +201,7 @@ int snapshot_drain(struct store *store, struct snapshot *snapshot, struct buffer
 	struct buffer *aside = &snapshot->aside;
 
 	lock_acquire(&store->aside_lock);
-	snapshot->read_at_ms = store_now_ms(store);
+	snapshot->read_at_ms = store_steady_ms(store);
 
 	int status = snapshot->loss == NULL ? RPKV_OK : fail(RPKV_BUSY, "%s", snapshot->loss);
 

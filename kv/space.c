@@ -4,6 +4,8 @@
 #define UNBUDGETED_SEGMENTS (CLEANER_RESERVE + 2)
 /* Writers borrow this much at a time, so that they seldom touch the shared budget. */
 #define CREDIT_STEP ((int64_t)(64 * KIB))
+/* A quarter of the slack that the capacity leaves. */
+#define OVERDRAFT_SHARE 64
 
 int64_t space_capacity(const struct store *store)
 {
@@ -12,12 +14,51 @@ int64_t space_capacity(const struct store *store)
 	       15;
 }
 
+static bool is_held(const struct store *store, const struct segment *segment)
+{
+	const struct platform *platform = &store->layout.platform;
+
+	return platform->is_held(platform->context, segment->base, store->segment_bytes);
+}
+
+uint64_t space_free_bytes(struct store *store, uint64_t live_bytes, uint64_t live_charge)
+{
+	uint64_t taken = live_charge;
+	uint64_t lost = 0; /* to gaps that no cleaning closes, and to damage */
+
+	lock_acquire(&store->space_lock);
+	for (uint32_t i = 0; i < store->segment_count; i++) {
+		const struct segment *segment = &store->segments[i];
+
+		/* A lease that its client will not let go of costs its deposit when it is recalled.
+		 */
+		if (segment->held)
+			taken += (uint64_t)segment->deposit;
+		else if (segment->use == USE_LEASED && is_held(store, segment))
+			taken += store->segment_bytes;
+		else if (segment->use == USE_DAMAGED ||
+		         (segment->use == USE_IDLE && space_is_packed(store, segment)))
+			lost += space_uncharged_room(store, segment);
+	}
+	lock_release(&store->space_lock);
+
+	const uint64_t log_bytes =
+		(uint64_t)(store->segment_count - CLEANER_RESERVE) * store->segment_bytes;
+	const uint64_t limit =
+		min_u64((uint64_t)store->capacity, log_bytes - min_u64(lost, log_bytes));
+	const uint64_t left = limit - min_u64(taken, limit);
+
+	if (live_bytes >= live_charge)
+		return left;
+	return (uint64_t)((double)left * (double)live_bytes / (double)live_charge);
+}
+
 static bool is_plentiful(const struct store *store, int64_t budget)
 {
 	return budget > 4 * CREDIT_STEP * store->engine_writers;
 }
 
-bool space_borrow(struct writer *writer, int64_t amount)
+bool space_borrow(struct writer *writer, int64_t amount, bool overdraw)
 {
 	struct store *store = writer->store;
 	const int64_t lacking = amount - writer->credit;
@@ -25,12 +66,13 @@ bool space_borrow(struct writer *writer, int64_t amount)
 	if (lacking <= 0)
 		return true;
 
+	const int64_t overdraft = overdraw ? store->capacity / OVERDRAFT_SHARE : 0;
 	int64_t budget = load_relaxed(&store->budget);
 	int64_t taken;
 
 	do {
 		/* An append that its client already calls durable cannot be refused. */
-		if (budget < lacking && !writer->prepaid)
+		if (budget + overdraft < lacking && !writer->prepaid)
 			return false;
 		taken = lacking + (is_plentiful(store, budget - lacking) ? CREDIT_STEP : 0);
 	} while (!atomic_compare_exchange_weak(&store->budget, &budget, budget - taken));
@@ -104,6 +146,48 @@ struct segment *space_take(struct store *store, struct space_need need)
 		chosen = first_free;
 		atomic_fetch_sub(&store->free_segments, 1);
 	}
+	if (chosen != NULL) {
+		chosen->use = USE_LEASED;
+		chosen->packed = false;
+	}
+	lock_release(&store->space_lock);
+	return chosen;
+}
+
+struct segment *space_take_free(struct store *store, uint32_t spared)
+{
+	struct segment *chosen = NULL;
+
+	lock_acquire(&store->space_lock);
+	if (load_relaxed(&store->free_segments) > spared) {
+		for (chosen = store->segments; chosen->use != USE_FREE;)
+			chosen++;
+		atomic_fetch_sub(&store->free_segments, 1);
+		chosen->use = USE_LEASED;
+		chosen->packed = false;
+	}
+	lock_release(&store->space_lock);
+	return chosen;
+}
+
+struct segment *space_take_tightest(struct store *store, uint32_t least, uint32_t limit)
+{
+	struct segment *chosen = NULL;
+
+	lock_acquire(&store->space_lock);
+	for (uint32_t i = 0; i < store->segment_count; i++) {
+		struct segment *segment = &store->segments[i];
+
+		if (segment->use != USE_IDLE || segment->held)
+			continue;
+
+		const uint32_t room = segment_room(store, segment);
+
+		if (room >= least && room < limit) {
+			chosen = segment;
+			limit = room;
+		}
+	}
 	if (chosen != NULL)
 		chosen->use = USE_LEASED;
 	lock_release(&store->space_lock);
@@ -117,13 +201,6 @@ void space_return(struct store *store, struct segment *segment)
 	if (segment->use == USE_FREE)
 		atomic_fetch_add(&store->free_segments, 1);
 	lock_release(&store->space_lock);
-}
-
-static bool is_held(const struct store *store, const struct segment *segment)
-{
-	const struct platform *platform = &store->layout.platform;
-
-	return platform->is_held(platform->context, segment->base, store->segment_bytes);
 }
 
 void space_return_from_client(struct store *store, struct segment *segment, int64_t *credit)

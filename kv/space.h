@@ -12,20 +12,37 @@
 /* Free segments that only the cleaner may take. */
 #define CLEANER_RESERVE 2
 
-int64_t space_capacity(const struct store *store);
+/* The cleaner does not go out for less than this share of a segment. */
+#define SMALLEST_GAIN_SHARE 256
 
-/* What a live record counts against the budget: its footprint, and its share of a wasted tail. */
-static inline int64_t space_charge(const struct store *store, uint64_t record_bytes)
+/* Whether cleaning it would only make the same segment again. The caller holds the space lock. */
+static inline bool space_is_packed(const struct store *store, const struct segment *segment)
 {
-	const uint32_t bytes = footprint(record_bytes);
-
-	if (bytes <= store->segment_bytes / 128 || bytes > store->segment_bytes)
-		return bytes;
-	return store->segment_bytes / (store->segment_bytes / bytes);
+	return segment->packed &&
+	       load_relaxed(&segment->dead_bytes) < store->segment_bytes / SMALLEST_GAIN_SHARE;
 }
 
-/* Makes the writer's credit at least `amount`, if the budget allows. */
-bool space_borrow(struct writer *writer, int64_t amount);
+/* The room in it that its live records are not charged for. */
+static inline uint32_t space_uncharged_room(const struct store *store,
+                                            const struct segment *segment)
+{
+	const uint32_t room = (uint32_t)min_u64((uint64_t)segment_room(store, segment) +
+	                                                load_relaxed(&segment->dead_bytes),
+	                                        store->segment_bytes);
+
+	return room - (uint32_t)min_u64(load_relaxed(&segment->surcharge), room);
+}
+
+int64_t space_capacity(const struct store *store);
+
+/* How many more live bytes the pool takes, in records of the sizes that it holds now. */
+uint64_t space_free_bytes(struct store *store, uint64_t live_bytes, uint64_t live_charge);
+
+/*
+ * Makes the writer's credit at least `amount`, if the budget allows. With `overdraw`, the budget
+ * may go somewhat below zero.
+ */
+bool space_borrow(struct writer *writer, int64_t amount, bool overdraw);
 
 /* Adds `amount` to the writer's credit, if that leaves `spare` in the budget. */
 bool space_prepay(struct writer *writer, int64_t amount, int64_t spare);
@@ -41,6 +58,12 @@ struct space_need {
 
 /* A segment with that much room, now USE_LEASED; or NULL. */
 struct segment *space_take(struct store *store, struct space_need need);
+
+/* A free one, even of the reserve, if more than `spared` are free. */
+struct segment *space_take_free(struct store *store, uint32_t spared);
+
+/* The idle one with the least room from `least` bytes to below `limit`; or NULL. */
+struct segment *space_take_tightest(struct store *store, uint32_t least, uint32_t limit);
 
 /* Hands a segment back, as USE_FREE or USE_IDLE by its state. */
 void space_return(struct store *store, struct segment *segment);

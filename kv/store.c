@@ -11,8 +11,9 @@
 #include "kv/recover.h"
 #include "kv/segment.h"
 #include "kv/space.h"
+#include "kv/stamps.h"
+#include "kv/time_mark.h"
 
-#define STAMP_STEP (UINT64_C(1) << 20)
 #define MOST_ENGINE_WRITERS 64
 #define MOST_CLIENT_LEASES 1024
 #define IDLE_STEP_BYTES (4 * KIB)
@@ -167,34 +168,44 @@ uint64_t store_tick(struct store *store)
 	return delay;
 }
 
+/* Counts that are read while they change may add up to less than nothing. */
+static uint64_t sum_of_live(const struct store *store, size_t field)
+{
+	int64_t sum = 0;
+
+	for (uint32_t i = 0; i <= store->writer_count; i++) {
+		const struct live_counts *counts =
+			i < store->writer_count ? &store->writers[i].live : &store->cleaner.live;
+
+		sum += load_relaxed((const _Atomic int64_t *)((const char *)counts + field));
+	}
+	return sum > 0 ? (uint64_t)sum : 0;
+}
+
 void store_describe(struct store *store, rpkv_store_stats *stats)
 {
 	const struct superblock *super = &store->layout.super;
-	int64_t keys = load_relaxed(&store->cleaner.keys);
-	int64_t live_bytes = load_relaxed(&store->cleaner.live_bytes);
 
-	for (uint32_t i = 0; i < store->writer_count; i++) {
-		keys += load_relaxed(&store->writers[i].keys);
-		live_bytes += load_relaxed(&store->writers[i].live_bytes);
-	}
+	stats->client_leases = load_relaxed(&store->client_leases) + space_recheck_held(store).all;
 	memcpy(stats->pool_id, super->pool_id, sizeof(stats->pool_id));
 	stats->format = super->format;
 	stats->read_only = load_relaxed(&store->failure) != 0;
 	stats->pool_bytes = super->pool_bytes;
 	stats->max_value = super->max_value;
-	stats->keys = keys > 0 ? (uint64_t)keys : 0;
-	stats->live_bytes = live_bytes > 0 ? (uint64_t)live_bytes : 0;
-	stats->free_bytes =
-		(uint64_t)store->capacity - min_u64(stats->live_bytes, (uint64_t)store->capacity);
+	stats->keys = sum_of_live(store, offsetof(struct live_counts, keys));
+	stats->live_bytes = sum_of_live(store, offsetof(struct live_counts, bytes));
+	stats->free_bytes = space_free_bytes(
+		store, stats->live_bytes, sum_of_live(store, offsetof(struct live_counts, charge)));
 	stats->table_bytes = table_used_bytes(&store->table);
 	stats->segments = store->segment_count;
 	stats->segment_bytes = store->segment_bytes;
 	stats->free_segments = load_relaxed(&store->free_segments);
-	stats->client_leases = load_relaxed(&store->client_leases) + space_recheck_held(store).all;
 	stats->cleaned_segments = (uint64_t)load_relaxed(&store->cleaner.freed_segments);
 	stats->cleaned_bytes = (uint64_t)load_relaxed(&store->cleaner.copied_bytes);
 	stats->version_ceiling = atomic_load(&store->stamp_ceiling);
-	stats->expired_until_ms = atomic_load(&store->time_mark_ms);
+	stats->expired_until_ms = atomic_load(&store->marks.current_ms);
+	stats->left_open = store->was_left_open;
+	stats->damaged_segments = (uint64_t)load_relaxed(&store->cleaner.damaged_segments);
 }
 
 int store_note_result(struct store *store, int error)
@@ -211,7 +222,7 @@ int store_note_result(struct store *store, int error)
 	            strerror_r(error, scratch, sizeof(scratch)));
 }
 
-static int write_state(struct store *store)
+int store_write_state(struct store *store)
 {
 	const int failure = load_relaxed(&store->failure);
 
@@ -223,50 +234,9 @@ static int write_state(struct store *store)
 int store_complete(struct store *store, uint64_t stamp_ceiling, uint64_t time_ms)
 {
 	close_leases(store);
-	store->state.stamp_ceiling = max_u64(store->state.stamp_ceiling, stamp_ceiling);
-	store->state.time_mark_ms = max_u64(store->state.time_mark_ms, time_ms);
+	store->state.stamp_ceiling =
+		max_u64(store->state.stamp_ceiling, stamps_ceiling_of_copy(store, stamp_ceiling));
+	time_marks_save(store, time_ms);
 	store->state.incomplete = false;
-	return write_state(store);
-}
-
-int store_cover_stamp(struct store *store, uint64_t stamp)
-{
-	int status = RPKV_OK;
-
-	lock_acquire(&store->state_lock);
-	if (stamp >= load_relaxed(&store->stamp_ceiling)) {
-		store->state.stamp_ceiling = stamp + STAMP_STEP;
-		status = write_state(store);
-		if (status == RPKV_OK)
-			atomic_store(&store->stamp_ceiling, store->state.stamp_ceiling);
-	}
-	lock_release(&store->state_lock);
-	return status;
-}
-
-uint64_t store_now_ms(const struct store *store)
-{
-	const struct platform *platform = &store->layout.platform;
-
-	return max_u64(platform->wall_ms(platform->context), atomic_load(&store->time_mark_ms));
-}
-
-bool store_has_expired(struct store *store, uint64_t expiry_ms)
-{
-	if (expiry_ms <= atomic_load(&store->time_mark_ms))
-		return true;
-
-	const uint64_t now = store_now_ms(store);
-
-	if (expiry_ms > now)
-		return false;
-	lock_acquire(&store->state_lock);
-	if (expiry_ms > store->state.time_mark_ms) {
-		/* If this fails the store is read-only, and the key has expired all the same. */
-		store->state.time_mark_ms = now;
-		write_state(store);
-		atomic_store(&store->time_mark_ms, now);
-	}
-	lock_release(&store->state_lock);
-	return true;
+	return store_write_state(store);
 }

@@ -18,9 +18,11 @@ enum segment_use {
 	USE_IDLE, /* holds records; its tail can be leased */
 	USE_LEASED,
 	USE_CLEANING,
+	USE_DAMAGED, /* not all its records can be named, so it is never freed */
 };
 
-/* Three cache lines: one for readers, one for its lease's writer, one for all who supersede. */
+/* Readers, its lease's writer, and all who supersede its records each have their own cache lines.
+ */
 struct segment {
 	_Alignas(CACHE_LINE) uint8_t *base;
 	_Atomic uint64_t nonce;
@@ -28,14 +30,17 @@ struct segment {
 	/* Under the space lock. */
 	enum segment_use use;
 	bool held;       /* a client that shares the mapping may still write here */
+	bool packed;     /* the cleaner has filled it as tightly as it can */
 	int64_t deposit; /* budget withheld for as long as it is held */
 
 	/* These belong to whoever has taken the segment from the space. */
 	_Alignas(CACHE_LINE) struct descriptor stored;
+	uint64_t unmarked_sum; /* of the checks of the entries beyond the mark */
 	uint32_t tail;
 	_Atomic uint32_t count;
 
 	_Alignas(CACHE_LINE) _Atomic uint32_t dead_bytes;
+	_Atomic uint32_t surcharge;      /* of the records that are not dead */
 	_Atomic uint64_t next_expiry_ms; /* no live record here expires before it */
 	bool prepared;
 };
@@ -60,6 +65,13 @@ enum write_kind {
 	WRITE_KINDS,
 };
 
+/* Changes to what is live. The store's figures are the sums over all who keep one. */
+struct live_counts {
+	_Atomic int64_t keys;
+	_Atomic int64_t bytes;
+	_Atomic int64_t charge;
+};
+
 /* What stamps records and adds them to a segment. Whoever holds the lock is the writer. */
 struct writer {
 	_Alignas(CACHE_LINE) struct lock lock;
@@ -67,8 +79,7 @@ struct writer {
 	struct segment *segment; /* NULL between leases */
 	uint64_t last_stamp;
 	int64_t credit; /* taken from the store's budget, and not yet spent */
-	_Atomic int64_t keys;
-	_Atomic int64_t live_bytes;
+	struct live_counts live;
 	_Atomic int64_t written[WRITE_KINDS]; /* users' records, like the next */
 	_Atomic int64_t refused[STATUS_COUNT];
 	uint32_t tail_at_tick;
@@ -76,6 +87,7 @@ struct writer {
 	struct buffer scratch;
 	struct buffer writes; /* those that it last gathered from a client's lease */
 	bool prepaid;         /* its credit covers any records that fit in the segment */
+	bool on_loan;         /* see loan.h */
 	int64_t credit_ahead; /* the part of that credit which is for segments to come */
 };
 
@@ -95,12 +107,26 @@ struct cleaner {
 	uint64_t pace; /* bytes of the victim for each byte written */
 	uint64_t owed_bytes;
 	bool found_none;
+	bool packs;       /* a writer waits for room, so each record goes into the tightest gap */
+	bool in_tightest; /* the target is that gap for any small record */
 	uint32_t unswept; /* segments left in the pass over expiries */
 	uint64_t pass_began_ms;
-	_Atomic int64_t keys;
-	_Atomic int64_t live_bytes;
+	struct live_counts live;
 	_Atomic int64_t freed_segments;
 	_Atomic int64_t copied_bytes;
+	_Atomic int64_t damaged_segments;
+};
+
+/* Whatever was stamped before `end_stamp`, and expired by `mark_ms`, stays expired. */
+struct retired_mark {
+	_Atomic uint64_t end_stamp;
+	_Atomic uint64_t mark_ms;
+};
+
+/* See time_mark.h. They change under the state lock. */
+struct time_marks {
+	_Atomic uint64_t current_ms;
+	struct retired_mark retired[RETIRED_MARKS]; /* the oldest first */
 };
 
 struct store_options {
@@ -121,7 +147,8 @@ struct store {
 	uint32_t segment_bytes;
 	uint64_t seed;
 	uint64_t epoch;
-	bool recovering; /* the table is not built yet */
+	bool recovering;    /* the table is not built yet */
+	bool was_left_open; /* recovery found open leases */
 	uint32_t shard_slots_at_open;
 	/* The engine's own writers, then one for each chain of clients' leases. */
 	struct writer *writers;
@@ -134,7 +161,8 @@ struct store {
 	struct snapshot *snapshots;
 	_Atomic int failure; /* errno of the first failed write or sync, which is final */
 	_Atomic uint64_t stamp_ceiling;
-	_Atomic uint64_t time_mark_ms;
+	uint64_t stamp_at_open;
+	struct time_marks marks;
 	_Atomic uint32_t free_segments;
 	_Atomic uint32_t client_leases;
 
@@ -195,14 +223,18 @@ static inline uint64_t store_random(const struct store *store)
 	return store->layout.platform.random(store->layout.platform.context);
 }
 
-/* Makes the durable ceiling exceed `stamp`. */
-int store_cover_stamp(struct store *store, uint64_t stamp);
+static inline uint64_t store_wall_ms(const struct store *store)
+{
+	return store->layout.platform.wall_ms(store->layout.platform.context);
+}
 
-/* The clock, but never earlier than a time at which something was seen to have expired. */
-uint64_t store_now_ms(const struct store *store);
+static inline uint64_t store_steady_ms(const struct store *store)
+{
+	return store->layout.platform.steady_ms(store->layout.platform.context);
+}
 
-/* If so, that is made durable first, so that no clock can take it back. */
-bool store_has_expired(struct store *store, uint64_t expiry_ms);
+/* Makes `state` durable. The caller holds the state lock. */
+int store_write_state(struct store *store);
 
 /* For counters that one thread changes at a time, and any may read. */
 static inline void counter_add(_Atomic int64_t *counter, int64_t change)

@@ -101,7 +101,7 @@ int redis_exists(struct redis *redis, struct command command)
 
 static int answer_time_left(struct redis *redis, const uint8_t *reply, uint64_t unit_ms)
 {
-	const uint64_t now_ms = store_now_ms(redis->session->store);
+	const uint64_t now_ms = store_wall_ms(redis->session->store);
 	struct item item = {0};
 
 	if (frame_at(reply).status == RPKV_NOT_FOUND)

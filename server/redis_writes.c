@@ -161,7 +161,7 @@ static bool to_milliseconds(const struct redis *redis, int64_t span, int64_t uni
 	int64_t end_ms;
 
 	return !__builtin_mul_overflow(span, unit_ms, span_ms) &&
-	       !__builtin_add_overflow(*span_ms, (int64_t)store_now_ms(redis->session->store),
+	       !__builtin_add_overflow(*span_ms, (int64_t)store_wall_ms(redis->session->store),
 	                               &end_ms);
 }
 

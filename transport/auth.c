@@ -192,9 +192,15 @@ bool gate_knows_secret(const struct gate *gate, const void *bytes, size_t length
 
 static enum verdict_reason remember(struct replay_set *set, const struct greeting *greeting)
 {
+	const uint64_t latest_ms = clock_wall_ms() + CLOCK_WINDOW_MS;
 	size_t oldest = 0;
 
+	/* Times from a clock that has been set back since would lock every client out. */
+	if (set->forgotten_ms > latest_ms)
+		set->forgotten_ms = 0;
 	for (size_t way = 0; way < REPLAY_WAYS; way++) {
+		if (set->seen[way].time_ms > latest_ms)
+			set->seen[way].time_ms = 0;
 		if (set->seen[way].nonce == greeting->nonce[1] &&
 		    set->seen[way].time_ms == greeting->time_ms)
 			return VERDICT_REPLAY;

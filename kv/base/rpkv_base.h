@@ -97,6 +97,8 @@ typedef struct rpkv_store_stats {
 	uint64_t cpu_ns;          /* of the process that holds the pool */
 	uint64_t version_ceiling; /* above every version so far */
 	uint64_t expired_until_ms; /* what expired by then stays so, whatever the clock says */
+	uint64_t left_open;        /* 1 if this open found work that a crash had left; else 0 */
+	uint64_t damaged_segments; /* that the cleaner cannot free; salvage the pool */
 } rpkv_store_stats;
 
 /* A fixed description of a status. Never NULL. Any thread may call it. */

@@ -87,6 +87,7 @@ struct platform device_platform(struct device *device)
 	                         .prepare = prepare,
 	                         .is_held = is_held,
 	                         .wall_ms = wall_ms,
+	                         .steady_ms = wall_ms,
 	                         .random = random_word};
 }
 

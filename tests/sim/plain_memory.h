@@ -8,6 +8,7 @@
 /* The platform's context. A test that replaces a call can put this first in a larger one. */
 struct plain_memory {
 	uint64_t now_ms;
+	int64_t wrong_by_ms; /* how much of `now_ms` comes from setting the clock */
 	uint64_t random;
 };
 
@@ -39,6 +40,13 @@ static inline uint64_t plain_wall_ms(void *context)
 	return ((struct plain_memory *)context)->now_ms;
 }
 
+static inline uint64_t plain_steady_ms(void *context)
+{
+	const struct plain_memory *memory = context;
+
+	return memory->now_ms - (uint64_t)memory->wrong_by_ms;
+}
+
 static inline uint64_t plain_random(void *context)
 {
 	return seeded_next(&((struct plain_memory *)context)->random) | 1;
@@ -53,6 +61,7 @@ static inline struct platform plain_platform(struct plain_memory *memory)
 	                         .prepare = plain_prepare,
 	                         .is_held = plain_is_held,
 	                         .wall_ms = plain_wall_ms,
+	                         .steady_ms = plain_steady_ms,
 	                         .random = plain_random};
 }
 

@@ -24,7 +24,7 @@ static struct layout layout_on(struct device *device)
 	struct layout layout = {.base = device->visible, .platform = device_platform(device)};
 
 	memcpy(&layout.super, device->visible, sizeof(layout.super));
-	layout.platform.wall_ms = wall_ms;
+	layout.platform.wall_ms = layout.platform.steady_ms = wall_ms;
 	return layout;
 }
 
