@@ -48,6 +48,7 @@ int rpkv_cursor_open(rpkv *db, const void *prefix, size_t prefix_len, unsigned f
 	if (opened == NULL)
 		return fail_memory();
 	opened->db = db;
+	opened->generation = fork_generation;
 	opened->keys_only = flags & RPKV_CURSOR_KEYS_ONLY;
 	opened->prefix_length = prefix_len;
 	copy_bytes(opened->prefix, prefix, prefix_len);
@@ -84,6 +85,8 @@ int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item)
 	if (cursor == NULL || item == NULL)
 		return fail(RPKV_INVALID,
 		            "rpkv_cursor_next needs a cursor, and a place for the item");
+	if (is_inherited(cursor->generation))
+		return fail_inherited();
 	while (!cursor->lost) {
 		struct buffer *held = &cursor->items;
 		int status;
@@ -117,7 +120,8 @@ void rpkv_cursor_close(rpkv_cursor *cursor)
 	if (cursor == NULL)
 		return;
 	/* If this fails, the connection is gone and the snapshot with it. */
-	if (cursor->snapshot != 0 && cursor->listing.position != SCAN_END)
+	if (cursor->snapshot != 0 && cursor->listing.position != SCAN_END &&
+	    !is_inherited(cursor->generation))
 		ask(cursor, FRAME_SNAPSHOT, NULL);
 	buffer_free(&cursor->items);
 	free(cursor);

@@ -6,6 +6,7 @@
 
 struct rpkv_cursor {
 	rpkv *db;
+	uint32_t generation; /* see fork.h */
 	struct buffer items; /* item frames of the last reply */
 	struct listing listing;
 	uint64_t snapshot;

@@ -7,6 +7,7 @@
 
 #include "client/reply.h"
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 #include "kv/base/options.h"
 
 #define DEFAULT_TIMEOUT_MS 10000
@@ -86,6 +87,9 @@ static int start(rpkv *db, const char *text, const rpkv_options *options,
 	if (status != RPKV_OK)
 		return status;
 
+	if (db->options.read_only && (db->options.create || db->options.writer_name != NULL))
+		return fail(RPKV_INVALID, "a read-only handle can neither create a pool nor take a "
+		                          "writer's name; leave one of the options out");
 	if (db->options.writer_name != NULL)
 		snprintf(db->writer_name, sizeof(db->writer_name), "%s", db->options.writer_name);
 
@@ -115,6 +119,7 @@ int handle_open(const char *address, const rpkv_options *options,
 
 	if (opened == NULL)
 		return fail_memory();
+	opened->generation = fork_generation;
 	opened->epoll_fd = opened->timer_fd = -1;
 	opened->timer_ns = NEVER;
 
@@ -139,9 +144,9 @@ void rpkv_close(rpkv *db)
 		return;
 	if (db->backend != NULL)
 		db->backend->close(db);
-	if (db->timer_fd >= 0) {
-		close(db->timer_fd);
-		close(db->epoll_fd);
+	if (!is_inherited(db->generation)) {
+		descriptor_close(db->timer_fd);
+		descriptor_close(db->epoll_fd);
 	}
 	buffer_free(&db->requests);
 	buffer_free(&db->registered);

@@ -4,6 +4,7 @@
 
 #include "client/rpkv.h"
 #include "kv/base/error.h"
+#include "kv/base/fork.h"
 #include "kv/base/parse.h"
 #include "kv/message.h"
 #include "kv/pool.h"
@@ -13,6 +14,10 @@
 #define BAD_RECORD_TEXT                                                                            \
 	"a value reached the pool with other bytes than it was checksummed with, so it and this "  \
 	"handle's later appends may be lost; leave a lent value unchanged, and write them again"
+
+#define fail_inherited()                                                                           \
+	fail(RPKV_INVALID, "the handle was opened before a fork, and belongs to the parent; "      \
+	                   "close it, and open the address again")
 
 enum op_kind {
 	OP_WRITE,
@@ -70,7 +75,8 @@ struct backend {
 
 struct rpkv {
 	const struct backend *backend;
-	void *state; /* the backend's */
+	void *state;         /* the backend's */
+	uint32_t generation; /* see fork.h */
 	rpkv_options options;
 	struct welcome store;
 	char writer_name[MAX_WRITER_NAME + 1];

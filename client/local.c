@@ -5,14 +5,14 @@
 #include <unistd.h>
 
 #include "client/handle.h"
-#include "kv/pool.h"
+#include "kv/pool_watch.h"
 #include "kv/session.h"
 
 struct shared_store {
 	struct shared_store *next;
-	dev_t device;
-	ino_t inode;
-	pid_t process; /* a child of fork must not mistake its parent's stores for its own */
+	struct stat file;
+	enum pool_access access;
+	uint32_t generation; /* a forked child must not mistake its parent's stores for its own */
 	size_t handles;
 	bool ready; /* false while one thread opens or closes it, and others wait */
 	struct pool pool;
@@ -28,106 +28,142 @@ struct local {
 static struct lock registry_lock;
 static struct shared_store *registry;
 
+static void lock_registry(void)
+{
+	forks_hold();
+	lock_acquire(&registry_lock);
+}
+
+static void unlock_registry(void)
+{
+	lock_release(&registry_lock);
+	forks_resume();
+}
+
 static void unregister(struct shared_store *shared)
 {
 	struct shared_store **link = &registry;
 
-	lock_acquire(&registry_lock);
+	lock_registry();
 	while (*link != shared)
 		link = &(*link)->next;
 	*link = shared->next;
-	lock_release(&registry_lock);
+	unlock_registry();
 	free(shared);
 }
 
-/* RPKV_AGAIN while another thread opens or closes it. A new entry is not ready yet. */
-static int find_or_register(const struct stat *file, struct shared_store **found, bool *is_new)
+/* A rescue is shared with nobody. */
+static bool is_shared_with(const struct shared_store *shared, const struct stat *file,
+                           enum pool_access access)
+{
+	return is_same_file(&shared->file, file) && !is_inherited(shared->generation) &&
+	       shared->access != POOL_SALVAGE && access != POOL_SALVAGE;
+}
+
+/* RPKV_BUSY while other handles are in the way. A new entry is not ready yet. */
+static int find_or_register(const struct stat *file, enum pool_access access, const char *path,
+                            struct shared_store **found, bool *is_new)
 {
 	int status = RPKV_OK;
 
-	lock_acquire(&registry_lock);
+	lock_registry();
 
 	struct shared_store *shared = registry;
 
-	while (shared != NULL && (shared->device != file->st_dev || shared->inode != file->st_ino ||
-	                          shared->process != getpid()))
+	while (shared != NULL && !is_shared_with(shared, file, access))
 		shared = shared->next;
 	*is_new = shared == NULL;
 	if (shared == NULL && (shared = malloc(sizeof(*shared))) != NULL) {
 		*shared = (struct shared_store){.next = registry,
-		                                .device = file->st_dev,
-		                                .inode = file->st_ino,
-		                                .process = getpid()};
+		                                .file = *file,
+		                                .access = access,
+		                                .generation = fork_generation};
 		registry = shared;
 	}
 	if (shared == NULL)
 		status = fail_memory();
 	else if (!*is_new && !shared->ready)
-		status = RPKV_AGAIN;
+		status = fail(RPKV_BUSY, "another thread is still opening %s; raise the timeout",
+		              path);
+	else if (access == POOL_WRITE && shared->access != POOL_WRITE)
+		status =
+			fail(RPKV_BUSY,
+		             "this process has %s open read-only; close those handles, or open the "
+		             "one that writes first",
+		             path);
 	else
 		shared->handles++;
-	lock_release(&registry_lock);
+	unlock_registry();
 	*found = shared;
 	return status;
 }
 
+/* RPKV_AGAIN: by the time that it was opened, the path named another file than the entry does. */
 static int open_store(struct shared_store *shared, const char *path, uint64_t deadline_ns,
-                      const struct store_options *rescue)
+                      struct store_options options)
 {
-	int status = (rescue != NULL ? pool_open_to_salvage : pool_open)(path, deadline_ns,
-	                                                                 &shared->pool);
+	int status = pool_open(path, shared->access, deadline_ns, &shared->pool);
 
+	if (status == RPKV_OK && !is_same_file(&shared->pool.file, &shared->file))
+		status = fail(RPKV_AGAIN, "%s keeps being replaced; open it once that is over",
+		              path);
 	if (status == RPKV_OK) {
-		status = store_open(&shared->pool.layout,
-		                    rescue != NULL ? *rescue : (struct store_options){0},
-		                    &shared->store);
-		if (status != RPKV_OK) {
+		options.read_only = shared->access != POOL_WRITE;
+		status = store_open(&shared->pool.layout, options, &shared->store);
+		if (status != RPKV_OK)
 			error_set("%s: %s", path, rpkv_errmsg());
-			pool_close(&shared->pool);
-		}
 	}
 	if (status != RPKV_OK) {
+		pool_close(&shared->pool);
 		unregister(shared);
 		return status;
 	}
-	lock_acquire(&registry_lock);
+	shared->store->was_left_open |= shared->pool.was_left_open;
+	lock_registry();
 	shared->ready = true;
-	lock_release(&registry_lock);
+	unlock_registry();
 	return RPKV_OK;
 }
 
-static int acquire(const char *path, uint64_t deadline_ns, const struct store_options *rescue,
-                   struct shared_store **shared)
+static int acquire(const char *path, enum pool_access access, uint64_t deadline_ns,
+                   struct store_options options, struct shared_store **shared)
 {
-	struct stat file = {0};
-	bool is_new = false;
-	int status;
+	for (;; wait_until(clock_now_ns() + NS_PER_MS)) {
+		struct stat file;
+		bool is_new = false;
 
-	if (stat(path, &file) != 0)
-		return pool_fail_to_open(path);
-	/* A rescue is shared with nobody, so it goes by a name that no file has. */
-	if (rescue != NULL)
-		file = (struct stat){.st_dev = (dev_t)-1, .st_ino = (uintptr_t)rescue};
-	while ((status = find_or_register(&file, shared, &is_new)) == RPKV_AGAIN) {
+		if (stat(path, &file) != 0)
+			return pool_fail_to_open(path);
+
+		int status = find_or_register(&file, access, path, shared, &is_new);
+
+		if (status == RPKV_OK && is_new)
+			status = open_store(*shared, path, deadline_ns, options);
+		if (status != (is_new ? RPKV_AGAIN : RPKV_BUSY))
+			return status;
 		if (clock_now_ns() >= deadline_ns)
-			return fail(RPKV_BUSY,
-			            "another thread is still opening %s; raise the timeout", path);
-		wait_until(clock_now_ns() + NS_PER_MS);
+			return RPKV_BUSY;
 	}
-	return status == RPKV_OK && is_new ? open_store(*shared, path, deadline_ns, rescue)
-	                                   : status;
 }
 
 static void release(struct shared_store *shared)
 {
-	lock_acquire(&registry_lock);
+	lock_registry();
 
 	const bool last = --shared->handles == 0;
 
 	shared->ready = !last;
-	lock_release(&registry_lock);
+	unlock_registry();
 	if (!last)
 		return;
+	/* Closing writes, which must neither fault nor land in what has been put in the pool's
+	 * place. */
+	if (!is_inherited(shared->generation)) {
+		const int cause = pool_check_file(&shared->pool, shared->store->epoch);
+
+		if (cause != 0)
+			store_relaxed(&shared->store->failure, cause);
+	}
 	store_close(shared->store);
 	pool_close(&shared->pool);
 	unregister(shared);
@@ -219,10 +255,13 @@ int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 	int status = local == NULL ? fail_memory() : RPKV_OK;
 
 	if (status == RPKV_OK && db->options.create)
-		status =
-			pool_create_if_missing(path, handle_pool_wishes(&db->options), deadline_ns);
-	if (status == RPKV_OK)
-		status = acquire(path, deadline_ns, rescue, &local->shared);
+		status = pool_create_if_missing(path, handle_pool_wishes(&db->options), deadline_ns,
+		                                &(bool){false});
+	if (status == RPKV_OK && rescue != NULL)
+		status = acquire(path, POOL_SALVAGE, deadline_ns, *rescue, &local->shared);
+	else if (status == RPKV_OK)
+		status = acquire(path, db->options.read_only ? POOL_READ : POOL_WRITE, deadline_ns,
+		                 (struct store_options){0}, &local->shared);
 	if (status != RPKV_OK) {
 		free(local);
 		return status;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 
 #define AT_ONCE 1 /* a time on the monotonic clock that has long passed */
 
@@ -12,6 +13,8 @@ static int begin(rpkv *db)
 {
 	if (db == NULL)
 		return fail(RPKV_INVALID, "the handle is NULL; pass one from rpkv_open");
+	if (is_inherited(db->generation))
+		return fail_inherited();
 	db->request_start = buffer_length(&db->requests);
 	db->destination.bytes = NULL;
 	return RPKV_OK;
@@ -27,7 +30,8 @@ int queue_begin_call(rpkv *db)
 
 int queue_begin_submission(rpkv *db)
 {
-	if (db == NULL || db->tail - db->head < db->options.queue_depth)
+	if (db == NULL || db->tail - db->head < db->options.queue_depth ||
+	    is_inherited(db->generation))
 		return begin(db);
 	error_set_static("the queue is full; call rpkv_poll, then submit again");
 	return RPKV_AGAIN;
@@ -151,7 +155,8 @@ int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t le
 static void run_callbacks(rpkv *db)
 {
 	db->in_callback = true;
-	while (db->head < db->finished) {
+	/* A callback may fork, and return in the child. */
+	while (db->head < db->finished && !is_inherited(db->generation)) {
 		/* A copy, since the callback may submit into its place. */
 		const struct op op = *op_at(db, db->head++);
 		const uint8_t *reply = op.has_reply ? buffer_data(db->results) : NULL;
@@ -179,13 +184,15 @@ int rpkv_poll(rpkv *db, int wait_ms)
 		deadline_ns = clock_now_ns() + (uint64_t)wait_ms * NS_PER_MS;
 	db->backend->advance(db, min_u64(db->head + 1, db->tail), deadline_ns);
 	run_callbacks(db);
+	if (is_inherited(db->generation))
+		return fail_inherited();
 	update_descriptor(db);
 	return RPKV_OK;
 }
 
 size_t rpkv_pending(const rpkv *db)
 {
-	return db == NULL ? 0 : db->tail - db->head;
+	return db == NULL || is_inherited(db->generation) ? 0 : db->tail - db->head;
 }
 
 int rpkv_fd(rpkv *db)
@@ -197,16 +204,15 @@ int rpkv_fd(rpkv *db)
 	if (db->timer_fd >= 0)
 		return db->epoll_fd;
 
-	const int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	const int timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	const int epoll_fd = DESCRIPTOR_FROM(epoll_create1(EPOLL_CLOEXEC));
+	const int timer_fd =
+		DESCRIPTOR_FROM(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 
 	if (epoll_fd < 0 || timer_fd < 0 ||
 	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &event) != 0) {
 		(void)fail_errno("cannot make the handle's descriptor");
-		if (epoll_fd >= 0)
-			close(epoll_fd);
-		if (timer_fd >= 0)
-			close(timer_fd);
+		descriptor_close(epoll_fd);
+		descriptor_close(timer_fd);
 		return -1;
 	}
 	db->epoll_fd = epoll_fd;

@@ -381,8 +381,10 @@ static void close_remote(rpkv *db)
 {
 	struct remote *remote = db->state;
 
-	if (remote->server.state == LINK_READY && remote->server.unreported_gets > 0 &&
-	    reads_report(remote) == RPKV_OK)
+	if (remote->server.link != NULL && is_inherited(db->generation))
+		remote->server.link->inherited = true;
+	else if (remote->server.state == LINK_READY && remote->server.unreported_gets > 0 &&
+	         reads_report(remote) == RPKV_OK)
 		uplink_send(&remote->server, &remote->progressed);
 	uplink_close(&remote->server);
 	lookups_free(&remote->lookups);

@@ -36,8 +36,6 @@ static int fail_not_found(void)
 
 static int explain_write(int status, int cause)
 {
-	char scratch[128];
-
 	switch (status) {
 	case RPKV_NOT_FOUND:
 		return fail_not_found();
@@ -53,10 +51,8 @@ static int explain_write(int status, int cause)
 		                    "and close this one");
 	case RPKV_READ_ONLY:
 	case RPKV_UNKNOWN:
-		return fail(status,
-		            "%s: writing the pool failed (%s); "
-		            "mend the medium, then open the pool again",
-		            rpkv_strerror(status), strerror_r(cause, scratch, sizeof(scratch)));
+		error_set_unwritable(cause);
+		return fail(status, "%s: %s", rpkv_strerror(status), rpkv_errmsg());
 	case RPKV_IO:
 		return fail(status, "the store ran out of memory; free some, and write again");
 	default:

@@ -20,10 +20,13 @@ int rpkv_stats(rpkv *db, rpkv_store_stats *stats, size_t size)
 
 	const int status = queue_request(db, FRAME_STATS, NULL, 0, &reply);
 
-	if (status == RPKV_OK)
-		copy_out(stats, size, reply + sizeof(struct frame),
-		         frame_at(reply).length - sizeof(struct frame));
-	return status;
+	if (status != RPKV_OK)
+		return status;
+	copy_out(stats, size, reply + sizeof(struct frame),
+	         frame_at(reply).length - sizeof(struct frame));
+	if (db->options.read_only && size >= offsetof(rpkv_store_stats, connections))
+		stats->read_only = 1;
+	return RPKV_OK;
 }
 
 void rpkv_counters(const rpkv *db, rpkv_handle_counters *counters, size_t size)

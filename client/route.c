@@ -37,7 +37,7 @@ static bool prefers_lease(const rpkv *db, const struct op *op, uint32_t lease_by
 		return false;
 	/* A lease taken at once lets even the first append go without the server. */
 	if (op->kind == OP_CONNECT)
-		return can_flush(db);
+		return can_flush(db) && !db->options.read_only;
 	return op_is_write(op) &&
 	       (db->options.method != RPKV_METHOD_AUTO || lease_bytes >= ONE_SIDED_FROM_BYTES ||
 	        (op->kind == OP_APPEND && can_flush(db)));

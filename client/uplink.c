@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 
 #define RECEIVE_BYTES (64 * KIB)
 #define FIRST_RETRY_NS (2 * NS_PER_MS)
@@ -34,8 +35,10 @@ int uplink_connect(struct uplink *uplink, const struct secret *secret, uint64_t 
 	int status;
 
 	if (uplink->state == LINK_DOWN) {
+		standard_descriptors_guard();
 		status = uplink->transport->connect(&uplink->address, secret, uplink->attempts++,
 		                                    &uplink->link);
+		standard_descriptors_unguard();
 		if (status != RPKV_OK)
 			return status;
 		uplink->state = LINK_CONNECTING;

@@ -3,9 +3,13 @@
 
 #include "client/queue.h"
 
-static int check_sizes(const rpkv *db, const void *key, size_t key_len, const void *value,
+static int check_write(const rpkv *db, const void *key, size_t key_len, const void *value,
                        size_t value_len)
 {
+	if (db->options.read_only) {
+		error_set_unwritable(POOL_WAS_OPENED_TO_READ);
+		return RPKV_READ_ONLY;
+	}
 	if (value_len > db->store.max_value)
 		return fail(RPKV_INVALID,
 		            "the value has %zu bytes, and this pool's limit is %" PRIu32
@@ -57,7 +61,7 @@ static int encode_one(rpkv *db, enum record_kind kind, uint8_t flags, const void
 	struct record header = header_of(kind, flags, key_len, value_len);
 	const bool refers =
 		value_is_referred(&header, values == VALUES_LENT) && !is_among_results(db, value);
-	const int status = check_sizes(db, key, key_len, value, value_len);
+	const int status = check_write(db, key, key_len, value, value_len);
 
 	if (status != RPKV_OK)
 		return status;
@@ -86,7 +90,7 @@ static int check_change(const rpkv *db, const rpkv_change *change)
 	if (change->kind == RPKV_DELETE &&
 	    (change->value_len != 0 || change->ttl_ms != 0 || change->expires_at_ms != 0))
 		return fail(RPKV_INVALID, "a delete has a value or an expiry; leave them zero");
-	return check_sizes(db, change->key, change->key_len, change->value, change->value_len);
+	return check_write(db, change->key, change->key_len, change->value, change->value_len);
 }
 
 static int encode_change(rpkv *db, const rpkv_change *change, bool continues, bool refers)
@@ -316,7 +320,7 @@ int rpkv_sync(rpkv *db)
 {
 	const int status = queue_request(db, FRAME_SYNC, NULL, 0, NULL);
 
-	if (db == NULL)
+	if (db == NULL || is_inherited(db->generation))
 		return status;
 	if (db->appends_lost) {
 		db->appends_lost = false;

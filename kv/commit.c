@@ -410,6 +410,8 @@ static void count_outcomes(struct writer *writer, const struct write *writes, si
 	for (const struct write *write = writes; write < writes + count; write++) {
 		const uint8_t flags = write->header.flags;
 
+		if (write->status == RPKV_FULL)
+			store_relaxed(&writer->store->refused_as_full, true);
 		if (flags & RECORD_INTERNAL)
 			continue;
 		if (write->status != RPKV_OK)

@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 #include "kv/base/error.h"
+#include "kv/base/fork.h"
 #include "kv/base/wait.h"
 #include "kv/disk_guard.h"
 #include "kv/objects_format.h"
@@ -31,7 +33,7 @@ static int open_folder_of(const char *path)
 	char copy[PATH_MAX];
 
 	snprintf(copy, sizeof(copy), "%s", path);
-	return open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return DESCRIPTOR_FROM(open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
 static int check_medium(const struct medium *medium, struct pool_wishes wishes)
@@ -47,7 +49,7 @@ static int start_device(const char *path, struct pool_wishes wishes, struct pool
 {
 	struct superblock *super = &pool->layout.super;
 
-	pool->medium.fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	pool->medium.fd = DESCRIPTOR_FROM(open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
 	if (pool->medium.fd < 0)
 		return fail_errno("cannot open %s", path);
 
@@ -62,19 +64,22 @@ static int start_device(const char *path, struct pool_wishes wishes, struct pool
 		            pool->medium.bytes, path);
 	super->pool_bytes = pool->medium.bytes;
 	status = layout_choose_segment(super->pool_bytes, wishes.max_value, &super->segment_bytes);
+	if (status == RPKV_OK)
+		status = mapping_prepare_for_objects(super->pool_bytes, path);
 	if (status != RPKV_OK)
 		return status;
 
-	pool->objects = shutdown_check_create_without(path, POOL_LAYOUT_NAME, 0, POOL_MODE);
-	if (pool->objects == NULL && (errno == EEXIST || errno == EWOULDBLOCK))
+	PMEMobjpool *objects = shutdown_check_create_without(path, POOL_LAYOUT_NAME, 0, POOL_MODE);
+
+	if (objects == NULL && (errno == EEXIST || errno == EWOULDBLOCK))
 		return fail(RPKV_BUSY,
 		            "%s is in use or holds data; to destroy that, stop its users and run: "
 		            "daxio -z -o %s",
 		            path, path);
-	if (pool->objects == NULL)
+	if (objects == NULL)
 		return fail(RPKV_IO, "cannot format %s (%s); see what kvcli doctor says of it",
 		            path, pmemobj_errormsg());
-	return RPKV_OK;
+	return mapping_adopt(objects, super->pool_bytes, true, &pool->mapping);
 }
 
 /* Returns 0 or an errno value. */
@@ -87,7 +92,7 @@ static int try_disk_under(const char *path)
 
 	const int error = disk_guard_try_folder(folder);
 
-	close(folder);
+	descriptor_close(folder);
 	return error;
 }
 
@@ -103,6 +108,8 @@ static int start_file(const char *path, struct pool_wishes wishes, struct pool *
 	int status = layout_choose_segment(asked < RPKV_MIN_POOL_SIZE ? asked : super->pool_bytes,
 	                                   wishes.max_value, &super->segment_bytes);
 
+	if (status == RPKV_OK)
+		status = mapping_prepare_for_objects(super->pool_bytes, path);
 	if (status != RPKV_OK)
 		return status;
 	random_fill(&suffix, sizeof(suffix));
@@ -110,13 +117,19 @@ static int start_file(const char *path, struct pool_wishes wishes, struct pool *
 		return fail(RPKV_INVALID, "the pool's path is too long; choose a shorter one");
 
 	errno = try_disk_under(path);
-	if (errno == 0)
-		pool->objects = shutdown_check_create_without(draft, POOL_LAYOUT_NAME,
-		                                              super->pool_bytes, POOL_MODE);
-	if (pool->objects == NULL)
+
+	PMEMobjpool *objects =
+		errno != 0 ? NULL
+			   : shutdown_check_create_without(draft, POOL_LAYOUT_NAME,
+	                                                   super->pool_bytes, POOL_MODE);
+
+	if (objects == NULL)
 		return fail_errno("cannot create a pool of %" PRIu64 "M at %s", asked / MIB, path);
 	memcpy(pool->draft_path, draft, sizeof(draft));
-	pool->medium.fd = open(draft, O_RDWR | O_CLOEXEC);
+	status = mapping_adopt(objects, super->pool_bytes, true, &pool->mapping);
+	if (status != RPKV_OK)
+		return status;
+	pool->medium.fd = DESCRIPTOR_FROM(open(draft, O_RDWR | O_CLOEXEC));
 	if (pool->medium.fd < 0)
 		return fail_errno("cannot open %s", draft);
 	status = medium_probe(pool->medium.fd, draft, &pool->medium);
@@ -128,7 +141,8 @@ static int allocate_log(struct pool *pool)
 {
 	struct superblock *super = &pool->layout.super;
 	const uint32_t most = (uint32_t)(super->pool_bytes / super->segment_bytes);
-	const PMEMoid root = pmemobj_root(pool->objects, layout_root_bytes(most) + PAGE_BYTES);
+	PMEMobjpool *objects = (PMEMobjpool *)pool->mapping->base;
+	const PMEMoid root = pmemobj_root(objects, layout_root_bytes(most) + PAGE_BYTES);
 	uint64_t segments =
 		min_u64(most, (PMEMOBJ_MAX_ALLOC_SIZE - PAGE_BYTES) / super->segment_bytes);
 
@@ -141,8 +155,8 @@ static int allocate_log(struct pool *pool)
 			super->extent_count == 0 ? layout_mirror_bytes(most) : 0;
 		PMEMoid object;
 
-		if (pmemobj_alloc(pool->objects, &object, bytes + mirror_bytes + PAGE_BYTES,
-		                  EXTENT_TYPE, NULL, NULL) != 0) {
+		if (pmemobj_alloc(objects, &object, bytes + mirror_bytes + PAGE_BYTES, EXTENT_TYPE,
+		                  NULL, NULL) != 0) {
 			segments--;
 			continue;
 		}
@@ -162,7 +176,7 @@ static int format(struct pool *pool, const char *path, bool incomplete)
 
 	if (status != RPKV_OK)
 		return status;
-	layout->base = (uint8_t *)pool->objects;
+	layout->base = pool->mapping->base;
 	layout->platform = medium_platform(&pool->medium, layout->base);
 	layout->super.heap_check = pool_heap_check(layout->base, &layout->super);
 	for (uint32_t i = 0; i < layout->super.extent_count; i++)
@@ -188,13 +202,17 @@ int pool_draft(const char *path, struct pool_wishes wishes, bool incomplete, str
 	struct stat existing;
 	int status = page_sizes_check(page_sizes_here());
 
-	*pool = (struct pool){.medium.fd = -1};
+	*pool = (struct pool){.medium.fd = -1, .generation = fork_generation};
+	if (status == RPKV_OK)
+		status = pool_refuse_dangling_link(path);
 	if (status != RPKV_OK)
 		return status;
 	if (wishes.max_value == 0)
 		wishes.max_value = RPKV_DEFAULT_MAX_VALUE;
 	pool->layout.super.max_value = (uint32_t)wishes.max_value;
 
+	forks_hold();
+	standard_descriptors_guard();
 	if (stat(path, &existing) == 0 && S_ISCHR(existing.st_mode))
 		status = start_device(path, wishes, pool);
 	else if (lstat(path, &existing) == 0)
@@ -205,6 +223,8 @@ int pool_draft(const char *path, struct pool_wishes wishes, bool incomplete, str
 		status = format(pool, path, incomplete);
 	if (status != RPKV_OK)
 		pool_close(pool);
+	standard_descriptors_unguard();
+	forks_resume();
 	return status;
 }
 
@@ -229,8 +249,7 @@ int pool_publish(struct pool *pool, const char *path)
 	                           ? RPKV_OK
 	                           : fail_errno("cannot sync the folder of %s", path);
 
-	if (folder >= 0)
-		close(folder);
+	descriptor_close(folder);
 	return status;
 }
 
@@ -245,8 +264,10 @@ int pool_create(const char *path, struct pool_wishes wishes)
 	return status;
 }
 
-int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t deadline_ns)
+int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t deadline_ns,
+                           bool *created)
 {
+	*created = false;
 	if (access(path, F_OK) == 0)
 		return RPKV_OK;
 	/* A mistyped or absent DAX device must not become a file in memory. */
@@ -263,7 +284,7 @@ int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t
 
 	const int status = pool_create(path, wishes);
 
-	if (folder >= 0)
-		close(folder);
+	descriptor_close(folder);
+	*created = status == RPKV_OK;
 	return status == RPKV_BUSY ? RPKV_OK : status;
 }

@@ -356,6 +356,15 @@ int leases_drain(struct store *store)
 	return status;
 }
 
+void leases_seize_all(struct store *store)
+{
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		lock_acquire(&store->chains[i].writer->lock);
+		chain_seize(&store->chains[i]);
+		lease_unlock(&store->chains[i]);
+	}
+}
+
 void leases_evict_barred(struct store *store)
 {
 	for (uint32_t i = 0; i < store->engine_writers; i++) {

@@ -53,4 +53,7 @@ int leases_drain(struct store *store);
 /* Waits out commits under way, and closes the leases of barred origins. */
 void leases_evict_barred(struct store *store);
 
+/* Closes every client's leases at once. */
+void leases_seize_all(struct store *store);
+
 #endif

@@ -11,6 +11,7 @@
 
 /* The second page has its run id, its statistics and its state in memory. The lanes follow. */
 #define OBJECTS_RUNTIME_OFFSET SUPPORTED_PAGE_BYTES
+#define OBJECTS_DESCRIPTION_BYTES 2048 /* at its front, ending in their checksum */
 #define OBJECTS_HEAP_SIZE_OFFSET (OBJECTS_RUNTIME_OFFSET + 2080)
 #define OBJECTS_LANES_OFFSET (2 * SUPPORTED_PAGE_BYTES)
 

@@ -10,11 +10,15 @@
 #include <unistd.h>
 
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 #include "kv/base/error.h"
+#include "kv/base/fork.h"
 #include "kv/base/text.h"
 #include "kv/base/wait.h"
 #include "kv/disk_guard.h"
 #include "kv/objects_format.h"
+#include "kv/pool_watch.h"
+#include "kv/private_copy.h"
 #include "kv/record.h"
 #include "kv/shutdown_check.h"
 
@@ -88,9 +92,9 @@ static int find_superblock(const uint8_t *base, struct pool *pool, const char *p
 		status = read_superblock(base, page * PAGE_BYTES, pool);
 	/* The mirror can be anywhere, so only a rescue takes the time to look for it. */
 	for (uint64_t page = pages;
-	     pool->salvaging && page > first_pages && status == RPKV_NOT_FOUND; page--)
+	     pool->access == POOL_SALVAGE && page > first_pages && status == RPKV_NOT_FOUND; page--)
 		status = read_superblock(base, (page - 1) * PAGE_BYTES, pool);
-	if (status == RPKV_NOT_FOUND && pool->salvaging)
+	if (status == RPKV_NOT_FOUND && pool->access == POOL_SALVAGE)
 		return fail(RPKV_CORRUPT,
 		            "%s is not an rpkv pool, or too little of one is left; "
 		            "check the path, or restore a copy",
@@ -122,7 +126,7 @@ static int check_heap(const uint8_t *base, struct pool *pool, const char *path)
 		            " bytes; restore it, or rescue what is left with kvcli copy --salvage",
 		            path, pool->medium.bytes, super->pool_bytes);
 
-	const int status = fill_holes(&pool->medium, path);
+	const int status = pool->access == POOL_WRITE ? fill_holes(&pool->medium, path) : RPKV_OK;
 
 	if (status != RPKV_OK)
 		return status;
@@ -189,46 +193,22 @@ static int inspect(struct pool *pool, const char *path,
 	return status;
 }
 
-/* Copies all but the holes, for the reason in read_superblock. */
-static int read_around_holes(int fd, uint8_t *target, off_t length, const char *path)
+static int map_to_read(const uint8_t *base, struct pool *pool, const char *path)
 {
-	off_t at = 0;
+	int status = private_copy_map(pool, path);
 
-	while ((at = lseek(fd, at, SEEK_DATA)) >= 0 && at < length) {
-		const off_t end = lseek(fd, at, SEEK_HOLE);
-		const ssize_t got =
-			end < 0 ? -1
-				: pread(fd, target + at,
-		                        (size_t)((end < length ? end : length) - at), at);
-
-		if (got <= 0)
-			return got == 0 ? RPKV_OK : fail_errno("cannot read %s", path);
-		at += got;
-	}
-	return at >= 0 || errno == ENXIO ? RPKV_OK : fail_errno("cannot read %s", path);
-}
-
-static int map_privately(const uint8_t *base, struct pool *pool, const char *path)
-{
-	const uint64_t bytes = pool->layout.super.pool_bytes;
-	const uint64_t present = min_u64(pool->medium.bytes, bytes);
-	const int access = PROT_READ | PROT_WRITE;
-	uint8_t *copy =
-		mmap(NULL, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (copy == MAP_FAILED)
-		return fail_errno("cannot map %s", path);
-	pool->layout.base = copy;
-	pool->layout.platform = medium_scratch_platform(&pool->medium);
-	if (pool->medium.sparse && pool->medium.kind == RPKV_MEDIUM_TMPFS)
-		return read_around_holes(pool->medium.fd, copy, (off_t)present, path);
-	/* A DAX device has no private mappings. */
-	if (pool->medium.kind == RPKV_MEDIUM_DEVDAX)
-		memcpy(copy, base, present);
-	else if (mmap(copy, present, access, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
-	              pool->medium.fd, 0) == MAP_FAILED)
-		return fail_errno("cannot map %s", path);
-	return RPKV_OK;
+	(void)base;
+	if (status != RPKV_OK || pool->access == POOL_SALVAGE)
+		return status;
+	status = check_heap(pool->layout.base, pool, path);
+	/* libpmemobj has no part in this open, but would refuse the pool at the next. */
+	if (status == RPKV_OK && !objects_header_is_intact(pool->layout.base))
+		return fail(RPKV_CORRUPT,
+		            "%s has a damaged libpmemobj header; "
+		            "rescue its keys with kvcli copy --salvage",
+		            path);
+	pool->was_left_open = shutdown_check_is_pending(pool->layout.base);
+	return status;
 }
 
 static int fail_in_libpmemobj(const char *path)
@@ -243,6 +223,13 @@ static int fail_in_libpmemobj(const char *path)
 		            path);
 	if (shutdown_check_has_failed(cause))
 		return shutdown_check_fail(path);
+	if (errno == EEXIST)
+		return fail(RPKV_BUSY,
+		            "this process has a byte-for-byte copy of %s open, which libpmemobj "
+		            "cannot tell from it; close that, or open one of them read-only",
+		            path);
+	if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
+		return fail_errno("cannot open %s", path);
 	if (errno == EINVAL || errno < 0)
 		return fail(RPKV_CORRUPT,
 		            "libpmemobj refuses %s (%s); rescue its keys with kvcli copy --salvage",
@@ -271,41 +258,87 @@ static int prepare_for_libpmemobj(const uint8_t *base, struct pool *pool, const 
 	return status;
 }
 
-/* RPKV_AGAIN: another process holds the pool. */
-static int try_open(struct pool *pool, const char *path)
+/* Through our own descriptor, so that it gets the file that was inspected. */
+static int open_objects(struct pool *pool, const char *path)
 {
-	if (flock(pool->medium.fd, LOCK_EX | LOCK_NB) != 0)
-		return errno == EWOULDBLOCK ? RPKV_AGAIN : fail_errno("cannot lock %s", path);
+	const uint64_t bytes = pool->medium.bytes - pool->medium.bytes % PAGE_BYTES;
+	char own_path[40];
+	int status = mapping_prepare_for_objects(bytes, path);
 
-	if (pool->salvaging)
-		return inspect(pool, path, map_privately);
-
-	const int status = inspect(pool, path, prepare_for_libpmemobj);
-
-	/* libpmemobj takes the same lock, through a descriptor of its own. */
-	flock(pool->medium.fd, LOCK_UN);
 	if (status != RPKV_OK)
 		return status;
+	snprintf(own_path, sizeof(own_path), "/proc/self/fd/%d", pool->medium.fd);
 
-	pool->objects = pmemobj_open(path, POOL_LAYOUT_NAME);
-	if (pool->objects == NULL && errno == EWOULDBLOCK)
-		return RPKV_AGAIN;
-	if (pool->objects == NULL)
-		return fail_in_libpmemobj(path);
-	pool->layout.base = (uint8_t *)pool->objects;
-	pool->layout.platform = medium_platform(&pool->medium, pool->objects);
+	PMEMobjpool *objects =
+		pmemobj_open(access(own_path, F_OK) == 0 ? own_path : path, POOL_LAYOUT_NAME);
+
+	if (objects == NULL)
+		return errno == EWOULDBLOCK ? RPKV_AGAIN : fail_in_libpmemobj(path);
+	status = mapping_adopt(objects, bytes, true, &pool->mapping);
+	if (status != RPKV_OK)
+		return status;
+	pool->layout.base = (uint8_t *)objects;
+	pool->layout.platform = medium_platform(&pool->medium, objects);
 	return RPKV_OK;
 }
 
-static int open_in_turn(struct pool *pool, const char *path, uint64_t deadline_ns)
+/* RPKV_AGAIN: another process holds the pool. */
+static int lock_and_map(struct pool *pool, const char *path)
 {
-	int status;
+	const int fd = pool->medium.fd;
+	const bool writes = pool->access == POOL_WRITE;
+	const bool locked = flock(fd, (writes ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0;
 
-	while ((status = try_open(pool, path)) == RPKV_AGAIN) {
+	if (!locked && errno != EWOULDBLOCK)
+		return fail_errno("cannot lock %s", path);
+	if (fstat(fd, &pool->file) != 0)
+		return fail_errno("cannot examine %s", path);
+	if (!locked && !is_served(pool))
+		return RPKV_AGAIN;
+
+	int status = medium_probe(fd, path, &pool->medium);
+
+	if (status == RPKV_OK)
+		status = inspect(pool, path,
+		                 !locked  ? name_server
+		                 : writes ? prepare_for_libpmemobj
+		                          : map_to_read);
+	if (status != RPKV_OK || !writes)
+		return status;
+	/* libpmemobj takes the same lock, through a descriptor of its own. */
+	flock(fd, LOCK_UN);
+	return open_objects(pool, path);
+}
+
+/* Each try opens the path anew, since another file may have come there during the wait. */
+static int try_open(const char *path, enum pool_access access, struct pool *pool)
+{
+	const int mode = access == POOL_WRITE ? O_RDWR : O_RDONLY;
+
+	*pool = (struct pool){.access = access, .generation = fork_generation};
+	forks_hold();
+	standard_descriptors_guard();
+	pool->medium.fd = DESCRIPTOR_FROM(open(path, mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+
+	int status = pool->medium.fd < 0 ? pool_fail_to_open(path) : lock_and_map(pool, path);
+
+	if (status == RPKV_OK && pool_check_path(pool, path) != POOL_AT_ITS_PATH)
+		status = RPKV_AGAIN;
+	if (status != RPKV_OK)
+		pool_close(pool);
+	standard_descriptors_unguard();
+	forks_resume();
+	return status;
+}
+
+int pool_open(const char *path, enum pool_access access, uint64_t deadline_ns, struct pool *pool)
+{
+	int status = page_sizes_check(page_sizes_here());
+
+	*pool = (struct pool){.medium.fd = -1};
+	while (status == RPKV_OK && (status = try_open(path, access, pool)) == RPKV_AGAIN) {
 		const uint64_t now = clock_now_ns();
 
-		if (is_served(pool))
-			return inspect(pool, path, name_server);
 		if (now >= deadline_ns)
 			return fail(RPKV_BUSY,
 			            "%s is held by another process; wait for it, "
@@ -313,38 +346,38 @@ static int open_in_turn(struct pool *pool, const char *path, uint64_t deadline_n
 			            path);
 		/* An uneven wait, so that waiters do not keep colliding. */
 		wait_until(min_u64(now + RETRY_NS + now % RETRY_NS, deadline_ns));
+		status = RPKV_OK;
 	}
 	return status;
 }
 
-static int open_pool(const char *path, uint64_t deadline_ns, bool salvaging, struct pool *pool)
+int pool_refuse_dangling_link(const char *path)
 {
-	const int fd =
-		open(path, (salvaging ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	char target[PATH_MAX];
+	const ssize_t length = readlink(path, target, sizeof(target));
 
-	*pool = (struct pool){.medium.fd = fd, .salvaging = salvaging};
-	if (fd < 0)
-		return pool_fail_to_open(path);
-
-	int status = page_sizes_check(page_sizes_here());
-
-	if (status == RPKV_OK)
-		status = medium_probe(fd, path, &pool->medium);
-	if (status == RPKV_OK)
-		status = open_in_turn(pool, path, deadline_ns);
-	if (status != RPKV_OK)
-		pool_close(pool);
-	return status;
+	if (length < 0 || access(path, F_OK) == 0 || errno != ENOENT)
+		return RPKV_OK;
+	return fail(RPKV_IO,
+	            "%s is a symbolic link to %.*s, which does not exist; mount or create the pool "
+	            "there, or remove the link",
+	            path, (int)length, target);
 }
 
-int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool)
+int pool_fail_to_open(const char *path)
 {
-	return open_pool(path, deadline_ns, false, pool);
-}
-
-int pool_open_to_salvage(const char *path, uint64_t deadline_ns, struct pool *pool)
-{
-	return open_pool(path, deadline_ns, true, pool);
+	if (errno == ENXIO)
+		return fail(RPKV_IO, "%s is no pool; if it is a server's socket, use shm://%s",
+		            path, path);
+	if (errno == EROFS || (errno == EACCES && access(path, R_OK) == 0))
+		return fail_errno("cannot open the pool %s; to read it alone, open it read-only",
+		                  path);
+	if (errno != ENOENT)
+		return fail_errno("cannot open the pool %s", path);
+	if (pool_refuse_dangling_link(path) != RPKV_OK)
+		return RPKV_IO;
+	return fail(RPKV_IO,
+	            "there is no pool at %s; check the path, or make one with kvcli create", path);
 }
 
 int pool_announce_server(struct pool *pool, const char *address)
@@ -360,16 +393,16 @@ int pool_announce_server(struct pool *pool, const char *address)
 
 void pool_close(struct pool *pool)
 {
-	if (pool->medium.fd >= 0)
-		close(pool->medium.fd);
-	if (pool->objects != NULL) {
-		if (pool->medium.kind == RPKV_MEDIUM_FILE)
-			disk_guard_detach(pool->objects);
-		pmemobj_close(pool->objects);
+	if (pool->mapping != NULL && is_inherited(pool->generation)) {
+		mappings_close_inherited();
+	} else {
+		descriptor_close(pool->medium.fd);
+		if (pool->mapping != NULL && pool->mapping->is_objects &&
+		    pool->medium.kind == RPKV_MEDIUM_FILE)
+			disk_guard_detach(pool->mapping->base);
+		mapping_close(pool->mapping);
+		if (pool->draft_path[0] != '\0')
+			unlink(pool->draft_path);
 	}
-	if (pool->salvaging && pool->layout.base != NULL)
-		munmap(pool->layout.base, pool->layout.super.pool_bytes);
-	if (pool->draft_path[0] != '\0')
-		unlink(pool->draft_path);
 	*pool = (struct pool){.medium.fd = -1};
 }

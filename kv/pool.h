@@ -4,19 +4,30 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "kv/base/error.h"
 #include "kv/layout.h"
+#include "kv/mapping.h"
 #include "kv/medium.h"
 
 #define POOL_LAYOUT_NAME "rpkv"
+
+enum pool_access {
+	POOL_WRITE,
+	POOL_READ,    /* changes stay in this process, and other readers may have it too */
+	POOL_SALVAGE, /* the same for a damaged pool, whose cut-off end reads as zeros */
+};
 
 /* Stays in place while it is open. */
 struct pool {
 	struct layout layout;
 	struct medium medium;
-	struct pmemobjpool *objects;
-	bool salvaging; /* the mapping is a private one, and libpmemobj has no part in it */
+	struct mapping *mapping; /* NULL until it is open */
+	enum pool_access access;
+	struct stat file;          /* as it was when it was locked */
+	bool was_left_open;        /* by libpmemobj's record of shutdowns */
+	uint32_t generation;       /* see fork.h */
 	char draft_path[PATH_MAX]; /* of a new file, until pool_publish names it */
 };
 
@@ -39,30 +50,30 @@ int pool_publish(struct pool *pool, const char *path);
 int pool_create(const char *path, struct pool_wishes wishes);
 
 /* The same for a file, but RPKV_OK if something is there, or another process gets there first. */
-int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t deadline_ns);
+int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t deadline_ns,
+                           bool *created);
 
-/* Waits until the deadline for a process that holds the pool, unless that is a server. */
-int pool_open(const char *path, uint64_t deadline_ns, struct pool *pool);
-
-/* The same for a damaged pool: changes stay in this process, and a cut-off end reads as zeros. */
-int pool_open_to_salvage(const char *path, uint64_t deadline_ns, struct pool *pool);
+/*
+ * Waits until the deadline for a process that holds the pool, unless that is a server. It opens the
+ * file that the path names when its turn comes.
+ */
+int pool_open(const char *path, enum pool_access access, uint64_t deadline_ns, struct pool *pool);
 
 /* The failure for a path that gave errno. */
-static inline int pool_fail_to_open(const char *path)
+int pool_fail_to_open(const char *path);
+
+/* RPKV_IO if the path is a symbolic link that leads nowhere. */
+int pool_refuse_dangling_link(const char *path);
+
+static inline bool is_same_file(const struct stat *a, const struct stat *b)
 {
-	if (errno == ENOENT)
-		return fail(RPKV_IO,
-		            "there is no pool at %s; check the path, or make one with kvcli create",
-		            path);
-	if (errno == ENXIO)
-		return fail(RPKV_IO, "%s is no pool; if it is a server's socket, use shm://%s",
-		            path, path);
-	return fail_errno("cannot open the pool %s", path);
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 /* Tells later openers that a server holds the pool, and where it listens. */
 int pool_announce_server(struct pool *pool, const char *address);
 
+/* In a forked child it only frees memory. */
 void pool_close(struct pool *pool);
 
 /*

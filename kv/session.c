@@ -2,8 +2,10 @@
 #include "kv/session.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "kv/base/error.h"
+#include "kv/base/fork.h"
 #include "kv/expire.h"
 #include "kv/name.h"
 #include "kv/scan.h"
@@ -31,6 +33,10 @@ void session_close(struct session *session)
 {
 	struct store *store = session->store;
 
+	if (is_inherited(store->generation)) {
+		buffer_free(&session->out);
+		return;
+	}
 	lease_surrender(&session->origin, true);
 	snapshot_close(store, session, 0);
 	/* Only now: a handle that reconnects must not miss a lease that is still closing. */
@@ -184,11 +190,19 @@ int session_greet(struct session *session, struct round *round, const uint8_t *f
 	return welcome(session, reply);
 }
 
+/* A file that has been removed survives not even its closing. */
+static bool has_a_name(const struct medium *medium)
+{
+	struct stat file;
+
+	return fstat(medium->fd, &file) != 0 || file.st_nlink > 0;
+}
+
 void sessions_describe(struct store *store, const struct medium *medium, rpkv_store_stats *stats)
 {
 	*stats = (rpkv_store_stats){
 		.medium = medium->kind,
-		.survives_power_loss = medium->survives_power_loss,
+		.survives_power_loss = medium->survives_power_loss && has_a_name(medium),
 		.cpu_ns = clock_cpu_ns(),
 	};
 	store_describe(store, stats);

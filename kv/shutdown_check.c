@@ -50,21 +50,47 @@ static uint32_t features_with_check(const struct objects_header *header, bool on
 	       (on ? OBJECTS_CHECKS_SHUTDOWN : 0);
 }
 
-/* libpmemobj's Fletcher checksum, as it would be with the check on or off. */
+/* libpmemobj's checksum. The last `zeros` words of what it covers count as zeros. */
+static uint64_t fletcher(const uint32_t *words, size_t count, size_t zeros)
+{
+	uint32_t sum = 0;
+	uint32_t sum_of_sums = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		sum += i + zeros < count ? words[i] : 0;
+		sum_of_sums += sum;
+	}
+	return (uint64_t)sum_of_sums << 32 | sum;
+}
+
+/* The header's, as it would be with the check on or off. */
 static uint64_t checksum_with_check(const struct objects_header *header, bool on)
 {
 	uint32_t words[sizeof(*header) / sizeof(uint32_t)] = {0};
-	uint32_t sum = 0;
-	uint32_t sum_of_sums = 0;
 
 	memcpy(words, header, offsetof(struct objects_header, unused));
 	words[offsetof(struct objects_header, required_features) / sizeof(uint32_t)] =
 		features_with_check(header, on);
-	for (size_t i = 0; i < COUNT_OF(words); i++) {
-		sum += words[i];
-		sum_of_sums += sum;
-	}
-	return (uint64_t)sum_of_sums << 32 | sum;
+	return fletcher(words, COUNT_OF(words), 0);
+}
+
+bool objects_header_is_intact(const uint8_t *base)
+{
+	const struct objects_header *header = (const struct objects_header *)base;
+	const uint8_t *description = base + OBJECTS_RUNTIME_OFFSET;
+
+	return (header->checksum == checksum_with_check(header, false) ||
+	        header->checksum == checksum_with_check(header, true)) &&
+	       load_u64(description + OBJECTS_DESCRIPTION_BYTES - sizeof(uint64_t)) ==
+	               fletcher((const uint32_t *)description,
+	                        OBJECTS_DESCRIPTION_BYTES / sizeof(uint32_t), 2);
+}
+
+bool shutdown_check_is_pending(const uint8_t *base)
+{
+	const struct objects_header *header = (const struct objects_header *)base;
+
+	return header->required_features & OBJECTS_CHECKS_SHUTDOWN && header->shutdown.left_open;
 }
 
 /* Returns 0 or an errno value. */

@@ -25,4 +25,10 @@ bool shutdown_check_has_failed(const char *message);
 /* Returns RPKV_CORRUPT, with the remedies. */
 int shutdown_check_fail(const char *path);
 
+/* Whether the header's checksums hold, with the check on or off. */
+bool objects_header_is_intact(const uint8_t *base);
+
+/* Whether the pool was left open under the check, which only an open for writing makes. */
+bool shutdown_check_is_pending(const uint8_t *base);
+
 #endif

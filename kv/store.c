@@ -5,6 +5,7 @@
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
 #include "kv/base/flush.h"
+#include "kv/base/fork.h"
 #include "kv/clean.h"
 #include "kv/expire.h"
 #include "kv/lease.h"
@@ -34,6 +35,8 @@ static void free_store(struct store *store)
 		buffer_free(&store->writers[i].scratch);
 		buffer_free(&store->writers[i].writes);
 	}
+	if (is_inherited(store->generation))
+		table_forget(&store->table);
 	table_close(&store->table);
 	free(store->chains);
 	free(store->writers);
@@ -95,6 +98,7 @@ int store_open(const struct layout *layout, struct store_options options, struct
 		return fail_memory();
 	opened->layout = *layout;
 	opened->table.fd = -1;
+	opened->generation = fork_generation;
 	set_epoch(opened, store_random(opened));
 
 	int status = build(opened, options);
@@ -105,6 +109,8 @@ int store_open(const struct layout *layout, struct store_options options, struct
 		free_store(opened);
 		return status;
 	}
+	if (options.read_only)
+		store_relaxed(&opened->failure, POOL_WAS_OPENED_TO_READ);
 	*store = opened;
 	return RPKV_OK;
 }
@@ -118,8 +124,10 @@ static void close_leases(struct store *store)
 
 void store_close(struct store *store)
 {
-	set_epoch(store, 0);
-	close_leases(store);
+	if (!is_inherited(store->generation)) {
+		set_epoch(store, 0);
+		close_leases(store);
+	}
 	free_store(store);
 }
 
@@ -211,15 +219,13 @@ void store_describe(struct store *store, rpkv_store_stats *stats)
 int store_note_result(struct store *store, int error)
 {
 	int first = 0;
-	char scratch[128];
 
 	if (error == 0)
 		return RPKV_OK;
 	/* Final: after a failed sync the kernel may call pages clean that it never wrote. */
 	atomic_compare_exchange_strong(&store->failure, &first, error);
-	return fail(RPKV_READ_ONLY,
-	            "cannot write the pool: %s; mend the medium, then open it again",
-	            strerror_r(error, scratch, sizeof(scratch)));
+	error_set_unwritable(error);
+	return RPKV_READ_ONLY;
 }
 
 int store_write_state(struct store *store)

@@ -132,6 +132,7 @@ struct time_marks {
 struct store_options {
 	bool shareable;       /* other processes may map the table */
 	bool read_across_nic; /* clients may read the table in no order, so it counts changes */
+	bool read_only;       /* once it is recovered */
 	bool importing; /* the pool is an unfinished copy, and records bring their own versions */
 	/* If set, damage that would stop the open is told to it, and stepped over. */
 	void (*rescuer)(void *context, const char *text);
@@ -147,8 +148,9 @@ struct store {
 	uint32_t segment_bytes;
 	uint64_t seed;
 	uint64_t epoch;
-	bool recovering;    /* the table is not built yet */
-	bool was_left_open; /* recovery found open leases */
+	uint32_t generation; /* see fork.h */
+	bool recovering;     /* the table is not built yet */
+	bool was_left_open;  /* recovery found open leases */
 	uint32_t shard_slots_at_open;
 	/* The engine's own writers, then one for each chain of clients' leases. */
 	struct writer *writers;
@@ -159,7 +161,8 @@ struct store {
 	int64_t capacity;
 	uint32_t scarce_segments; /* with no more free than this, the cleaner runs */
 	struct snapshot *snapshots;
-	_Atomic int failure; /* errno of the first failed write or sync, which is final */
+	_Atomic int failure;          /* errno of the first failed write or sync, which is final */
+	_Atomic bool refused_as_full; /* since a server last cleared this */
 	_Atomic uint64_t stamp_ceiling;
 	uint64_t stamp_at_open;
 	struct time_marks marks;
@@ -187,7 +190,10 @@ struct store {
 /* Recovers the pool. The layout's mapping must outlive the store. */
 int store_open(const struct layout *layout, struct store_options options, struct store **store);
 
-/* Closes every lease, so that the next open scans nothing. No session may be left. */
+/*
+ * Closes every lease, so that the next open scans nothing. No session may be left. In a forked
+ * child it only frees memory.
+ */
 void store_close(struct store *store);
 
 /* Ends an import: closes the leases, and only then calls the pool complete. */

@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kv/base/descriptor.h"
 #include "kv/base/error.h"
+#include "kv/base/fork.h"
 
 #define FEWEST_SHARD_BITS 8
 #define MOST_KEYS_PER_SHARD 40000
@@ -20,16 +22,16 @@ static uint64_t bytes_for(uint32_t shard_bits, uint32_t buckets)
 
 static void *map_private(uint64_t bytes)
 {
-	return mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-	            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	return map_unforked(bytes, PROT_READ | PROT_WRITE,
+	                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 }
 
 static void *map_shareable(struct table *table)
 {
-	table->fd = memfd_create("rpkv-table", MFD_CLOEXEC);
+	table->fd = DESCRIPTOR_FROM(memfd_create("rpkv-table", MFD_CLOEXEC));
 	if (table->fd < 0 || ftruncate(table->fd, (off_t)table->mapped_bytes) != 0)
 		return MAP_FAILED;
-	return mmap(NULL, table->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, table->fd, 0);
+	return map_unforked(table->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, table->fd);
 }
 
 static void set_width(struct table *table, size_t shard, uint32_t buckets)
@@ -74,9 +76,8 @@ int table_count_changes(struct table *table)
 {
 	table->change_count_bits = (uint32_t)max_u64(table->shard_bits, FEWEST_CHANGE_COUNT_BITS);
 
-	/* Shared, so that a fork cannot part this process from the pages that a NIC reads. */
-	void *counts = mmap(NULL, table_change_counts_bytes(table), PROT_READ | PROT_WRITE,
-	                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	void *counts = map_unforked(table_change_counts_bytes(table), PROT_READ | PROT_WRITE,
+	                            MAP_SHARED | MAP_ANONYMOUS, -1);
 
 	if (counts == MAP_FAILED)
 		return fail_errno("cannot map the lookup table");
@@ -107,6 +108,11 @@ void table_presize(struct table *table, uint64_t slots)
 	madvise(table->shards, table_used_bytes(table), MADV_POPULATE_WRITE);
 }
 
+void table_forget(struct table *table)
+{
+	*table = (struct table){.widths = table->widths, .fd = -1};
+}
+
 void table_close(struct table *table)
 {
 	if (table->shards != NULL)
@@ -116,8 +122,7 @@ void table_close(struct table *table)
 	if (table->change_counts != NULL)
 		munmap(table->change_counts, table_change_counts_bytes(table));
 	free(table->widths);
-	if (table->fd >= 0)
-		close(table->fd);
+	descriptor_close(table->fd);
 	*table = (struct table){.fd = -1};
 }
 

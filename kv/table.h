@@ -90,6 +90,9 @@ struct table {
 int table_open(struct table *table, uint64_t most_keys, bool shareable);
 void table_close(struct table *table);
 
+/* Before closing it in a forked child, which has neither its mappings nor its descriptor. */
+void table_forget(struct table *table);
+
 /* Before the table is used: makes it one that a client can read across a NIC in few round trips. */
 int table_count_changes(struct table *table);
 

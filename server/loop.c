@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "kv/base/descriptor.h"
 #include "server/server.h"
 
 #define EVENTS_AT_ONCE 256
@@ -32,8 +33,8 @@ int loop_open(struct loop *loop, rpkv_server *server)
 	*loop = (struct loop){
 		.watched = WATCHED_WAKER,
 		.server = server,
-		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-		.waker_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.epoll_fd = DESCRIPTOR_FROM(epoll_create1(EPOLL_CLOEXEC)),
+		.waker_fd = DESCRIPTOR_FROM(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
 		.spinner.mode = server->options.wait,
 		.review_due_ns = NEVER,
 	};
@@ -117,10 +118,8 @@ void loop_close(struct loop *loop)
 		connection_close(connection);
 	}
 	round_close(&loop->round);
-	if (loop->epoll_fd >= 0)
-		close(loop->epoll_fd);
-	if (loop->waker_fd >= 0)
-		close(loop->waker_fd);
+	descriptor_close(loop->epoll_fd);
+	descriptor_close(loop->waker_fd);
 }
 
 static int admit(rpkv_server *server, struct entrance *entrance, struct link *link)
@@ -144,8 +143,12 @@ static void accept_clients(struct loop *loop, struct entrance *entrance)
 {
 	for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
 		struct link *link = NULL;
+
+		standard_descriptors_guard();
+
 		int status = entrance->listener->transport->accept(entrance->listener, &link);
 
+		standard_descriptors_unguard();
 		if (status == RPKV_AGAIN)
 			break;
 		if (status == RPKV_OK)
@@ -266,15 +269,9 @@ static void review(struct loop *loop, uint64_t now_ns)
 
 static void tick(struct loop *loop)
 {
-	rpkv_server *server = loop->server;
-	const uint64_t delay_ns = store_tick(server->store);
-	const int failure = load_relaxed(&server->store->failure);
+	const uint64_t delay_ns = store_tick(loop->server->store);
 
 	loop->tick_due_ns = delay_ns == NEVER ? NEVER : clock_now_ns() + delay_ns;
-	if (failure != 0 && !atomic_flag_test_and_set(&server->told_of_failure)) {
-		store_note_result(server->store, failure);
-		server_log_once(server, "the store is now read-only: %s", rpkv_errmsg());
-	}
 }
 
 void loop_run(struct loop *loop)
@@ -290,6 +287,8 @@ void loop_run(struct loop *loop)
 			                              ? 0
 			                              : now_ns + QUIET_EVENTS_NS;
 		}
+		if (now_ns >= loop->watch_due_ns)
+			watch_over_pool(loop, now_ns);
 		if (now_ns >= loop->review_due_ns)
 			review(loop, now_ns);
 
@@ -303,7 +302,9 @@ void loop_run(struct loop *loop)
 		} else if (!spinner_continues(&loop->spinner, now_ns)) {
 			sift_hot(loop, now_ns, true);
 			if (loop->hot == NULL)
-				take_events(loop, min_u64(loop->tick_due_ns, loop->review_due_ns));
+				take_events(loop,
+				            min_u64(min_u64(loop->tick_due_ns, loop->review_due_ns),
+				                    loop->wake_to_watch_ns));
 		}
 	}
 }

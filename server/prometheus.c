@@ -52,8 +52,8 @@ static void print_identity(struct page *page, const rpkv_store_stats *stats)
 		fprintf(page->stream, "%02x", stats->pool_id[i]);
 	fprintf(page->stream, "\",medium=\"%s\",survives=\"%s\"} 1\n", medium_name(stats->medium),
 	        survival_name(stats->survives_power_loss));
-	single(page, "rpkv_read_only", "gauge", "1 once a sync has failed, and writes are refused.",
-	       stats->read_only);
+	single(page, "rpkv_read_only", "gauge",
+	       "1 once a sync has failed or the pool's file is lost.", stats->read_only);
 	begin(page, "process_cpu_seconds_total", "counter", "CPU time of the process.");
 	fprintf(page->stream, "%s ", page->family);
 	print_seconds(page->stream, 0, stats->cpu_ns);
@@ -163,6 +163,8 @@ static void print_space(struct page *page, const rpkv_store_stats *stats)
 	       stats->free_segments);
 	single(page, "rpkv_client_leases", "gauge", "Segments that clients may write into.",
 	       stats->client_leases);
+	single(page, "rpkv_damaged_segments", "gauge", "Segments that the cleaner cannot free.",
+	       stats->damaged_segments);
 	single(page, "rpkv_cleaned_segments_total", "counter", "Segments that the cleaner freed.",
 	       stats->cleaned_segments);
 	single(page, "rpkv_cleaned_bytes_total", "counter", "Live bytes that the cleaner copied.",
@@ -221,6 +223,8 @@ int rpkv_server_metrics(rpkv_server *server, char **text)
 		return fail(RPKV_INVALID,
 		            "rpkv_server_metrics needs a server, and a place for the text");
 	*text = NULL;
+	if (is_inherited(server->generation))
+		return fail_inherited_server();
 
 	char *bytes = NULL;
 	size_t length = 0;

@@ -2,13 +2,16 @@
 #include "server/server.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "kv/base/descriptor.h"
 #include "kv/base/options.h"
+#include "kv/pool_watch.h"
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
 #define DEFAULT_MAX_CONNECTIONS 4096
@@ -58,8 +61,11 @@ static int open_entrance(rpkv_server *server, const char *text)
 		            "a listener needs an address such as " DEFAULT_ADDRESS ", not a path");
 	if (status == RPKV_OK)
 		status = transport_find(address.scheme, &transport);
-	if (status == RPKV_OK)
-		status = transport->listen(&address, server->gate, &entrance->listener);
+	if (status != RPKV_OK)
+		return status;
+	standard_descriptors_guard();
+	status = transport->listen(&address, server->gate, &entrance->listener);
+	standard_descriptors_unguard();
 	if (status != RPKV_OK)
 		return status;
 	server->entrance_count++;
@@ -96,23 +102,49 @@ static int open_entrances(rpkv_server *server)
 	return status;
 }
 
+/* Links are left unresolved: one that is pointed elsewhere replaces the pool too. */
+static int anchor_path(const char *path, char **anchored)
+{
+	char folder[PATH_MAX] = "";
+
+	if (path[0] != '/' && getcwd(folder, sizeof(folder)) == NULL)
+		return fail_errno("cannot find the current folder; give the pool's whole path");
+	if (asprintf(anchored, "%s%s%s", folder, path[0] != '/' ? "/" : "", path) >= 0)
+		return RPKV_OK;
+	*anchored = NULL;
+	return fail_memory();
+}
+
+static int open_pool(rpkv_server *server)
+{
+	const char *path = server->options.pool;
+	const uint64_t size = server->options.create_size;
+	const uint64_t deadline_ns = clock_now_ns() + POOL_WAIT_NS;
+	bool created = false;
+	int status = anchor_path(path, &server->watch.path);
+
+	if (status == RPKV_OK && size != 0)
+		status = pool_create_if_missing(path, (struct pool_wishes){.pool_bytes = size},
+		                                deadline_ns, &created);
+	if (created)
+		server_log_once(server, "created an empty pool at %s", path);
+	if (status == RPKV_OK)
+		status = pool_open(path, POOL_WRITE, deadline_ns, &server->pool);
+	if (status != RPKV_OK)
+		return status;
+	if (size != 0 && size - size % PAGE_BYTES != server->pool.layout.super.pool_bytes)
+		server_log_once(server,
+		                "ignored --size, since %s exists already, with %" PRIu64
+		                "M; to change a pool's size, use kvcli copy --size",
+		                path, server->pool.layout.super.pool_bytes / MIB);
+	return pool_announce_server(&server->pool, server->entrances[0].address);
+}
+
 static int open_store(rpkv_server *server)
 {
 	const char *path = server->options.pool;
-	const uint64_t deadline_ns = clock_now_ns() + POOL_WAIT_NS;
-	const bool creates = server->options.create_size != 0 && access(path, F_OK) != 0;
-	int status = RPKV_OK;
+	int status = open_pool(server);
 
-	if (creates)
-		status = pool_create_if_missing(
-			path, (struct pool_wishes){.pool_bytes = server->options.create_size},
-			deadline_ns);
-	if (creates && status == RPKV_OK)
-		server_log_once(server, "created an empty pool at %s", path);
-	if (status == RPKV_OK)
-		status = pool_open(path, deadline_ns, &server->pool);
-	if (status == RPKV_OK)
-		status = pool_announce_server(&server->pool, server->entrances[0].address);
 	if (status != RPKV_OK)
 		return status;
 
@@ -165,6 +197,7 @@ int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server)
 
 	if (opened == NULL)
 		return fail_memory();
+	opened->generation = fork_generation;
 	opened->pool.medium.fd = -1;
 	registrar_open(&opened->registrar, &opened->pool.layout.platform, wake_loops, opened);
 
@@ -203,6 +236,8 @@ int rpkv_server_run(rpkv_server *server)
 	sigset_t before;
 	int error = 0;
 
+	if (is_inherited(server->generation))
+		return fail_inherited_server();
 	/* Signals stay with the program's own threads. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -230,29 +265,56 @@ void rpkv_server_stop(rpkv_server *server)
 {
 	const int saved = errno;
 
+	if (is_inherited(server->generation))
+		return;
 	atomic_store(&server->stopping, true);
 	wake_loops(server);
 	errno = saved;
+}
+
+static void stop_serving(rpkv_server *server)
+{
+	/* Closing writes, which must neither fault nor land in what has been put in the pool's
+	 * place. */
+	if (server->store != NULL) {
+		const int cause = pool_check_file(&server->pool, server->store->epoch);
+
+		if (cause != 0)
+			store_relaxed(&server->store->failure, cause);
+	}
+	for (size_t i = 0; i < server->loop_count; i++)
+		loop_close(&server->loops[i]);
+	for (size_t i = 0; i < server->entrance_count; i++)
+		view_withdraw(&server->entrances[i]);
+	registrar_close(&server->registrar);
 }
 
 void rpkv_server_close(rpkv_server *server)
 {
 	if (server == NULL)
 		return;
-	for (size_t i = 0; i < server->loop_count; i++)
-		loop_close(&server->loops[i]);
-	for (size_t i = 0; i < server->entrance_count; i++)
-		view_withdraw(&server->entrances[i]);
-	registrar_close(&server->registrar);
+
+	/* A child leaves the connections alone, which the parent's threads may have been changing.
+	 */
+	const bool inherited = is_inherited(server->generation);
+
+	if (!inherited)
+		stop_serving(server);
 	if (server->store != NULL)
 		store_close(server->store);
 	for (size_t i = 0; i < server->entrance_count; i++) {
-		server->entrances[i].listener->transport->stop(server->entrances[i].listener);
+		struct listener *listener = server->entrances[i].listener;
+
+		if (inherited)
+			free(listener);
+		else
+			listener->transport->stop(listener);
 		free(server->entrances[i].kept_segments);
 	}
 	pool_close(&server->pool);
 	if (server->gate != NULL)
 		gate_close(server->gate);
+	free(server->watch.path);
 	free(server->loops);
 	free(server->entrances);
 	free(server);

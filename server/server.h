@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "kv/base/error.h"
+#include "kv/base/fork.h"
 #include "kv/pool.h"
 #include "kv/session.h"
 #include "server/metrics.h"
@@ -96,12 +97,27 @@ struct loop {
 	uint64_t events_due_ns;
 	uint64_t tick_due_ns;
 	uint64_t review_due_ns;
+	uint64_t watch_due_ns;     /* if it is awake anyway */
+	uint64_t wake_to_watch_ns; /* if it is not */
 	struct latencies latencies[REQUEST_KINDS];
 	struct lock arrivals_lock;
 	struct connection *arrivals; /* accepted on another thread */
 };
 
+/* What is known, and has been told, of the pool and the store. */
+struct watch {
+	struct lock lock;
+	char *path; /* the pool's, from the root */
+	uint64_t path_due_ns;
+	bool moved;
+	_Atomic bool lost_contents; /* so nobody may map the file */
+	bool told_of_failure;
+	bool told_of_full;
+	int64_t damaged_segments;
+};
+
 struct rpkv_server {
+	uint32_t generation; /* see fork.h */
 	rpkv_server_options options;
 	struct pool pool;
 	struct store *store;
@@ -115,7 +131,7 @@ struct rpkv_server {
 	_Atomic uint32_t connection_count;
 	_Atomic uint64_t damaged_reads;
 	_Atomic bool stopping;
-	atomic_flag told_of_failure;
+	struct watch watch;
 	struct lock log_lock;
 	uint64_t log_second;
 	uint32_t log_lines; /* in that second */
@@ -145,6 +161,13 @@ struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint6
 /* A session host's `show`. */
 int view_show(void *context, struct view *view, struct view_extras *extras);
 void view_withdraw(struct entrance *entrance);
+
+/* Between two turns of a loop: acts on what has become of the pool, and logs it. */
+void watch_over_pool(struct loop *loop, uint64_t now_ns);
+
+#define fail_inherited_server()                                                                    \
+	fail(RPKV_INVALID, "the server was opened before a fork, and belongs to the parent; "      \
+	                   "close it here, and open a server after forking")
 
 int loop_open(struct loop *loop, rpkv_server *server);
 void loop_run(struct loop *loop);

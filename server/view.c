@@ -86,6 +86,10 @@ int view_show(void *context, struct view *view, struct view_extras *extras)
 	if (one_sided == NULL)
 		return fail(RPKV_UNSUPPORTED, "this transport carries only messages; use served "
 		                              "reads, or shm:// or rdma://");
+	if (atomic_load(&server->watch.lost_contents))
+		return fail(RPKV_UNSUPPORTED,
+		            "the pool's file was cut short or overwritten; see the "
+		            "server's log");
 	if (server->pool.medium.kind == RPKV_MEDIUM_FILE && !one_sided->shares_mappings)
 		return fail(RPKV_UNSUPPORTED, "an ordinary file is never exposed to a NIC; use "
 		                              "served reads, or a pool on DAX or tmpfs");

@@ -8,6 +8,7 @@
 
 #include "kv/base/bytes.h"
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
 #include "transport/verdict.h"
@@ -55,9 +56,13 @@ struct gate {
 
 static int read_auth_file(const char *path, uint8_t *bytes, size_t capacity, size_t *length)
 {
+	/* Forks are not held, since a pipe's open waits for its writer. */
+	standard_descriptors_guard();
+
 	const int fd = open(path, O_RDONLY | O_CLOEXEC);
 	int status = RPKV_OK;
 
+	standard_descriptors_unguard();
 	if (fd < 0)
 		return fail_errno("cannot open the auth file %s; check its path and permissions",
 		                  path);

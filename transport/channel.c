@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 
 #define PROBE_PATIENCE_NS (15 * NS_PER_S)
 
@@ -47,7 +48,9 @@ void channel_dial(struct channel *channel, struct device_search *search,
 	if (status == RPKV_AGAIN)
 		return;
 	device_search_stop(search, link);
+	standard_descriptors_guard();
 	status = dial(channel, status, &device);
+	standard_descriptors_unguard();
 	if (status == RPKV_OK && epoll_fd >= 0)
 		status = link_watch(link, epoll_fd, link->cookie);
 	if (status != RPKV_OK)

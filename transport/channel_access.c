@@ -37,7 +37,8 @@ void access_detach(struct link *link, struct window *window)
 {
 	struct channel *channel = (struct channel *)link;
 
-	access_post_run(channel);
+	if (!link->inherited)
+		access_post_run(channel);
 	for (struct channel_window **entry = &channel->windows; *entry != NULL;
 	     entry = &(*entry)->next) {
 		struct channel_window *found = *entry;

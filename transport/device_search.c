@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "kv/base/error.h"
+#include "kv/base/fork.h"
 #include "transport/on_demand.h"
 
 #define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"
@@ -97,11 +98,13 @@ static int prepare(struct device_search *search, const struct endpoint *endpoint
 		status = endpoint_spell(endpoint, search->host);
 	if (status != RPKV_OK)
 		return status;
+	forks_hold();
 	pthread_mutex_lock(&first_use);
 	status = find_rdmacm();
 	if (status == RPKV_OK)
 		search->events = rdmacm.create_event_channel();
 	pthread_mutex_unlock(&first_use);
+	forks_resume();
 	if (status != RPKV_OK)
 		return status;
 	if (search->events == NULL || fcntl(search->events->fd, F_SETFL, O_NONBLOCK) != 0 ||

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kv/base/bytes.h"
+#include "kv/base/descriptor.h"
 #include "transport/failure.h"
 #include "transport/ofi_library.h"
 #include "transport/on_demand.h"
@@ -80,8 +81,11 @@ static void load(void)
 	for (int number = 1; number < NSIG; number++)
 		sigaction(number, NULL, &before[number]);
 
+	standard_descriptors_guard();
+
 	const int status = start_with_settings();
 
+	standard_descriptors_unguard();
 	if (status != RPKV_OK)
 		failure_keep(&load_failure, status);
 	for (int number = 1; number < NSIG; number++) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "kv/base/descriptor.h"
 #include "kv/base/wait.h"
 #include "transport/allowance.h"
 #include "transport/rdma_link.h"
@@ -22,6 +23,8 @@ static void close_link(struct link *link)
 	/* The queue pair goes first, which ends the peer's writes and our own use of the memory. */
 	if (rdma->connection != NULL) {
 		library_lock();
+		for (size_t i = 0; i < LINK_DESCRIPTORS; i++)
+			descriptor_unlist(link->watch[i].fd);
 		rpma_conn_disconnect(rdma->connection);
 		rpma_conn_delete(&rdma->connection);
 		library_unlock();
@@ -60,6 +63,7 @@ static int start_connection(struct rdma_link *rdma, struct rpma_conn_req **reque
 	rpma_cq_get_fd(rdma->completions, &watch[WATCH_COMPLETIONS].fd);
 	rpma_conn_get_event_fd(rdma->connection, &watch[WATCH_EVENTS].fd);
 	for (size_t i = 0; i < LINK_DESCRIPTORS; i++) {
+		descriptor_list(watch[i].fd);
 		watch[i].events = POLLIN;
 		if (fcntl(watch[i].fd, F_SETFL, O_NONBLOCK) != 0)
 			return fail_errno("cannot make an RDMA connection non-blocking");

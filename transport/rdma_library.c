@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "kv/base/error.h"
+#include "kv/base/fork.h"
 #include "transport/allowance.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -57,12 +58,14 @@ void library_begin(void)
 void library_lock(void)
 {
 	library_begin();
+	forks_hold();
 	pthread_mutex_lock(&mutex);
 }
 
 void library_unlock(void)
 {
 	pthread_mutex_unlock(&mutex);
+	forks_resume();
 }
 
 const char *library_reason(int result)

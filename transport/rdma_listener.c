@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 #include "kv/base/wait.h"
 #include "transport/rdma_link.h"
 #include "transport/verdict.h"
@@ -55,9 +56,11 @@ static int watch(const struct rdma_listener *rdma, int operation, int fd, uint32
 static int open_descriptors(struct rdma_listener *rdma)
 {
 	rpma_ep_get_fd(rdma->endpoint, &rdma->request_fd);
-	rdma->base.fd = epoll_create1(EPOLL_CLOEXEC);
+	descriptor_list(rdma->request_fd);
+	rdma->base.fd = DESCRIPTOR_FROM(epoll_create1(EPOLL_CLOEXEC));
 	if (rdma->base.fd >= 0)
-		rdma->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+		rdma->timer_fd = DESCRIPTOR_FROM(
+			timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
 	if (rdma->timer_fd < 0 || fcntl(rdma->request_fd, F_SETFL, O_NONBLOCK) != 0 ||
 	    watch(rdma, EPOLL_CTL_ADD, rdma->request_fd, EPOLLIN) != 0 ||
 	    watch(rdma, EPOLL_CTL_ADD, rdma->timer_fd, EPOLLIN) != 0)
@@ -101,7 +104,7 @@ int rdma_listener_open(const struct address *address, struct gate *gate, struct 
 	if (rdma == NULL)
 		return fail_memory();
 	rdma->base = (struct listener){.transport = &rdma_transport, .address = *address, .fd = -1};
-	rdma->timer_fd = -1;
+	rdma->timer_fd = rdma->request_fd = -1;
 	rdma->gate = gate;
 
 	int status = open_device(rdma, host);
@@ -125,11 +128,10 @@ void rdma_listener_stop(struct listener *listener)
 {
 	struct rdma_listener *rdma = (struct rdma_listener *)listener;
 
-	if (rdma->timer_fd >= 0)
-		close(rdma->timer_fd);
-	if (listener->fd >= 0)
-		close(listener->fd);
+	descriptor_close(rdma->timer_fd);
+	descriptor_close(listener->fd);
 	library_lock();
+	descriptor_unlist(rdma->request_fd);
 	rpma_ep_shutdown(&rdma->endpoint);
 	library_unlock();
 	rpma_conn_cfg_delete(&rdma->config);

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "kv/base/descriptor.h"
 #include "transport/shm_link.h"
 
 #define SOCKET_MODE 0600
@@ -40,10 +41,7 @@ static int dial(const struct address *address)
 	if (fd < 0 || connect(fd, (const struct sockaddr *)&name, sizeof(name)) == 0)
 		return fd;
 
-	const int cause = errno;
-
-	close(fd);
-	errno = cause;
+	descriptor_close(fd);
 	return -1;
 }
 
@@ -64,8 +62,7 @@ static int clear_path(const struct address *address)
 		return unlink(address->host) == 0
 		               ? RPKV_OK
 		               : fail_errno("cannot remove the old socket %s", address->host);
-	if (fd >= 0)
-		close(fd);
+	descriptor_close(fd);
 	return fail(RPKV_BUSY,
 	            "shm://%s is in use; stop what listens there, or choose another path",
 	            address->host);
@@ -91,8 +88,7 @@ static int shm_listen(const struct address *address, struct gate *gate, struct l
 	    bind(fd, (const struct sockaddr *)&name, sizeof(name)) != 0 ||
 	    listen(fd, SOMAXCONN) != 0 || lstat(address->host, &shm->file) != 0) {
 		status = fail_errno("cannot listen on shm://%s; check its folder", address->host);
-		if (fd >= 0)
-			close(fd);
+		descriptor_close(fd);
 		free(shm);
 		return status;
 	}
@@ -112,9 +108,8 @@ static void shm_stop(struct listener *listener)
 	if (lstat(listener->address.host, &file) == 0 && file.st_dev == shm->file.st_dev &&
 	    file.st_ino == shm->file.st_ino)
 		unlink(listener->address.host);
-	if (shm->spare_fd >= 0)
-		close(shm->spare_fd);
-	close(listener->fd);
+	descriptor_close(shm->spare_fd);
+	descriptor_close(listener->fd);
 	free(shm);
 }
 
@@ -124,7 +119,7 @@ static int new_link(int fd, struct gate *gate, struct link **link)
 	struct shm_link *shm = calloc(1, sizeof(*shm));
 
 	if (shm == NULL) {
-		close(fd);
+		descriptor_close(fd);
 		return fail_memory();
 	}
 	shm->base = (struct link){.transport = &shm_transport,
@@ -199,15 +194,23 @@ int shm_hand_over(struct shm_link *shm, int fd)
 	return RPKV_OK;
 }
 
-static void keep_descriptor(struct shm_link *shm, const union one_descriptor *control)
+static void keep_descriptor(struct shm_link *shm, int fd)
 {
-	int fd;
-
-	memcpy(&fd, control->bytes + CMSG_LEN(0), sizeof(fd));
 	if (shm->file_count < SHM_MOST_FILES)
 		shm->files[shm->file_count++].fd = fd;
 	else
-		close(fd);
+		descriptor_close(fd);
+}
+
+/* Returns the descriptor that came with the bytes, or -1. */
+static int receive(const struct shm_link *shm, struct msghdr *message, ssize_t *count)
+{
+	int fd = -1;
+
+	*count = recvmsg(shm->base.watch[0].fd, message, MSG_CMSG_CLOEXEC);
+	if (*count > 0 && message->msg_controllen > 0)
+		memcpy(&fd, (const uint8_t *)message->msg_control + CMSG_LEN(0), sizeof(fd));
+	return fd;
 }
 
 /* Returns whether more may wait. A server offers no room for descriptors, so it gets none. */
@@ -219,7 +222,9 @@ static bool drain_socket(struct shm_link *shm)
 	                         .msg_iovlen = 1,
 	                         .msg_control = &control,
 	                         .msg_controllen = shm->gate == NULL ? CMSG_LEN(sizeof(int)) : 0};
-	const ssize_t count = recvmsg(shm->base.watch[0].fd, &message, MSG_CMSG_CLOEXEC);
+	ssize_t count = 0;
+	const int fd = shm->gate == NULL ? DESCRIPTOR_FROM(receive(shm, &message, &count))
+	                                 : receive(shm, &message, &count);
 
 	if (count < 0 && (errno == EAGAIN || errno == EINTR))
 		return false;
@@ -233,9 +238,20 @@ static bool drain_socket(struct shm_link *shm)
 		failure_keep(&shm->failure,
 		             fail(RPKV_IO, "no file descriptor is left for the server's memory; "
 		                           "raise the limit (ulimit -n)"));
-	if (message.msg_controllen > 0)
-		keep_descriptor(shm, &control);
-	return message.msg_controllen > 0 || count == sizeof(wake_ups);
+	if (fd >= 0)
+		keep_descriptor(shm, fd);
+	return fd >= 0 || count == sizeof(wake_ups);
+}
+
+/* Touching what a mapped file has lost is SIGBUS. The server will have noticed by the next link. */
+static void check_files(struct shm_link *shm)
+{
+	struct stat file;
+
+	for (uint32_t i = 0; i < shm->file_count; i++)
+		if (shm->files[i].mapping != NULL && fstat(shm->files[i].fd, &file) == 0 &&
+		    S_ISREG(file.st_mode) && (uint64_t)file.st_size < shm->files[i].bytes)
+			failure_keep(&shm->failure, fail(RPKV_IO, "the pool's file was cut short"));
 }
 
 void shm_woken(struct link *link)
@@ -245,6 +261,15 @@ void shm_woken(struct link *link)
 	/* Before admission, the socket's bytes are the handshake's. */
 	while (shm->admitted && shm->failure.status == RPKV_OK && drain_socket(shm))
 		;
+	check_files(shm);
+}
+
+static void shm_forget(struct link *link)
+{
+	const struct shm_link *shm = (struct shm_link *)link;
+
+	for (uint32_t i = 0; i < shm->file_count; i++)
+		free(shm->files[i].populated);
 }
 
 static void shm_close(struct link *link)
@@ -254,12 +279,12 @@ static void shm_close(struct link *link)
 	for (uint32_t i = 0; shm->gate == NULL && i < shm->file_count; i++) {
 		if (shm->files[i].mapping != NULL)
 			munmap(shm->files[i].mapping, shm->files[i].bytes);
-		free(shm->files[i].populated);
-		close(shm->files[i].fd);
+		descriptor_close(shm->files[i].fd);
 	}
 	if (shm->rings != NULL)
 		munmap(shm->rings, sizeof(*shm->rings));
-	close(link->watch[0].fd);
+	descriptor_close(link->watch[0].fd);
+	shm_forget(link);
 	free(shm);
 }
 
@@ -276,4 +301,5 @@ const struct transport shm_transport = {
 	.arm = shm_arm,
 	.woken = shm_woken,
 	.close = shm_close,
+	.forget = shm_forget,
 };

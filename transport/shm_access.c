@@ -9,7 +9,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kv/base/descriptor.h"
 #include "kv/base/flush.h"
+#include "kv/base/fork.h"
 #include "transport/shm_link.h"
 
 #define STRETCH_BYTES (256 * KIB)
@@ -65,7 +67,8 @@ static int hand_over_file(struct shm_link *shm, const struct region *region)
 		return fail(RPKV_UNSUPPORTED, "a connection takes no more files");
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", region->fd);
 
-	const int fd = open(path, (region->writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOCTTY);
+	const int fd = DESCRIPTOR_FROM(
+		open(path, (region->writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOCTTY));
 
 	if (fd < 0) {
 		error_set_errno(
@@ -75,7 +78,7 @@ static int hand_over_file(struct shm_link *shm, const struct region *region)
 
 	const int status = shm_hand_over(shm, fd);
 
-	close(fd);
+	descriptor_close(fd);
 	if (status == RPKV_OK)
 		shm->files[shm->file_count++] =
 			(struct shm_file){.fd = region->fd, .writable = region->writable};
@@ -111,10 +114,10 @@ static int map_file(struct shm_file *file, const struct shm_key *key)
 {
 	const int access = PROT_READ | (key->writable ? PROT_WRITE : 0);
 	void *mapping =
-		mmap(NULL, key->file_bytes, access, MAP_SHARED_VALIDATE | MAP_SYNC, file->fd, 0);
+		map_unforked(key->file_bytes, access, MAP_SHARED_VALIDATE | MAP_SYNC, file->fd);
 
 	if (mapping == MAP_FAILED && (errno == EOPNOTSUPP || errno == EINVAL))
-		mapping = mmap(NULL, key->file_bytes, access, MAP_SHARED, file->fd, 0);
+		mapping = map_unforked(key->file_bytes, access, MAP_SHARED, file->fd);
 	if (mapping == MAP_FAILED) {
 		error_set_errno("cannot map the server's memory; check ulimit -v");
 		return RPKV_BUSY;
@@ -206,8 +209,8 @@ static void shm_rest(struct window *window)
 
 static void shm_detach(struct link *link, struct window *window)
 {
-	(void)link;
-	shm_rest(window);
+	if (!link->inherited)
+		shm_rest(window);
 	free(window);
 }
 

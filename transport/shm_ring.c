@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "kv/base/descriptor.h"
 #include "kv/base/flush.h"
+#include "kv/base/fork.h"
 #include "transport/shm_link.h"
 
 static int map_rings(struct shm_link *shm, int fd)
@@ -18,7 +20,7 @@ static int map_rings(struct shm_link *shm, int fd)
 		            "the server's rings are not of this protocol; upgrade the older side");
 
 	struct shm_rings *rings =
-		mmap(NULL, sizeof(*rings), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		map_unforked(sizeof(*rings), PROT_READ | PROT_WRITE, MAP_SHARED, fd);
 
 	if (rings == MAP_FAILED)
 		return fail_errno("cannot map a connection's rings");
@@ -30,7 +32,7 @@ static int map_rings(struct shm_link *shm, int fd)
 
 static int make_rings(struct shm_link *shm)
 {
-	const int fd = memfd_create("rpkv-rings", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	const int fd = DESCRIPTOR_FROM(memfd_create("rpkv-rings", MFD_CLOEXEC | MFD_ALLOW_SEALING));
 
 	if (fd < 0)
 		return fail_errno("cannot make a connection's rings");
@@ -44,7 +46,7 @@ static int make_rings(struct shm_link *shm)
 
 	if (status == RPKV_OK)
 		status = shm_hand_over(shm, fd);
-	close(fd);
+	descriptor_close(fd);
 	shm->files[shm->file_count++].fd = -1;
 	return status;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "kv/base/clock.h"
+#include "kv/base/descriptor.h"
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
 
@@ -14,12 +15,12 @@
 
 int socket_open(int family)
 {
-	return socket(family, SOCK_STREAM | SOCKET_FLAGS, 0);
+	return DESCRIPTOR_FROM(socket(family, SOCK_STREAM | SOCKET_FLAGS, 0));
 }
 
 int socket_spare(void)
 {
-	return eventfd(0, EFD_CLOEXEC);
+	return DESCRIPTOR_FROM(eventfd(0, EFD_CLOEXEC));
 }
 
 static int again(const char *text)
@@ -31,14 +32,12 @@ static int again(const char *text)
 /* A caller left waiting would keep the listener readable, and the server's loop spinning. */
 static int turn_away(int listening_fd, int *spare_fd)
 {
-	if (*spare_fd >= 0)
-		close(*spare_fd);
+	descriptor_close(*spare_fd);
 
-	const int fd = accept4(listening_fd, NULL, NULL, SOCKET_FLAGS);
+	const int fd = DESCRIPTOR_FROM(accept4(listening_fd, NULL, NULL, SOCKET_FLAGS));
 	const bool nobody = fd < 0 && errno == EAGAIN;
 
-	if (fd >= 0)
-		close(fd);
+	descriptor_close(fd);
 	*spare_fd = socket_spare();
 	if (nobody)
 		return again("no connection is waiting");
@@ -53,7 +52,7 @@ int socket_accept(int listening_fd, int *spare_fd, int *fd)
 {
 	if (*spare_fd < 0)
 		*spare_fd = socket_spare();
-	*fd = accept4(listening_fd, NULL, NULL, SOCKET_FLAGS);
+	*fd = DESCRIPTOR_FROM(accept4(listening_fd, NULL, NULL, SOCKET_FLAGS));
 	if (*fd >= 0)
 		return RPKV_OK;
 	if (errno == EAGAIN || errno == EINTR)

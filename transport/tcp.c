@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kv/base/descriptor.h"
 #include "transport/failure.h"
 #include "transport/resolve.h"
 #include "transport/socket.h"
@@ -51,7 +52,7 @@ static int new_link(int fd, struct gate *gate, struct link **link)
 	struct tcp_link *tcp = calloc(1, sizeof(*tcp));
 
 	if (tcp == NULL) {
-		close(fd);
+		descriptor_close(fd);
 		return fail_memory();
 	}
 	/* A link works without these, so a kernel that lacks one is no reason to refuse it. */
@@ -103,7 +104,7 @@ static int listen_on(const struct address *address, struct endpoint *endpoint, i
 
 	const int status = fail_to_listen(address);
 
-	close(*fd);
+	descriptor_close(*fd);
 	return status;
 }
 
@@ -127,7 +128,7 @@ static int tcp_listen(const struct address *address, struct gate *gate, struct l
 	struct tcp_listener *tcp = calloc(1, sizeof(*tcp));
 
 	if (tcp == NULL) {
-		close(fd);
+		descriptor_close(fd);
 		return fail_memory();
 	}
 	tcp->base = (struct listener){.transport = &tcp_transport,
@@ -154,9 +155,8 @@ static void tcp_stop(struct listener *listener)
 {
 	struct tcp_listener *tcp = (struct tcp_listener *)listener;
 
-	if (tcp->spare_fd >= 0)
-		close(tcp->spare_fd);
-	close(listener->fd);
+	descriptor_close(tcp->spare_fd);
+	descriptor_close(listener->fd);
 	free(tcp);
 }
 
@@ -193,7 +193,7 @@ static int tcp_connect(const struct address *address, const struct secret *secre
 		return fail_errno("cannot open a socket");
 	if (start_connecting(fd, &endpoint) != 0) {
 		status = fail_errno("the connection failed");
-		close(fd);
+		descriptor_close(fd);
 		return fail(status, "%s; check that a server listens there", rpkv_errmsg());
 	}
 	status = new_link(fd, NULL, link);
@@ -256,7 +256,7 @@ static void tcp_woken(struct link *link)
 
 static void tcp_close(struct link *link)
 {
-	close(link->watch[0].fd);
+	descriptor_close(link->watch[0].fd);
 	free(link);
 }
 

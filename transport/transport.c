@@ -1,5 +1,7 @@
 #include "transport/transport.h"
 
+#include <stdlib.h>
+
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
 #include "transport/ofi.h"
@@ -99,6 +101,12 @@ void link_close(struct link *link)
 {
 	if (link == NULL)
 		return;
+	if (link->inherited) {
+		if (link->transport->forget != NULL)
+			link->transport->forget(link);
+		free(link);
+		return;
+	}
 	link_unwatch(link);
 	link->transport->close(link);
 }

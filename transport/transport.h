@@ -17,7 +17,10 @@
 
 struct transport;
 
-/* Each transport's own link, listener, exposure and window begin with these. */
+/*
+ * Each transport's own link, listener, exposure and window begin with these, and are one
+ * block of the heap.
+ */
 struct link {
 	const struct transport *transport;
 	/*
@@ -28,6 +31,8 @@ struct link {
 	int epoll_fd; /* -1 until link_watch */
 	void *cookie;
 	uint64_t work_requests; /* posted to a NIC's send queue so far */
+	/* Set in a forked child, which may then only detach its windows and close it. */
+	bool inherited;
 };
 
 struct listener {
@@ -187,6 +192,9 @@ struct transport {
 	 * shared. Any thread may call it, provided that no other call on the link is running.
 	 */
 	void (*close)(struct link *link);
+
+	/* In a forked child: frees what the link has allocated beside itself. May be NULL. */
+	void (*forget)(struct link *link);
 };
 
 /* RPKV_UNSUPPORTED where this build or machine lacks the scheme. */
@@ -204,7 +212,7 @@ bool link_arm(struct link *link, bool blocked);
 /* Arms the link, sleeps until it has news or the deadline passes, and takes the wake-up. */
 void link_sleep(struct link *link, bool blocked, uint64_t deadline_ns);
 
-/* Leaves the epoll set and closes. Takes NULL. */
+/* Leaves the epoll set and closes; an inherited one is only freed. Takes NULL. */
 void link_close(struct link *link);
 
 #endif

@@ -21,6 +21,16 @@ void error_set(const char *format, ...)
 	current = escape_line(text, formatted, sizeof(formatted));
 }
 
+static const char *remedy_for_lack(int cause)
+{
+	if (cause == ENOMEM)
+		return "; memory or address space is short, so free some, or raise ulimit -v and "
+		       "-d";
+	if (cause == EMFILE || cause == ENFILE)
+		return "; close some files, or raise the limit on descriptors (ulimit -n)";
+	return NULL;
+}
+
 int error_set_errno(const char *format, ...)
 {
 	const int cause = errno;
@@ -36,9 +46,29 @@ int error_set_errno(const char *format, ...)
 	const size_t length = remedy != NULL ? (size_t)(remedy - text) : strlen(text);
 
 	error_set("%.*s: %s%s", (int)length, text, strerror_r(cause, scratch, sizeof(scratch)),
-	          text + length);
+	          remedy_for_lack(cause) != NULL ? remedy_for_lack(cause) : text + length);
 	errno = cause;
 	return cause == EACCES || cause == EPERM ? RPKV_DENIED : RPKV_IO;
+}
+
+void error_set_unwritable(int cause)
+{
+	char scratch[128];
+
+	if (cause == POOL_WAS_REMOVED || cause == POOL_WAS_REPLACED)
+		error_set(
+			"the pool's file was %s while it was served; save what the server has with "
+			"kvcli copy if you need it, then restart the server",
+			cause == POOL_WAS_REMOVED ? "removed" : "replaced");
+	else if (cause == POOL_WAS_CUT_SHORT)
+		error_set(
+			"the pool's file was cut short while it was served; stop the server, then "
+			"restore a backup or use kvcli copy --salvage");
+	else if (cause == POOL_WAS_OPENED_TO_READ)
+		error_set("the store was opened read-only; open it without that option to write");
+	else
+		error_set("cannot write the pool: %s; mend the medium, then open it again",
+		          strerror_r(cause, scratch, sizeof(scratch)));
 }
 
 void error_set_static(const char *text)

@@ -2,6 +2,8 @@
 #ifndef KV_BASE_ERROR_H
 #define KV_BASE_ERROR_H
 
+#include <errno.h>
+
 #include "kv/base/rpkv_base.h"
 
 #define ERROR_TEXT_BYTES 768
@@ -11,9 +13,19 @@ __attribute__((format(printf, 1, 2), cold)) void error_set(const char *format, .
 
 /*
  * Adds ": " and errno's text, in front of the remedy if the format ends in "; remedy". Returns
- * RPKV_DENIED for a lack of permission, else RPKV_IO.
+ * RPKV_DENIED for a lack of permission, else RPKV_IO. A lack of memory or descriptors gets its own
+ * remedy.
  */
 __attribute__((format(printf, 1, 2), cold)) int error_set_errno(const char *format, ...);
+
+/* Why a store takes no more writes travels as an errno value. These stand for causes of our own. */
+#define POOL_WAS_REMOVED ENOENT
+#define POOL_WAS_REPLACED ESTALE
+#define POOL_WAS_CUT_SHORT ENODATA
+#define POOL_WAS_OPENED_TO_READ EISNAM
+
+/* Says what that cause means, and what to do. */
+__attribute__((cold)) void error_set_unwritable(int cause);
 
 /* For outcomes on the fast path, such as a missing key: `text` is static and is not copied. */
 void error_set_static(const char *text);

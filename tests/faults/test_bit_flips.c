@@ -150,7 +150,7 @@ static void survey_pool(void)
 {
 	struct pool pool;
 
-	expect_ok(pool_open(scratch.pool, 0, &pool));
+	expect_ok(pool_open(scratch.pool, POOL_WRITE, 0, &pool));
 	super = pool.layout.super;
 	for (uint32_t segment = 0; segment < super.segment_count; segment++)
 		survey_segment(&pool.layout, segment);

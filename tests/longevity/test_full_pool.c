@@ -35,7 +35,7 @@ static void pool_holds_80_percent_and_as_much_again(void **state)
 
 static void expired_keys_give_their_space_back(void **state)
 {
-	static char value[10 * KIB];
+	static char value[8 * KIB];
 	rpkv *db = create_pool(state, 64 * MIB);
 	size_t capacity = stats_of(db).free_bytes / (sizeof(value) + 100);
 	/* A slow machine may see keys expire before the pool is full; the rest holds either way. */

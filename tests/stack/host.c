@@ -36,9 +36,10 @@ static void pause_at_persist(void *observer)
 	host.persisting = false;
 }
 
-WRAP(int, pool_open, const char *path, uint64_t deadline_ns, struct pool *pool)
+WRAP(int, pool_open, const char *path, enum pool_access access, uint64_t deadline_ns,
+     struct pool *pool)
 {
-	(void)path, (void)deadline_ns;
+	(void)path, (void)access, (void)deadline_ns;
 	host.device.before_persist = pause_at_persist;
 	pool->layout = layout_on(&host.device);
 	pool->layout.platform.is_held = mappings_are_held;

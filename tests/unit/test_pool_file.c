@@ -28,7 +28,7 @@ static int make_pool_file(void **state)
 	assert_int_equal(
 		pool_create(file.path, (struct pool_wishes){.pool_bytes = RPKV_MIN_POOL_SIZE}),
 		RPKV_OK);
-	assert_int_equal(pool_open(file.path, 0, &pool), RPKV_OK);
+	assert_int_equal(pool_open(file.path, POOL_WRITE, 0, &pool), RPKV_OK);
 	file.bytes = mmap(NULL, RPKV_MIN_POOL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
 	                  pool.medium.fd, 0);
 	assert_true(file.bytes != MAP_FAILED);
@@ -50,7 +50,7 @@ static void assert_refused_unchanged(const struct pool_file *file, int status, c
 	const uint64_t before = checksum_of(file->bytes, RPKV_MIN_POOL_SIZE);
 	struct pool pool;
 
-	assert_int_equal(pool_open(file->path, 0, &pool), status);
+	assert_int_equal(pool_open(file->path, POOL_WRITE, 0, &pool), status);
 	assert_non_null(strstr(rpkv_errmsg(), reason));
 	assert_int_equal(checksum_of(file->bytes, RPKV_MIN_POOL_SIZE), before);
 }
@@ -73,7 +73,7 @@ static void one_superblock_is_enough_and_none_is_refused_unchanged(void **state)
 	struct pool pool;
 
 	file->copies[0].hash_seed ^= 1;
-	assert_int_equal(pool_open(file->path, 0, &pool), RPKV_OK);
+	assert_int_equal(pool_open(file->path, POOL_WRITE, 0, &pool), RPKV_OK);
 	assert_int_equal(pool.layout.super.hash_seed, seed);
 	pool_close(&pool);
 	file->copies[0].hash_seed = file->copies[1].hash_seed = seed ^ 1;

@@ -1,0 +1,116 @@
+#include "kv/private_copy.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "kv/base/parse.h"
+#include "kv/base/sysfs.h"
+
+#define WRITABLE (PROT_READ | PROT_WRITE)
+#define OWN_MEMORY (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+/* On tmpfs even reading a hole through a mapping takes room, and is SIGBUS without any. */
+static int read_around_holes(int fd, uint8_t *target, off_t length, const char *path)
+{
+	off_t at = 0;
+
+	while ((at = lseek(fd, at, SEEK_DATA)) >= 0 && at < length) {
+		const off_t end = lseek(fd, at, SEEK_HOLE);
+		const ssize_t got =
+			end < 0 ? -1
+				: pread(fd, target + at,
+		                        (size_t)((end < length ? end : length) - at), at);
+
+		if (got <= 0)
+			return got == 0 ? RPKV_OK : fail_errno("cannot read %s", path);
+		at += got;
+	}
+	return at >= 0 || errno == ENXIO ? RPKV_OK : fail_errno("cannot read %s", path);
+}
+
+static int map_file(struct pool *pool, const char *path)
+{
+	const uint64_t present = min_u64(pool->medium.bytes, pool->mapping->bytes);
+
+	if (pool->medium.sparse && pool->medium.kind == RPKV_MEDIUM_TMPFS)
+		return read_around_holes(pool->medium.fd, pool->layout.base, (off_t)present, path);
+	if (mmap(pool->layout.base, present, WRITABLE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+	         pool->medium.fd, 0) == MAP_FAILED)
+		return fail_errno("cannot map %s", path);
+	return RPKV_OK;
+}
+
+static uint64_t device_alignment(const struct pool *pool)
+{
+	char folder[64];
+	uint64_t bytes = 0;
+
+	snprintf(folder, sizeof(folder), "/sys/dev/char/%u:%u", major(pool->file.st_rdev),
+	         minor(pool->file.st_rdev));
+	return parse_count(sysfs_text(folder, "align"), &bytes) == RPKV_OK && bytes > 0 ? bytes
+	                                                                                : 2 * MIB;
+}
+
+/* A DAX device has no private mappings, and its mapping splits only at its alignment. */
+static int copy_device_range(void *medium, void *address, size_t length, bool unused)
+{
+	const struct pool *pool = (struct pool *)((char *)medium - offsetof(struct pool, medium));
+	const uint64_t alignment = device_alignment(pool);
+	const uint64_t offset = (uint64_t)((uint8_t *)address - pool->layout.base);
+	uint8_t *start = pool->layout.base + offset - offset % alignment;
+	const uint64_t bytes = align_up(offset % alignment + length, alignment);
+	void *copy = mmap(NULL, bytes, WRITABLE, OWN_MEMORY, -1, 0);
+
+	(void)unused;
+	if (copy == MAP_FAILED)
+		return errno;
+	memcpy(copy, start, bytes);
+	if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) != MAP_FAILED)
+		return 0;
+	munmap(copy, bytes);
+	return ENOMEM;
+}
+
+/* The engine writes the root and the mirror unasked, and prepares a segment before it mends it. */
+static int copy_device_cells(struct pool *pool, const char *path)
+{
+	const struct superblock *super = &pool->layout.super;
+
+	pool->layout.platform.prepare = copy_device_range;
+	errno = copy_device_range(&pool->medium, pool->layout.base + super->root_offset,
+	                          layout_root_bytes(super->segment_count), false);
+	if (errno == 0)
+		errno = copy_device_range(&pool->medium, pool->layout.base + super->mirror_offset,
+		                          layout_mirror_bytes(super->segment_count), false);
+	return errno == 0 ? RPKV_OK : fail_errno("cannot map %s", path);
+}
+
+int private_copy_map(struct pool *pool, const char *path)
+{
+	const bool is_device = pool->medium.kind == RPKV_MEDIUM_DEVDAX;
+	const uint64_t bytes = pool->layout.super.pool_bytes;
+
+	if (is_device && bytes > pool->medium.bytes)
+		return fail(RPKV_CORRUPT,
+		            "%s is smaller than the pool on it; copy its bytes to a "
+		            "file, and salvage that",
+		            path);
+
+	void *base = is_device ? mmap(NULL, pool->medium.bytes, PROT_READ, MAP_SHARED,
+	                              pool->medium.fd, 0)
+	                       : mmap(NULL, bytes, WRITABLE, OWN_MEMORY, -1, 0);
+
+	if (base == MAP_FAILED)
+		return fail_errno("cannot map %s", path);
+
+	const int status =
+		mapping_adopt(base, is_device ? pool->medium.bytes : bytes, false, &pool->mapping);
+
+	if (status != RPKV_OK)
+		return status;
+	pool->layout.base = base;
+	pool->layout.platform = medium_scratch_platform(&pool->medium);
+	return is_device ? copy_device_cells(pool, path) : map_file(pool, path);
+}

@@ -1,0 +1,91 @@
+/* Watching over the pool and the store, and telling the operator what has become of them. */
+#include <inttypes.h>
+
+#include "kv/pool_watch.h"
+#include "server/server.h"
+
+/* Often enough that a request which comes after the file was cut finds that noticed. */
+#define CHECK_FILE_NS NS_PER_MS
+#define CHECK_PATH_NS (500 * NS_PER_MS)
+/* A full pool is news again once this share of it has been free. */
+#define RELIEF_SHARE 32
+
+static void give_up_pool(rpkv_server *server, int cause)
+{
+	/* First, so that a rescue from this server has the appends that were acknowledged. */
+	if (server->pool.mapping->file_bytes == server->pool.mapping->bytes)
+		leases_seize_all(server->store);
+	store_note_result(server->store, cause);
+}
+
+static void watch_file(rpkv_server *server, uint64_t now_ns)
+{
+	struct watch *watch = &server->watch;
+	int cause = pool_check_file(&server->pool, server->store->epoch);
+
+	if (cause != 0 && cause != POOL_WAS_REMOVED)
+		atomic_store(&watch->lost_contents, true);
+	if (now_ns >= watch->path_due_ns && server->pool.file.st_nlink > 0) {
+		const enum pool_naming naming = pool_check_path(&server->pool, watch->path);
+
+		watch->path_due_ns = now_ns + CHECK_PATH_NS / 2;
+		if (naming == POOL_DISPLACED && cause != POOL_WAS_CUT_SHORT)
+			cause = POOL_WAS_REPLACED;
+		if (naming == POOL_MOVED && cause == 0 && !watch->moved)
+			server_log_once(
+				server,
+				"the pool was moved from %s, and is still served; give its new "
+				"path at the next start",
+				watch->path);
+		watch->moved = naming == POOL_MOVED;
+	}
+	if (cause != 0 && load_relaxed(&server->store->failure) == 0)
+		give_up_pool(server, cause);
+}
+
+static void watch_store(rpkv_server *server)
+{
+	struct watch *watch = &server->watch;
+	struct store *store = server->store;
+	const int failure = load_relaxed(&store->failure);
+	const int64_t damaged = load_relaxed(&store->cleaner.damaged_segments);
+
+	if (failure != 0 && !watch->told_of_failure) {
+		watch->told_of_failure = true;
+		/* A client with a lease would go on calling its appends durable. */
+		leases_seize_all(store);
+		store_note_result(store, failure);
+		server_log_once(server, "the store is now read-only: %s", rpkv_errmsg());
+	}
+	if (load_relaxed(&store->refused_as_full) && !watch->told_of_full) {
+		watch->told_of_full = true;
+		server_log(server,
+		           "the pool is full, and refuses writes that add live bytes; delete "
+		           "keys, or move to a larger pool with kvcli copy");
+	} else if (watch->told_of_full &&
+	           load_relaxed(&store->budget) > store->capacity / RELIEF_SHARE &&
+	           !atomic_exchange(&store->refused_as_full, false)) {
+		watch->told_of_full = false;
+	}
+	if (damaged > watch->damaged_segments) {
+		watch->damaged_segments = damaged;
+		server_log(
+			server,
+			"the cleaner cannot free a damaged segment (%" PRId64
+			" so far), and the pool will not open again; take a copy from this server "
+			"now, or later use kvcli copy --salvage",
+			damaged);
+	}
+}
+
+void watch_over_pool(struct loop *loop, uint64_t now_ns)
+{
+	rpkv_server *server = loop->server;
+
+	loop->watch_due_ns = now_ns + CHECK_FILE_NS;
+	loop->wake_to_watch_ns = loop == server->loops ? now_ns + CHECK_PATH_NS : NEVER;
+	lock_acquire(&server->watch.lock);
+	watch_file(server, now_ns);
+	watch_store(server);
+	lock_release(&server->watch.lock);
+}
