@@ -73,6 +73,9 @@ int rpkv_create(const char *path, const rpkv_options *options)
 		status = handle_check_pool_path(path);
 	if (status != RPKV_OK)
 		return status;
+	if (chosen.read_only)
+		return fail(RPKV_INVALID,
+		            "a pool cannot be created read-only; leave that option out");
 	return pool_create(path, handle_pool_wishes(&chosen));
 }
 

@@ -10,9 +10,11 @@
  * Durability. A write that returns RPKV_OK survives the crash of any process and, where
  * rpkv_stats says so, loss of power. No read returns a value that a crash could take back.
  *
- * Threads. A handle belongs to one thread at a time and does not survive fork. Open the address
- * again for another thread. The library never prints, exits, installs a signal handler or raises
- * SIGPIPE. libpmemobj aborts if a disk begins to fail just while a pool is made or opened.
+ * Threads. A handle belongs to one thread at a time. Open the address again for another thread, or
+ * in a forked child. There, closing an inherited handle or cursor only frees memory, and other
+ * calls give RPKV_INVALID. The library never prints, exits, installs a signal handler, raises
+ * SIGPIPE or keeps a descriptor below 3. libpmemobj aborts if a disk begins to fail just while a
+ * pool is made or opened.
  */
 #ifndef RPKV_H
 #define RPKV_H
@@ -108,7 +110,7 @@ RPKV_API int rpkv_sync(rpkv *db);
 
 /*
  * Versions. Each write gives its key a version above all that the key has ever had, also across
- * deletes, restarts and copies. An absent key's version is 0.
+ * deletes, restarts, copies and restores. An absent key's version is 0.
  */
 enum rpkv_change_kind {
 	RPKV_PUT = 0,
@@ -248,9 +250,9 @@ typedef void rpkv_observer(void *context, const rpkv_progress *progress);
 
 /*
  * Writes a snapshot into a new local pool, with versions and expiries. The pool opens only when it
- * is complete and durable. Its size and value limit are the options', else the source's. The
- * observer may be NULL. Errors: those of rpkv_create and of a snapshot; RPKV_FULL if the new pool
- * is too small; RPKV_CORRUPT if a record is damaged.
+ * is complete and durable. Its size and value limit are the options', else the source's, or
+ * a larger size if the keys need it. The observer may be NULL. Errors: those of rpkv_create and of
+ * a snapshot; RPKV_FULL if the new pool is too small; RPKV_CORRUPT if a record is damaged.
  */
 RPKV_API int rpkv_copy(rpkv *db, const char *destination, const rpkv_options *options,
                        rpkv_observer *observer, void *context);

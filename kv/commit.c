@@ -507,7 +507,7 @@ void commit_messages(struct store *store, uint32_t *favourite, struct write *wri
 		uint64_t bytes = 0;
 
 		for (size_t i = 0; i < count; i++)
-			bytes += footprint(writes[i].size);
+			bytes += writes[i].status == RPKV_OK ? footprint(writes[i].size) : 0;
 		clean_step(store, bytes);
 	}
 }

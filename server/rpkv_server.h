@@ -1,4 +1,9 @@
-/* Serving a pool to remote clients from inside your own program. kvserver is built on this. */
+/*
+ * Serving a pool to remote clients from inside your own program. kvserver is built on this.
+ *
+ * In a forked child, an inherited server does nothing: closing it frees memory, stopping it is
+ * ignored, and running it or asking for its metrics gives RPKV_INVALID.
+ */
 #ifndef RPKV_SERVER_H
 #define RPKV_SERVER_H
 

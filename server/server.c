@@ -103,16 +103,15 @@ static int open_entrances(rpkv_server *server)
 }
 
 /* Links are left unresolved: one that is pointed elsewhere replaces the pool too. */
-static int anchor_path(const char *path, char **anchored)
+static int anchor_path(const char *path, struct watch *watch)
 {
 	char folder[PATH_MAX] = "";
 
 	if (path[0] != '/' && getcwd(folder, sizeof(folder)) == NULL)
 		return fail_errno("cannot find the current folder; give the pool's whole path");
-	if (asprintf(anchored, "%s%s%s", folder, path[0] != '/' ? "/" : "", path) >= 0)
-		return RPKV_OK;
-	*anchored = NULL;
-	return fail_memory();
+	snprintf(watch->path, sizeof(watch->path), "%s%s%s", folder, path[0] != '/' ? "/" : "",
+	         path);
+	return RPKV_OK;
 }
 
 static int open_pool(rpkv_server *server)
@@ -121,7 +120,7 @@ static int open_pool(rpkv_server *server)
 	const uint64_t size = server->options.create_size;
 	const uint64_t deadline_ns = clock_now_ns() + POOL_WAIT_NS;
 	bool created = false;
-	int status = anchor_path(path, &server->watch.path);
+	int status = anchor_path(path, &server->watch);
 
 	if (status == RPKV_OK && size != 0)
 		status = pool_create_if_missing(path, (struct pool_wishes){.pool_bytes = size},
@@ -314,7 +313,6 @@ void rpkv_server_close(rpkv_server *server)
 	pool_close(&server->pool);
 	if (server->gate != NULL)
 		gate_close(server->gate);
-	free(server->watch.path);
 	free(server->loops);
 	free(server->entrances);
 	free(server);

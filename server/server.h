@@ -107,7 +107,7 @@ struct loop {
 /* What is known, and has been told, of the pool and the store. */
 struct watch {
 	struct lock lock;
-	char *path; /* the pool's, from the root */
+	char path[2 * PATH_MAX]; /* the pool's, from the root */
 	uint64_t path_due_ns;
 	bool moved;
 	_Atomic bool lost_contents; /* so nobody may map the file */

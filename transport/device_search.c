@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "kv/base/error.h"
@@ -52,6 +53,26 @@ static int find_rdmacm(void)
 	                           dlerror());
 }
 
+/* 1 + the fork generation in which librdmacm opened the devices; 0 until then. */
+static _Atomic uint32_t opened_in;
+
+void devices_note_opened(void)
+{
+	atomic_compare_exchange_strong(&opened_in, &(uint32_t){0}, 1 + fork_generation);
+}
+
+int devices_check_owner(void)
+{
+	const uint32_t opener = atomic_load(&opened_in);
+
+	if (opener == 0 || !is_inherited(opener - 1) || access(CONNECTION_MANAGER, F_OK) != 0)
+		return RPKV_OK;
+	return fail(RPKV_UNSUPPORTED,
+	            "the RDMA devices were opened before a fork, and librdmacm cannot open them "
+	            "again for the child; fork before the first use of rdma:// or ofi://, or exec, "
+	            "or use tcp:// here");
+}
+
 static int check_machine(void)
 {
 	if (access(CONNECTION_MANAGER, R_OK | W_OK) == 0)
@@ -95,9 +116,12 @@ static int prepare(struct device_search *search, const struct endpoint *endpoint
 	int status = check_machine();
 
 	if (status == RPKV_OK)
+		status = devices_check_owner();
+	if (status == RPKV_OK)
 		status = endpoint_spell(endpoint, search->host);
 	if (status != RPKV_OK)
 		return status;
+	devices_note_opened();
 	forks_hold();
 	pthread_mutex_lock(&first_use);
 	status = find_rdmacm();

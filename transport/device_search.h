@@ -45,4 +45,11 @@ static inline bool device_search_runs(const struct device_search *search)
 	return search->events != NULL;
 }
 
+/*
+ * librdmacm opens each device once, for good, and the kernel lets no forked child use that. So the
+ * first use is noted, and the check gives a child RPKV_UNSUPPORTED before it has touched anything.
+ */
+void devices_note_opened(void);
+int devices_check_owner(void);
+
 #endif

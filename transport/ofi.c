@@ -139,6 +139,8 @@ static int connect_link(const struct address *address, const struct secret *secr
 
 	int status = resolve_endpoint(address, attempt, &ofi->peer);
 
+	if (status == RPKV_OK && may_use_verbs(&ofi->peer))
+		status = devices_check_owner();
 	if (status == RPKV_OK &&
 	    (!may_use_verbs(&ofi->peer) ||
 	     device_search_start(&ofi->search, &ofi->peer, &ofi->channel.base) != RPKV_OK))

@@ -42,6 +42,8 @@ int ofi_listen(const struct address *address, struct gate *gate, struct listener
 	struct found_device device = {0};
 	int status = resolve_endpoint(address, 0, &endpoint);
 
+	if (status == RPKV_OK && may_use_verbs(&endpoint))
+		status = devices_check_owner();
 	if (status != RPKV_OK)
 		return status;
 

@@ -5,6 +5,7 @@
 
 #include "kv/base/bytes.h"
 #include "kv/base/descriptor.h"
+#include "transport/device_search.h"
 #include "transport/failure.h"
 #include "transport/ofi_library.h"
 #include "transport/on_demand.h"
@@ -40,7 +41,8 @@ static int start_library(void)
 		            "ofi:// cannot load libfabric (%s); "
 		            "install libfabric1, or use rdma:// or tcp://",
 		            dlerror());
-	/* The first query starts the providers. */
+	/* The first query starts the providers, and verbs opens every device. */
+	devices_note_opened();
 	if (libfabric.getinfo(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &providers) == 0)
 		libfabric.freeinfo(providers);
 	return RPKV_OK;

@@ -37,7 +37,7 @@ enum rpkv_status {
 	RPKV_TIMEOUT = 8,      /* the deadline passed */
 	RPKV_DENIED = 9,       /* not admitted, or no permission */
 	RPKV_UNSUPPORTED = 10, /* a method, format or version that is not on offer */
-	RPKV_READ_ONLY = 11,   /* a sync failed earlier, so the store takes no more writes */
+	RPKV_READ_ONLY = 11,   /* opened so; or a sync failed, or a served file was lost */
 	RPKV_FENCED = 12,      /* a later handle took this handle's writer name */
 	RPKV_WRONG_STORE = 13, /* the address now leads to another pool */
 	RPKV_IO = 14,          /* the system refused: a missing pool, no memory, no connection */
@@ -84,7 +84,7 @@ typedef struct rpkv_store_stats {
 	uint64_t max_value;
 	uint64_t keys;
 	uint64_t live_bytes;  /* current records, with their headers and index entries */
-	uint64_t free_bytes;  /* how many more live bytes the pool takes */
+	uint64_t free_bytes;  /* how many more live bytes it takes, at the sizes that it holds */
 	uint64_t table_bytes; /* DRAM that the lookup table uses */
 	uint64_t segments;
 	uint64_t segment_bytes;

@@ -82,7 +82,6 @@ unsafe_shutdown_is_refused_with_remedies_that_work() {
 	kvcli --store "$pool" copy rescued --salvage --size 64M
 	expect_output two kvcli --store rescued get key
 	pmempool feature --disable SHUTDOWN_STATE "$pool"
-	kvcli --store "$pool" check
 	expect_output two kvcli --store "$pool" get key
 	expect_check 1
 }
@@ -101,9 +100,29 @@ check_is_turned_off_without_a_counter() {
 	expect_check 0
 }
 
+# reading_changes_nothing devdax|fsdax
+reading_changes_nothing() {
+	local image=(cat)
+	need_guest
+	make_pool "$1"
+	[[ $1 != devdax ]] || image=(daxio --len 16M --input)
+	crash_after_putting one
+	"${image[@]}" "$pool" 2>/dev/null | cksum >before
+	expect_output one kvcli --store "$pool" --read-only get key
+	kvcli --store "$pool" --read-only stats | grep -qx "medium: $1"
+	"${image[@]}" "$pool" 2>/dev/null | cksum | cmp - before
+	kvcli --store "$pool" check
+	"${image[@]}" "$pool" 2>/dev/null | cksum >recovered
+	! cmp -s before recovered || fail "check did not recover the pool"
+	kvcli --store "$pool" check
+	"${image[@]}" "$pool" 2>/dev/null | cksum | cmp - recovered
+}
+
 check check_is_turned_off_without_a_counter
 restore_guest
 for mode in devdax fsdax; do
 	check unsafe_shutdown_is_refused_with_remedies_that_work "$mode"
+	restore_guest
+	check reading_changes_nothing "$mode"
 	restore_guest
 done

@@ -126,6 +126,34 @@ static void a_damaged_record_is_an_error_for_its_key_alone(void **state)
 	}
 }
 
+static void an_entry_that_is_damaged_before_its_mark_is_rebuilt(void **state)
+{
+	struct rig *rig = *state;
+
+	fill(rig);
+	for (size_t record = KEYS; record < 2 * KEYS; record++)
+		flip(rig, first_bit_of(rig, &entry_of(rig, record)->hash));
+	rig_close(rig);
+	assert_int_equal(rig_open(rig), RPKV_OK);
+	assert_int_equal(read_all(rig), 0);
+}
+
+static void a_segment_that_the_cleaner_gives_up_is_counted(void **state)
+{
+	struct rig *rig = *state;
+	rpkv_store_stats stats = {0};
+
+	fill(rig);
+	flip(rig, first_bit_of(rig, &entry_of(rig, 0)->hash));
+	flip(rig, record_bit(rig, 0));
+	for (int i = 0; i < 10000 && stats.damaged_segments == 0; i++) {
+		assert_int_equal(write_now(&rig->peer, "filler", "some value"), RPKV_OK);
+		store_describe(rig->store, &stats);
+	}
+	assert_int_equal(stats.damaged_segments, 1);
+	assert_int_equal(read_all(rig), 0);
+}
+
 static void so_is_damage_while_the_store_is_open(void **state)
 {
 	struct rig *rig = *state;
@@ -253,6 +281,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(a_damaged_record_is_an_error_for_its_key_alone),
 		RIG_TEST(so_is_damage_while_the_store_is_open),
+		RIG_TEST(an_entry_that_is_damaged_before_its_mark_is_rebuilt),
+		RIG_TEST(a_segment_that_the_cleaner_gives_up_is_counted),
 		RIG_TEST(a_damaged_key_can_be_written_again),
 		RIG_TEST(the_cleaner_carries_damage_forward),
 		RIG_TEST(a_damaged_index_is_rebuilt),

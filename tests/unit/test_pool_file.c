@@ -95,7 +95,7 @@ static void salvage_takes_the_options_of_a_later_release(void **state)
 }
 
 /* A pool opens only if its segments are of this size, so the rule is part of the format. */
-static void segments_have_the_sizes_of_format_1(void **state)
+static void segments_have_their_formats_sizes(void **state)
 {
 	static const struct {
 		uint64_t pool_bytes;
@@ -104,6 +104,8 @@ static void segments_have_the_sizes_of_format_1(void **state)
 	} sizes[] = {
 		{64 * MIB, MIB, 1280 * KIB},
 		{64 * MIB, MIB + 1, 1344 * KIB},
+		{256 * MIB, MIB, 2304 * KIB},
+		{GIB, MIB, 6400 * KIB},
 		{2 * GIB, 64 * MIB, 64 * MIB + 256 * KIB},
 		{100 * GIB, MIB, 13056 * KIB},
 		{3072 * GIB, MIB, 64 * MIB + 256 * KIB},
@@ -120,6 +122,19 @@ static void segments_have_the_sizes_of_format_1(void **state)
 	}
 }
 
+/* A client of release 1.0 checks the geometry in its view by that release's rule. */
+static void a_view_has_a_geometry_of_format_1(void **state)
+{
+	struct superblock super = *((const struct pool_file *)*state)->copies;
+
+	super.pool_bytes = GIB;
+	assert_int_equal(layout_choose_segment(GIB, super.max_value, &super.segment_bytes),
+	                 RPKV_OK);
+	super = superblock_in_format(&super, 1);
+	assert_int_equal(superblock_check(&super), RPKV_OK);
+	assert_int_equal(super.segment_bytes, super.max_value + 256 * KIB);
+}
+
 #define FILE_TEST(test) cmocka_unit_test_setup_teardown(test, make_pool_file, remove_pool_file)
 
 int main(void)
@@ -128,7 +143,8 @@ int main(void)
 		FILE_TEST(a_newer_format_is_refused_unchanged),
 		FILE_TEST(one_superblock_is_enough_and_none_is_refused_unchanged),
 		FILE_TEST(salvage_takes_the_options_of_a_later_release),
-		cmocka_unit_test(segments_have_the_sizes_of_format_1),
+		FILE_TEST(a_view_has_a_geometry_of_format_1),
+		cmocka_unit_test(segments_have_their_formats_sizes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

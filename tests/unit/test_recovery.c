@@ -71,9 +71,62 @@ static void a_wrong_hint_for_the_tables_size_is_harmless(void **state)
 	assert_int_equal(read_expecting(&rig->peer, "key", "value"), RPKV_OK);
 }
 
+static const uint8_t *held_byte;
+
+static bool holds_one_byte(void *context, const void *address, size_t length)
+{
+	(void)context;
+	return (uintptr_t)held_byte - (uintptr_t)address < length;
+}
+
+static int persist_nothing(void *context, const struct span *spans, size_t count)
+{
+	(void)context, (void)spans, (void)count;
+	return 0;
+}
+
+static void a_held_lease_keeps_its_end_among_any_number_of_segments(void **state)
+{
+	const uint32_t segments = 2 * REMEMBERED_LEASES;
+	struct plain_memory plain;
+	struct layout layout = small_layout(NULL, plain_platform(&plain));
+	struct superblock *super = &layout.super;
+	struct store *store = NULL;
+	struct peer peer;
+	char value[SMALL_MAX_VALUE] = {0};
+	uint32_t end = 0;
+
+	(void)state;
+	layout.platform.persist = persist_nothing;
+	super->segment_count = super->extents[0].segments = segments;
+	super->mirror_offset = layout_root_bytes(segments);
+	super->extents[0].offset = super->mirror_offset + layout_mirror_bytes(segments);
+	super->pool_bytes = super->extents[0].offset + segments * SMALL_SEGMENT_BYTES;
+	layout.base = must_have(calloc(1, super->pool_bytes));
+	assert_int_equal(layout_format(&layout, false), 0);
+	assert_int_equal(store_open(&layout, (struct store_options){0}, &store), RPKV_OK);
+	assert_int_equal(peer_open(&peer, store), RPKV_OK);
+	memset(value, 'v', sizeof(value) - 1);
+	while (store->free_segments > segments / 4)
+		assert_int_equal(write_now(&peer, "k", value), RPKV_OK);
+
+	const struct descriptor first = store->segments[0].stored;
+
+	peer_close(&peer);
+	store_close(store);
+	held_byte = layout.base + super->extents[0].offset;
+	layout.platform.is_held = holds_one_byte;
+	assert_int_equal(store_open(&layout, (struct store_options){0}, &store), RPKV_OK);
+	assert_true(lease_find_end(store, first.lease_nonce, &end));
+	assert_int_equal(end, first.end);
+	store_close(store);
+	free(layout.base);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_held_lease_keeps_its_end_among_any_number_of_segments),
 		RIG_TEST(a_wrong_hint_for_the_tables_size_is_harmless),
 		RIG_TEST(a_stamp_from_before_an_interrupted_recovery_does_not_reorder_appends),
 	};

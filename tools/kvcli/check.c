@@ -4,12 +4,13 @@
 
 #include "tools/kvcli/commands.h"
 #include "tools/kvcli/progress.h"
+#include "tools/kvcli/reading.h"
 
 int command_check(const struct invocation *call)
 {
 	struct progress progress = progress_start("records checked");
 	rpkv *db;
-	int status = rpkv_open(call->address, &call->store, &db);
+	int status = open_to_read_whole(call->address, &call->store, &db);
 
 	if (status != RPKV_OK)
 		return status;

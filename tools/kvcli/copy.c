@@ -6,6 +6,7 @@
 #include "tools/common/program.h"
 #include "tools/kvcli/commands.h"
 #include "tools/kvcli/progress.h"
+#include "tools/kvcli/reading.h"
 
 static int require_path(const char *text, const char *remedy)
 {
@@ -20,7 +21,7 @@ static int require_path(const char *text, const char *remedy)
 static int copy_snapshot(const struct invocation *call, struct progress *progress)
 {
 	rpkv *db;
-	int status = rpkv_open(call->address, &call->store, &db);
+	int status = open_to_read_whole(call->address, &call->store, &db);
 
 	if (status != RPKV_OK)
 		return status;

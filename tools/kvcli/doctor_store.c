@@ -91,8 +91,9 @@ static int examine_server(const struct doctor *doctor, const char *address,
 	if (!stats.offers_apm)
 		report_refusal(doctor, address, &options);
 	if (stats.read_only) {
-		doctor_lack(doctor, "the store is read-only, because a write or a sync failed");
-		doctor_remedy(doctor, "mend the disk or free space on it, then restart the server");
+		doctor_lack(doctor,
+		            "the store is read-only, because a sync failed or its file was lost");
+		doctor_remedy(doctor, "mend what the server's log names, then restart the server");
 	}
 	return RPKV_OK;
 }

@@ -7,6 +7,7 @@
 #include "tools/kvcli/commands.h"
 #include "tools/kvcli/json_lines.h"
 #include "tools/kvcli/mdb.h"
+#include "tools/kvcli/reading.h"
 #include "tools/kvcli/walk.h"
 
 /* What LMDB has no place for. */
@@ -116,7 +117,7 @@ int command_dump(const struct invocation *call)
 {
 	rpkv_store_stats stats;
 	rpkv *db;
-	int status = rpkv_open(call->address, &call->store, &db);
+	int status = open_to_read_whole(call->address, &call->store, &db);
 
 	if (status != RPKV_OK)
 		return dump_mark_incomplete(call, status);

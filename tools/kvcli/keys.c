@@ -8,6 +8,7 @@
 #include "kv/base/parse.h"
 #include "tools/common/program.h"
 #include "tools/kvcli/commands.h"
+#include "tools/kvcli/reading.h"
 #include "tools/kvcli/walk.h"
 
 struct listing {
@@ -81,7 +82,7 @@ static int print_spool(FILE *spool)
 int command_keys(const struct invocation *call)
 {
 	rpkv *db;
-	int status = rpkv_open(call->address, &call->store, &db);
+	int status = open_to_read(call->address, &call->store, &db);
 
 	if (status != RPKV_OK)
 		return status;

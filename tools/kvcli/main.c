@@ -17,6 +17,7 @@ enum option_id {
 	OPTION_WRITER,
 	OPTION_TIMEOUT,
 	OPTION_AUTH_FILE,
+	OPTION_READ_ONLY,
 	OPTION_HELP,
 	OPTION_VERSION,
 	/* From here on, an option is only for the commands that list it. */
@@ -83,6 +84,8 @@ static const struct option_spec options[] = {
                             "how long to wait for the store (10s)"},
 	[OPTION_AUTH_FILE] = {"--auth-file", NULL, "FILE", option_text, FIELD(store.auth_file),
                               "holds the server's secret"},
+	[OPTION_READ_ONLY] = {"--read-only", NULL, NULL, option_flag, FIELD(store.read_only),
+                              "change nothing, and share a pool with readers"},
 	[OPTION_HELP] = {"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
 	[OPTION_VERSION] = {"--version", NULL, NULL, option_flag, FIELD(version),
                             "print the version"},

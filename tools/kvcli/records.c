@@ -12,6 +12,7 @@
 #include "tools/common/store.h"
 #include "tools/kvcli/commands.h"
 #include "tools/kvcli/json_lines.h"
+#include "tools/kvcli/reading.h"
 
 static int check_key(const char *key)
 {
@@ -165,7 +166,7 @@ static int fetch_item(const struct invocation *call, rpkv_item *item, struct buf
 {
 	struct fetch fetch = {item, copy};
 	rpkv *db;
-	int status = rpkv_open(call->address, &call->store, &db);
+	int status = open_to_read(call->address, &call->store, &db);
 
 	if (status != RPKV_OK)
 		return status;

@@ -10,13 +10,14 @@
 #include "tools/common/store.h"
 #include "tools/kvcli/commands.h"
 #include "tools/kvcli/json_lines.h"
+#include "tools/kvcli/reading.h"
 
 #define TOLERATED_SKEW_MS 120000
 
 int fetch_stats(const char *address, const rpkv_options *options, rpkv_store_stats *stats)
 {
 	rpkv *db;
-	int status = rpkv_open(address, options, &db);
+	int status = open_to_read(address, options, &db);
 
 	if (status != RPKV_OK)
 		return status;
@@ -49,6 +50,7 @@ static bool add_counts(json_t *object, const rpkv_store_stats *stats)
 		{"one_sided_gets", stats->one_sided_gets},
 		{"cpu_ns", stats->cpu_ns},
 		{"expired_until_ms", stats->expired_until_ms},
+		{"damaged_segments", stats->damaged_segments},
 	};
 
 	for (size_t i = 0; i < COUNT_OF(counts); i++)
@@ -108,9 +110,11 @@ int command_stats(const struct invocation *call)
 	if (object == NULL)
 		return fail_memory();
 	if (stats.expired_until_ms > clock_wall_ms() + TOLERATED_SKEW_MS)
-		program_say("the store's time is ahead of this clock, and nothing expires until "
-		            "its own clock gets there; if that was once set wrong, move to a new "
-		            "pool with kvcli copy");
+		program_say(
+			"the store's clock is or was ahead of this one, and keys that were due by "
+			"then stay expired; if this warning outlasts the next write with an "
+			"expiry, "
+			"set that clock right, or move to a new pool with kvcli copy");
 	if (call->json)
 		status = json_lines_print_object(object);
 	else

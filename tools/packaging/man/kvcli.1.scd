@@ -114,6 +114,11 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 	For keys: print each key's exact bytes, and then a zero byte. A key that holds
 	a zero byte is named on standard error and left out, and the status is 3.
 
+*--read-only*
+	Refuse writes. A pool is opened without changing a byte of it, and is shared
+	with other readers. Reading commands do so by themselves where they may not
+	write; check, dump and copy also for a pool that was closed cleanly.
+
 *-h*, *--help*, *--version*
 	Print and exit.
 

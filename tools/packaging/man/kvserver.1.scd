@@ -23,7 +23,8 @@ beyond loopback needs *--auth-file* or *--no-auth*.
 	A pool file, or a DAX device that *kvcli create* has formatted.
 
 *--size* _SIZE_
-	Create a missing file pool of this size. Ignored if the pool exists.
+	Create a missing file pool of this size. If one of another size exists,
+	say so and serve that.
 
 *--listen* _ADDRESS_
 	shm://_PATH_, or _HOST_[:_PORT_] after tcp://, rdma://, ofi:// or redis://. It may

@@ -33,7 +33,8 @@ A write that returns RPKV_OK survives the crash of any process and, where
 rpkv_stats says so, loss of power. A value from a get is valid until the handle's
 next call returns.
 
-A handle belongs to one thread at a time and does not survive *fork*(2). The
+A handle belongs to one thread at a time. After *fork*(2), the child can only
+close it, which frees memory, and must open its own. The
 library never prints, exits, installs a signal handler or raises SIGPIPE.
 
 # FUNCTIONS
