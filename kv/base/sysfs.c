@@ -4,10 +4,9 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "kv/base/buffer.h"
 
 char *sysfs_read(const char *folder, const char *name, char text[SYSFS_TEXT_BYTES])
 {
@@ -30,32 +29,6 @@ char *sysfs_read(const char *folder, const char *name, char text[SYSFS_TEXT_BYTE
 	return text;
 }
 
-/* Not getline, whose allocations the fault tests can neither fail nor count. */
-static int read_line(FILE *file, struct buffer *line)
-{
-	buffer_clear(line);
-	for (;;) {
-		char *room = (char *)buffer_reserve(line, SYSFS_TEXT_BYTES);
-
-		if (room == NULL)
-			return ENOMEM;
-		if (fgets(room, SYSFS_TEXT_BYTES, file) == NULL) {
-			*room = '\0';
-			if (ferror(file))
-				return errno == ENOMEM ? ENOMEM : EIO;
-			return buffer_length(line) > 0 ? 0 : ENOENT;
-		}
-
-		const size_t length = strcspn(room, "\n");
-
-		buffer_commit(line, length);
-		if (room[length] == '\n') {
-			room[length] = '\0';
-			return 0;
-		}
-	}
-}
-
 int sysfs_find_line(const char *folder, const char *name, const char *prefix, char **line)
 {
 	char path[PATH_MAX];
@@ -69,16 +42,22 @@ int sysfs_find_line(const char *folder, const char *name, const char *prefix, ch
 	if (file == NULL)
 		return errno;
 
-	struct buffer text = {0};
-	int error;
+	size_t capacity = 0;
+	ssize_t length;
 
+	errno = 0;
 	do
-		error = read_line(file, &text);
-	while (error == 0 && strncmp((char *)text.memory, prefix, strlen(prefix)) != 0);
+		length = getline(line, &capacity, file);
+	while (length >= 0 && strncmp(*line, prefix, strlen(prefix)) != 0);
+
+	const int error = length >= 0 ? 0 : errno == ENOMEM ? ENOMEM : ferror(file) ? EIO : ENOENT;
+
 	fclose(file);
-	if (error == 0)
-		*line = (char *)text.memory;
-	else
-		buffer_free(&text);
+	if (error == 0) {
+		(*line)[strcspn(*line, "\n")] = '\0';
+	} else {
+		free(*line);
+		*line = NULL;
+	}
 	return error;
 }

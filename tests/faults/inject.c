@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/magic.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -113,6 +114,23 @@ WRAP(void *, realloc, void *block, size_t size)
 WRAP(void *, aligned_alloc, size_t alignment, size_t size)
 {
 	return strikes(FAULT_ALLOCATION) ? NULL : counted(REAL(aligned_alloc)(alignment, size));
+}
+
+/* getline allocates inside the C library. When optimising, its header calls the second name. */
+WRAP(ssize_t, __getdelim, char **line, size_t *capacity, int delimiter, FILE *file)
+{
+	const bool had_block = *line != NULL;
+	const ssize_t length =
+		strikes(FAULT_ALLOCATION) ? -1 : REAL(__getdelim)(line, capacity, delimiter, file);
+
+	if (!had_block)
+		counted(*line);
+	return length;
+}
+
+WRAP(ssize_t, getline, char **line, size_t *capacity, FILE *file)
+{
+	return wrap___getdelim(line, capacity, '\n', file);
 }
 
 WRAP(void, free, void *block)
