@@ -133,7 +133,7 @@ static int acquire(const char *path, enum pool_access access, uint64_t deadline_
 		bool is_new = false;
 
 		if (stat(path, &file) != 0)
-			return pool_fail_to_open(path);
+			return pool_fail_to_open(path) == RPKV_DENIED ? RPKV_DENIED : RPKV_IO;
 
 		int status = find_or_register(&file, access, path, shared, &is_new);
 

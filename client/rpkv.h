@@ -48,8 +48,9 @@ typedef struct rpkv_options {
 	bool require_power_loss; /* refuse a store that would not survive loss of power */
 	/*
 	 * The handle's writes get RPKV_READ_ONLY. A pool that is opened so needs no permission to
-	 * write, has no byte changed, and is shared with other readers, but with no writer of
-	 * another process. It goes with neither `create` nor a writer's name.
+	 * write, has no byte changed, and is shared with readers in other processes, unless it
+	 * joins a handle of this one that writes. It goes with neither `create` nor a writer's
+	 * name.
 	 */
 	bool read_only;
 	uint8_t reserved[1]; /* must be zero */
@@ -110,7 +111,7 @@ RPKV_API int rpkv_sync(rpkv *db);
 
 /*
  * Versions. Each write gives its key a version above all that the key has ever had, also across
- * deletes, restarts, copies and restores. An absent key's version is 0.
+ * deletes, restarts and copies, and by the clock across restores. An absent key's version is 0.
  */
 enum rpkv_change_kind {
 	RPKV_PUT = 0,

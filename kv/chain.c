@@ -140,7 +140,7 @@ int chain_offer(struct lease_chain *chain, struct lease_offer *offer)
 		.start = segment->tail,
 		.room = segment_room(chain->writer->store, segment),
 		.flags = (segment->stored.state == SEGMENT_APPEND_LEASE ? LEASE_APPENDS : 0U) |
-	                 (chain->writer->prepaid ? 0U : LEASE_SCARCE),
+	                 (chain->writer->prepaid && !chain->contended ? 0U : LEASE_SCARCE),
 	};
 
 	const int status = chain->access.grant(chain->access.context, lease->exposure, offer->key);

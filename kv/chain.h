@@ -52,6 +52,8 @@ struct lease_chain {
 	uint32_t offered; /* the client knows of this many */
 	uint64_t next_nonce;
 	bool unused;
+	bool contended; /* it has one of the last leases, so its client must be ready to give it up
+	                 */
 	uint64_t active_at_ms;
 	bool announced; /* the client has committed something since the last poll */
 	uint32_t skipped_polls;

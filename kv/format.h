@@ -46,6 +46,8 @@ struct superblock {
 struct notice_board {
 	uint64_t epoch; /* changes whenever an engine opens or closes the pool */
 	char server_address[504];
+	uint64_t heartbeat; /* a busy server raises it, and so can tell the file from an older copy
+	                     */
 };
 
 /* Every stored value that changes is a cell, kept in two copies. */

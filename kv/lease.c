@@ -181,6 +181,15 @@ static int64_t ample_budget(const struct store *store)
 }
 
 /*
+ * The last quarter of the leases is never lent ahead. A client that shares the mapping lets go of
+ * one of those after each call, so that any number of writers can take turns in them.
+ */
+static bool leases_are_few(const struct store *store, uint32_t taken)
+{
+	return taken >= store->chain_count - store->chain_count / 4;
+}
+
+/*
  * When the budget is too low to pay for a lease, one client at a time may have one in which every
  * record is judged on arrival. The chain is returned locked.
  */
@@ -198,6 +207,7 @@ static struct lease_chain *claim_chain(struct store *store, const struct lease_a
 		if (!lock_try(&writer->lock))
 			continue;
 		if (chain->count == 0) {
+			chain->contended = leases_are_few(store, held.all + leases);
 			writer->prepaid =
 				space_prepay(writer, chain_lease_price(store),
 			                     access->disconnect != NULL ? ample_budget(store) : 0);
@@ -262,9 +272,8 @@ int lease_grant_next(struct lease_chain *chain)
 	struct store *store = writer->store;
 	const uint32_t leases = load_relaxed(&store->client_leases) + space_recheck_held(store).all;
 
-	/* The last quarter of the leases is for clients that have none. */
 	if (!chain_can_grow(chain) || !writer->prepaid || atomic_load(&chain->owner->recalled) ||
-	    leases >= store->chain_count - store->chain_count / 4 ||
+	    leases_are_few(store, leases) ||
 	    !space_prepay(writer, chain_lease_price(store), ample_budget(store)))
 		return fail_no_lease_left();
 

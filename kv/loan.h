@@ -1,7 +1,7 @@
 /*
  * The last resort for a write that adds no live bytes, when cleaning has found it no room. That
- * happens where the budget has promised too much: in a pool of format 1 with mixed large values, or
- * one that has lost segments to damage.
+ * happens where the budget has promised too much: in a pool of format 1 with mixed large values,
+ * one that batches have overdrawn, or one that has lost segments to damage.
  *
  * The write goes into a segment of the cleaner's reserve. What shared a segment with the record
  * that it replaces is certain to fit beside it, so moving that there wins the reserve back.

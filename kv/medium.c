@@ -156,19 +156,8 @@ struct platform medium_platform(struct medium *medium, void *base)
 	};
 }
 
-/* Faulting the pages in for writing would copy them all. */
-static int prepare_nothing(void *context, void *address, size_t length, bool unused)
-{
-	(void)context;
-	(void)address;
-	(void)length;
-	(void)unused;
-	return 0;
-}
-
 struct platform medium_scratch_platform(struct medium *medium)
 {
-	return (struct platform){medium,          memory_write,  memory_persist,
-	                         prepare_nothing, is_never_held, wall_ms,
-	                         steady_ms,       random_word,   true};
+	return (struct platform){medium,  memory_write, memory_persist, NULL, is_never_held,
+	                         wall_ms, steady_ms,    random_word,    true};
 }

@@ -8,7 +8,7 @@
 /* `medium` must outlive the platform, and stay in place. */
 struct platform medium_platform(struct medium *medium, void *base);
 
-/* For a private mapping, which has nothing to make durable. */
+/* For a private mapping, which has nothing to make durable. The caller adds `prepare`. */
 struct platform medium_scratch_platform(struct medium *medium);
 
 #endif

@@ -3,13 +3,19 @@
 #include <unistd.h>
 
 /* Not through the mapping, whose page may be gone. */
-static bool has_other_epoch(const struct pool *pool, uint64_t epoch)
+static bool has_other_board(const struct pool *pool, uint64_t epoch)
 {
-	const uint64_t offset = superblock_notice_offset(&pool->layout.super) +
-	                        offsetof(struct notice_board, epoch);
-	uint64_t found = 0;
+	const off_t offset = (off_t)superblock_notice_offset(&pool->layout.super);
+	struct notice_board found = {0};
 
-	return pread(pool->medium.fd, &found, sizeof(found), (off_t)offset) >= 0 && found != epoch;
+	return pread(pool->medium.fd, &found, sizeof(found), offset) >= 0 &&
+	       (found.epoch != epoch ||
+	        (pool->heartbeat != 0 && found.heartbeat != pool->heartbeat));
+}
+
+void pool_beat(struct pool *pool)
+{
+	layout_notice_board(&pool->layout)->heartbeat = ++pool->heartbeat;
 }
 
 int pool_check_file(struct pool *pool, uint64_t epoch)
@@ -20,7 +26,7 @@ int pool_check_file(struct pool *pool, uint64_t epoch)
 		return 0;
 
 	const bool is_short = (uint64_t)file.st_size < pool->layout.super.pool_bytes;
-	const bool is_foreign = pool->access == POOL_WRITE && has_other_epoch(pool, epoch);
+	const bool is_foreign = pool->access == POOL_WRITE && has_other_board(pool, epoch);
 
 	if (is_short || is_foreign) {
 		mapping_cut_off(pool->mapping, is_foreign ? 0 : (uint64_t)file.st_size);

@@ -11,6 +11,9 @@
  */
 int pool_check_file(struct pool *pool, uint64_t epoch);
 
+/* After a check that found nothing: from now on, any copy made before counts as other bytes. */
+void pool_beat(struct pool *pool);
+
 enum pool_naming {
 	POOL_AT_ITS_PATH,
 	POOL_MOVED,    /* nothing is at the path */

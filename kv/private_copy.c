@@ -33,13 +33,23 @@ static int read_around_holes(int fd, uint8_t *target, off_t length, const char *
 static int map_file(struct pool *pool, const char *path)
 {
 	const uint64_t present = min_u64(pool->medium.bytes, pool->mapping->bytes);
+	const bool has_holes = pool->medium.sparse && pool->medium.kind == RPKV_MEDIUM_TMPFS;
 
-	if (pool->medium.sparse && pool->medium.kind == RPKV_MEDIUM_TMPFS)
-		return read_around_holes(pool->medium.fd, pool->layout.base, (off_t)present, path);
-	if (mmap(pool->layout.base, present, WRITABLE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
-	         pool->medium.fd, 0) == MAP_FAILED)
+	if (has_holes ? mprotect(pool->layout.base, present, WRITABLE) != 0
+	              : mmap(pool->layout.base, present, PROT_READ, MAP_PRIVATE | MAP_FIXED,
+	                     pool->medium.fd, 0) == MAP_FAILED)
 		return fail_errno("cannot map %s", path);
-	return RPKV_OK;
+	return has_holes
+	               ? read_around_holes(pool->medium.fd, pool->layout.base, (off_t)present, path)
+	               : RPKV_OK;
+}
+
+/* Only what is writable counts against the limits on memory. */
+static int allow_writes(void *medium, void *address, size_t length, bool unused)
+{
+	(void)medium;
+	(void)unused;
+	return mprotect(address, length, WRITABLE) == 0 ? 0 : errno;
 }
 
 static uint64_t device_alignment(const struct pool *pool)
@@ -74,15 +84,15 @@ static int copy_device_range(void *medium, void *address, size_t length, bool un
 }
 
 /* The engine writes the root and the mirror unasked, and prepares a segment before it mends it. */
-static int copy_device_cells(struct pool *pool, const char *path)
+static int copy_cells(struct layout *layout, const char *path)
 {
-	const struct superblock *super = &pool->layout.super;
+	const struct superblock *super = &layout->super;
+	const struct platform *platform = &layout->platform;
 
-	pool->layout.platform.prepare = copy_device_range;
-	errno = copy_device_range(&pool->medium, pool->layout.base + super->root_offset,
+	errno = platform->prepare(platform->context, layout->base + super->root_offset,
 	                          layout_root_bytes(super->segment_count), false);
 	if (errno == 0)
-		errno = copy_device_range(&pool->medium, pool->layout.base + super->mirror_offset,
+		errno = platform->prepare(platform->context, layout->base + super->mirror_offset,
 		                          layout_mirror_bytes(super->segment_count), false);
 	return errno == 0 ? RPKV_OK : fail_errno("cannot map %s", path);
 }
@@ -100,17 +110,19 @@ int private_copy_map(struct pool *pool, const char *path)
 
 	void *base = is_device ? mmap(NULL, pool->medium.bytes, PROT_READ, MAP_SHARED,
 	                              pool->medium.fd, 0)
-	                       : mmap(NULL, bytes, WRITABLE, OWN_MEMORY, -1, 0);
+	                       : mmap(NULL, bytes, PROT_READ, OWN_MEMORY, -1, 0);
 
 	if (base == MAP_FAILED)
 		return fail_errno("cannot map %s", path);
 
-	const int status =
+	int status =
 		mapping_adopt(base, is_device ? pool->medium.bytes : bytes, false, &pool->mapping);
 
 	if (status != RPKV_OK)
 		return status;
 	pool->layout.base = base;
 	pool->layout.platform = medium_scratch_platform(&pool->medium);
-	return is_device ? copy_device_cells(pool, path) : map_file(pool, path);
+	pool->layout.platform.prepare = is_device ? copy_device_range : allow_writes;
+	status = is_device ? RPKV_OK : map_file(pool, path);
+	return status == RPKV_OK ? copy_cells(&pool->layout, path) : status;
 }

@@ -117,10 +117,9 @@ static bool is_sure(const struct buffer *out, size_t start, const struct found *
 	const uint8_t *frame = buffer_data(out) + start;
 	struct item item;
 
-	return frame_at(frame).status == RPKV_OK &&
-	       (destination.bytes == NULL || found->header.value_length <= destination.capacity) &&
-	       (found->expiry_ms == 0 ||
-	        (item_parse(frame, &item) != NULL && item.expiry_ms == found->expiry_ms));
+	return frame_at(frame).status == RPKV_OK && item_parse(frame, &item) != NULL &&
+	       (destination.bytes == NULL || item.value_length <= destination.capacity) &&
+	       item.expiry_ms == found->expiry_ms;
 }
 
 /*
@@ -150,8 +149,8 @@ static int try_read(struct store *store, const struct key *key, struct destinati
 	const int status = read_append_found(store, &found, destination, out);
 
 	/* If the record's segment was reused meanwhile, the version has moved. */
-	if (status != RPKV_OK || is_sure(out, start, &found, destination) ||
-	    shard_unchanged(shard, version))
+	if (status != RPKV_OK || shard_unchanged(shard, version) ||
+	    is_sure(out, start, &found, destination))
 		return status;
 	buffer_truncate(out, start);
 	return RPKV_AGAIN;

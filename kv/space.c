@@ -4,8 +4,6 @@
 #define UNBUDGETED_SEGMENTS (CLEANER_RESERVE + 2)
 /* Writers borrow this much at a time, so that they seldom touch the shared budget. */
 #define CREDIT_STEP ((int64_t)(64 * KIB))
-/* A quarter of the slack that the capacity leaves. */
-#define OVERDRAFT_SHARE 64
 
 int64_t space_capacity(const struct store *store)
 {
@@ -66,13 +64,12 @@ bool space_borrow(struct writer *writer, int64_t amount, bool overdraw)
 	if (lacking <= 0)
 		return true;
 
-	const int64_t overdraft = overdraw ? store->capacity / OVERDRAFT_SHARE : 0;
 	int64_t budget = load_relaxed(&store->budget);
 	int64_t taken;
 
 	do {
 		/* An append that its client already calls durable cannot be refused. */
-		if (budget + overdraft < lacking && !writer->prepaid)
+		if (budget < lacking && !overdraw && !writer->prepaid)
 			return false;
 		taken = lacking + (is_plentiful(store, budget - lacking) ? CREDIT_STEP : 0);
 	} while (!atomic_compare_exchange_weak(&store->budget, &budget, budget - taken));

@@ -40,7 +40,7 @@ uint64_t space_free_bytes(struct store *store, uint64_t live_bytes, uint64_t liv
 
 /*
  * Makes the writer's credit at least `amount`, if the budget allows. With `overdraw`, the budget
- * may go somewhat below zero.
+ * may go below zero.
  */
 bool space_borrow(struct writer *writer, int64_t amount, bool overdraw);
 

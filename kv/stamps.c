@@ -19,8 +19,13 @@ static uint64_t stamp_by_clock(const struct store *store)
 
 void stamps_begin(struct store *store)
 {
-	store_relaxed(&store->stamp_ceiling, store->state.stamp_ceiling);
-	store->stamp_at_open = max_u64(store->state.stamp_ceiling - 1, stamp_by_clock(store));
+	const uint64_t ceiling = store->state.stamp_ceiling;
+	const uint64_t by_clock = stamp_by_clock(store);
+
+	store_relaxed(&store->stamp_ceiling, ceiling);
+	/* Where the clock is no help, chance makes it unlikely that two copies begin alike. */
+	store->stamp_at_open =
+		by_clock >= ceiling ? by_clock : ceiling - 1 + store_random(store) % LARGEST_STEP;
 	for (uint32_t i = 0; i < store->writer_count; i++)
 		store->writers[i].last_stamp = store->stamp_at_open;
 }

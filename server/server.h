@@ -108,6 +108,7 @@ struct loop {
 struct watch {
 	struct lock lock;
 	char path[2 * PATH_MAX]; /* the pool's, from the root */
+	uint64_t looked_at_ns;
 	uint64_t path_due_ns;
 	bool moved;
 	_Atomic bool lost_contents; /* so nobody may map the file */

@@ -23,6 +23,10 @@ static void watch_file(rpkv_server *server, uint64_t now_ns)
 	struct watch *watch = &server->watch;
 	int cause = pool_check_file(&server->pool, server->store->epoch);
 
+	/* An idle server wakes only to look, and should not keep dirtying a page of its disk. */
+	if (cause == 0 && now_ns < watch->looked_at_ns + CHECK_PATH_NS / 2)
+		pool_beat(&server->pool);
+	watch->looked_at_ns = now_ns;
 	if (cause != 0 && cause != POOL_WAS_REMOVED)
 		atomic_store(&watch->lost_contents, true);
 	if (now_ns >= watch->path_due_ns && server->pool.file.st_nlink > 0) {

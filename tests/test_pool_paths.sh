@@ -80,8 +80,14 @@ a_pool_that_another_displaces_turns_read_only() {
 	expect_output 2 kvcli -s old get early
 }
 
+# a_backup_that_is_copied_over_it_stays_whole MEDIUM closed|served
 a_backup_that_is_copied_over_it_stays_whole() {
 	serve_on "$1"
+	if [[ $2 == served ]]; then
+		cp "$pool" "$pool.backup"
+		client put later 1
+		sleep 0.2
+	fi
 	kill -STOP "$server"
 	eventually is_stopped "$server"
 	cp "$pool.backup" "$pool"
@@ -180,7 +186,8 @@ check links_are_followed_or_named
 check a_pool_that_another_displaces_turns_read_only
 for medium in disk tmpfs; do
 	check a_removed_pool_turns_read_only_and_can_be_saved "$medium"
-	check a_backup_that_is_copied_over_it_stays_whole "$medium"
+	check a_backup_that_is_copied_over_it_stays_whole "$medium" closed
+	check a_backup_that_is_copied_over_it_stays_whole "$medium" served
 	check a_pool_that_is_cut_short_kills_nobody "$medium" 10M
 done
 check a_pool_that_is_cut_short_kills_nobody tmpfs 0

@@ -34,7 +34,7 @@ the_option_changes_no_byte_and_refuses_writes() {
 	expect_failure 3 'opened read-only' client --read-only del key-000001
 	expect_messages 3 client --read-only load records
 	expect_failure 2 read-only kvcli -s new --read-only create
-	expect_failure 2 read-only kvcli -s new --read-only put k v
+	expect_failure 3 'no pool' kvcli -s new --read-only put k v
 	cmp pool before
 }
 
@@ -57,6 +57,12 @@ a_pool_that_a_crash_left_is_read_whole_and_recovered_only_if_allowed() {
 	cmp pool before
 	kvcli -s pool check
 	! cmp -s pool before || fail "check did not recover the pool"
+}
+
+reading_takes_no_memory_of_the_pools_size() {
+	kvcli -s pool create --size 1G
+	kvcli -s pool put k v
+	prlimit --data=900000000 kvcli -s pool check
 }
 
 mode_444_is_enough() {
@@ -109,6 +115,7 @@ check_finds_what_would_stop_a_writer() {
 check the_option_changes_no_byte_and_refuses_writes
 check check_dump_and_copy_change_no_clean_pool
 check a_pool_that_a_crash_left_is_read_whole_and_recovered_only_if_allowed
+check reading_takes_no_memory_of_the_pools_size
 check mode_444_is_enough
 check so_is_a_read_only_mount
 check readers_share_a_pool_and_keep_writers_out

@@ -240,6 +240,28 @@ static void a_full_pool_takes_a_batch_that_merges_values(void **state)
 	assert_ok(rpkv_write(db, changes, COUNT_OF(changes), NULL));
 }
 
+static void and_batches_that_share_bytes_out_anew(void **state)
+{
+	static uint8_t value[800 * KIB];
+	rpkv *db = create_pool(state, 64 * MIB);
+	const size_t pairs = fill_pool(db, "half", sizeof(value) / 2) / 2;
+
+	dice = 1;
+	for (int i = 0; i < 2000; i++) {
+		const size_t pair = roll(pairs), first = 8 * roll(sizeof(value) / 8);
+		const struct key a = numbered_key("half", 2 * pair),
+				 b = numbered_key("half", 2 * pair + 1);
+		const rpkv_change changes[] = {
+			{.key = a.text, .key_len = a.length, .value = value, .value_len = first},
+			{.key = b.text,
+		         .key_len = b.length,
+		         .value = value,
+		         .value_len = sizeof(value) - first}};
+
+		assert_ok(rpkv_write(db, changes, COUNT_OF(changes), NULL));
+	}
+}
+
 /* The charge grows with the size, so the largest values are the worst. */
 static void a_pool_of_1g_holds_75_percent_in_values_of_any_size(void **state)
 {
@@ -261,6 +283,7 @@ int main(void)
 		POOL_TEST(a_write_that_adds_nothing_is_never_refused),
 		POOL_TEST(nor_in_a_pool_of_format_1),
 		POOL_TEST(a_full_pool_takes_a_batch_that_merges_values),
+		POOL_TEST(and_batches_that_share_bytes_out_anew),
 		POOL_TEST(a_pool_of_1g_holds_75_percent_in_values_of_any_size),
 	};
 	char *text = getenv("RPKV_MIXES");

@@ -97,7 +97,7 @@ static const struct CMUnitTest unattended[] = {
 
 const struct test_table lease_change_tests = {"lease changes", unattended, COUNT_OF(unattended)};
 
-/* An idle handle answers no recall, so it is disconnected. It must not notice. */
+/* Across a NIC, an idle handle answers no recall, and is disconnected. It must not notice. */
 static void idle_writers_give_way_and_lose_nothing(void **state)
 {
 	rpkv *db = open_handle();
@@ -122,7 +122,7 @@ static void idle_writers_give_way_and_lose_nothing(void **state)
 		reconnects += counters_of(writers[i]).reconnects;
 		rpkv_close(writers[i]);
 	}
-	assert_true(reconnects >= 2);
+	assert_true(has_scheme("shm://") ? reconnects == 0 : reconnects >= 2);
 }
 
 static const struct CMUnitTest recalled[] = {

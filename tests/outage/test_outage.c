@@ -26,9 +26,8 @@ static int run_scenes(const char *listen, const char *pool, const char *auth_fil
 	failures += run_table(&takeover_tests);
 	/* Some of libfabric's providers need the server's CPU even for one-sided operations. */
 	if (has_scheme("shm://") || has_scheme("rdma://"))
-		failures += run_table(&stopped_server_tests) + run_table(&lease_change_tests);
-	if (has_scheme("rdma://"))
-		failures += run_table(&recall_tests);
+		failures += run_table(&stopped_server_tests) + run_table(&lease_change_tests) +
+		            run_table(&recall_tests);
 	if (has_scheme("shm://"))
 		failures += run_table(&stopped_client_tests);
 	child_server_kill(&server);

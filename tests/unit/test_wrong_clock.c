@@ -204,6 +204,23 @@ static void a_copy_leaps_where_the_clock_cannot_part_it_from_its_source(void **s
 	assert_int_not_equal(stamps_ceiling_of_copy(rig->store, ceiling), first);
 }
 
+static void two_images_begin_apart_when_the_clock_is_behind(void **state)
+{
+	static uint8_t image[SMALL_POOL_BYTES];
+	struct rig *rig = *state;
+
+	rig_close(rig);
+	memcpy(image, rig->memory, sizeof(image));
+	reopen(rig);
+
+	const uint64_t first = next_version(rig);
+
+	rig_close(rig);
+	memcpy(rig->memory, image, sizeof(image));
+	reopen(rig);
+	assert_int_not_equal(next_version(rig), first);
+}
+
 static void a_clock_centuries_ahead_does_not_use_up_the_versions(void **state)
 {
 	struct rig *rig = *state;
@@ -248,6 +265,7 @@ int main(void)
 		RIG_TEST(an_idle_lease_is_taken_back_whatever_the_clock_did),
 		RIG_TEST(a_restored_pool_goes_on_above_its_source),
 		RIG_TEST(a_copy_leaps_where_the_clock_cannot_part_it_from_its_source),
+		RIG_TEST(two_images_begin_apart_when_the_clock_is_behind),
 		RIG_TEST(a_clock_centuries_ahead_does_not_use_up_the_versions),
 		cmocka_unit_test(clients_are_admitted_after_the_clock_is_put_right),
 	};

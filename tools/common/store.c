@@ -32,7 +32,7 @@ int store_open_or_create(const char *address, const rpkv_options *options, rpkv 
 	const uint64_t size = options->pool_size != 0 ? options->pool_size : RPKV_DEFAULT_POOL_SIZE;
 	rpkv_options creating = *options;
 
-	creating.create = store_is_missing(address);
+	creating.create = !options->read_only && store_is_missing(address);
 
 	const int status = rpkv_open(address, &creating, db);
 
