@@ -19,14 +19,16 @@ VERSION_SCRIPT = tools/packaging/librpkv.map
 export PATH := $(PATH):$(shell tools/scripts/install-packages.sh --path)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+# At any depth, so that a file that moves is not dropped.
+sources_under = $(sort $(shell find $(1) -name '*.c'))
 
 # ofi:// needs only libfabric's headers here, since the library is loaded on demand.
 OFI ?= $(shell $(CC) $(CPPFLAGS) -E -include rdma/fabric.h -x c /dev/null >/dev/null 2>&1 && echo yes)
-OFI_ABSENT = transport/ofi_absent.c tools/kvcli/doctor_libfabric_absent.c
-OFI_PRESENT = $(filter-out $(OFI_ABSENT),$(wildcard transport/ofi*.c tools/kvcli/doctor_libfabric.c))
+OFI_ABSENT = transport/ofi/absent.c tools/kvcli/doctor/libfabric_absent.c
+OFI_PRESENT = $(filter-out $(OFI_ABSENT),$(wildcard transport/ofi/*.c tools/kvcli/doctor/libfabric.c))
 LEFT_OUT := $(call objects,$(if $(filter yes,$(OFI)),$(OFI_ABSENT),$(OFI_PRESENT)))
 
-LIBRARY_OBJECTS = $(filter-out $(LEFT_OUT),$(call objects,kv/base/*.c kv/*.c transport/*.c server/*.c client/*.c))
+LIBRARY_OBJECTS = $(filter-out $(LEFT_OUT),$(call objects,$(call sources_under,kv transport server client)))
 # Every internal name, for the tools and tests. The installed libraries export only rpkv_*.
 INTERNAL = $(BUILD)/obj/internal.a
 PUBLIC_HEADERS = client/rpkv.h server/rpkv_server.h kv/base/rpkv_base.h
@@ -39,10 +41,10 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c $< -o $@
 
-# kv/checksum.c calls these only on a CPU that has their instructions.
+# kv/format/checksum.c calls these only on a CPU that has their instructions.
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),)
-$(BUILD)/obj/kv/checksum_avx2.o: COMPILE += -mavx2
-$(BUILD)/obj/kv/checksum_avx512.o: COMPILE += -mavx512f
+$(BUILD)/obj/kv/format/checksum_avx2.o: COMPILE += -mavx2
+$(BUILD)/obj/kv/format/checksum_avx512.o: COMPILE += -mavx512f
 endif
 
 $(INTERNAL): $(LIBRARY_OBJECTS)
@@ -72,8 +74,8 @@ $(BUILD)/include/rpkv.h: $(PUBLIC_HEADERS)
 TOOL_OBJECTS = $(call objects,tools/common/*.c)
 $(BUILD)/bin/kvserver: $(call objects,tools/kvserver/*.c) $(TOOL_OBJECTS) $(INTERNAL)
 $(BUILD)/bin/kvserver: private LIBS += -lmicrohttpd
-$(BUILD)/bin/kvcli: $(filter-out $(LEFT_OUT),$(call objects,tools/kvcli/*.c)) $(TOOL_OBJECTS) $(INTERNAL)
-KVBENCH_OBJECTS = $(call objects,tools/kvbench/*.c tools/kvbench/drivers/*.c)
+$(BUILD)/bin/kvcli: $(filter-out $(LEFT_OUT),$(call objects,$(call sources_under,tools/kvcli))) $(TOOL_OBJECTS) $(INTERNAL)
+KVBENCH_OBJECTS = $(call objects,$(call sources_under,tools/kvbench))
 $(BUILD)/bin/kvbench: $(KVBENCH_OBJECTS) $(TOOL_OBJECTS) $(INTERNAL)
 $(PROGRAMS):
 	@mkdir -p $(@D)

@@ -6,10 +6,10 @@
 #include "kv/base/error.h"
 #include "kv/base/fork.h"
 #include "kv/base/parse.h"
-#include "kv/message.h"
-#include "kv/pool.h"
-#include "kv/reference.h"
-#include "kv/store.h"
+#include "kv/log/store.h"
+#include "kv/pool/pool.h"
+#include "kv/wire/message.h"
+#include "kv/wire/reference.h"
 
 #define BAD_RECORD_TEXT                                                                            \
 	"a value reached the pool with other bytes than it was checksummed with, so it and this "  \

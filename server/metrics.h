@@ -2,7 +2,7 @@
 #ifndef SERVER_METRICS_H
 #define SERVER_METRICS_H
 
-#include "kv/session.h"
+#include "kv/session/session.h"
 
 enum refusal {
 	REFUSAL_DENIED,

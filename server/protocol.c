@@ -1,6 +1,6 @@
 #include "server/protocol.h"
 
-#include "server/redis.h"
+#include "server/redis/redis.h"
 #include "server/server.h"
 
 static void open_native(struct connection *connection)

@@ -5,7 +5,7 @@
 
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
-#include "kv/base/locked.h"
+#include "kv/machine/locked.h"
 
 /* For this long after a client went without, nobody gets a lease ahead. */
 #define SHORTAGE_NS NS_PER_S

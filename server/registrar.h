@@ -12,7 +12,7 @@
 
 #include "kv/base/buffer.h"
 #include "kv/base/wait.h"
-#include "kv/platform.h"
+#include "kv/format/platform.h"
 #include "server/worker.h"
 #include "transport/transport.h"
 

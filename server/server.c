@@ -11,7 +11,7 @@
 
 #include "kv/base/descriptor.h"
 #include "kv/base/options.h"
-#include "kv/pool_watch.h"
+#include "kv/pool/watch.h"
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
 #define DEFAULT_MAX_CONNECTIONS 4096

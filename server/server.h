@@ -6,8 +6,8 @@
 
 #include "kv/base/error.h"
 #include "kv/base/fork.h"
-#include "kv/pool.h"
-#include "kv/session.h"
+#include "kv/pool/pool.h"
+#include "kv/session/session.h"
 #include "server/metrics.h"
 #include "server/protocol.h"
 #include "server/registrar.h"

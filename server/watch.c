@@ -1,7 +1,7 @@
 /* Watching over the pool and the store, and telling the operator what has become of them. */
 #include <inttypes.h>
 
-#include "kv/pool_watch.h"
+#include "kv/pool/watch.h"
 #include "server/server.h"
 
 /* Often enough that a request which comes after the file was cut finds that noticed. */

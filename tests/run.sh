@@ -2,13 +2,12 @@
 # Runs the cmocka suites and the test scripts whose paths match a regular expression, or all.
 # Each reports its cases as TAP lines, which are kept in $BUILD/test-logs and counted here.
 set -uo pipefail
-shopt -s nullglob
 cd "$(dirname "$0")/.." || exit
 
 pattern=${1:-}
 export BUILD=${BUILD:-$PWD/build} CMOCKA_MESSAGE_OUTPUT=TAP
 logs=$BUILD/test-logs
-slow_suite=tests/test_rdma.sh
+slow_suite=tests/scripts/test_rdma.sh
 passed=0 failed=0 skipped=0
 declare -A group_of
 
@@ -61,12 +60,20 @@ stop_suites() {
 }
 trap stop_suites EXIT
 
+# At any depth, so that a suite that moves is not dropped.
+mapfile -t programs < <(find tests -name 'test_*.c' | LC_ALL=C sort)
+mapfile -t scripts < <(find tests -name 'test_*.sh' | LC_ALL=C sort)
+if ((${#programs[@]} == 0 || ${#scripts[@]} == 0)) || [[ ! -x $slow_suite ]]; then
+	echo "The test programs, the test scripts or $slow_suite are missing; update $0." >&2
+	exit 1
+fi
+
 rm -rf "$logs"
 mkdir -p "$logs"
 
 # The guest takes longest, so it runs beside the rest.
 [[ $slow_suite =~ $pattern ]] && start "$slow_suite"
-for suite in tests/*/test_*.c tests/test_*.sh; do
+for suite in "${programs[@]}" "${scripts[@]}"; do
 	# The client suite needs a store, so the scripts run it.
 	[[ $suite =~ $pattern && $suite != tests/client/* && $suite != "$slow_suite" ]] || continue
 	start "$suite"

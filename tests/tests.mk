@@ -1,6 +1,6 @@
 # The test programs, and the targets that install what they lack: run, run-rdma, test and lint.
 
-TEST_SOURCES = $(wildcard tests/*/test_*.c)
+TEST_SOURCES := $(sort $(shell find tests -name 'test_*.c'))
 HELPER_SOURCES = $(wildcard tests/programs/*.c)
 TEST_SUITES = $(addprefix $(BUILD)/tests/,$(basename $(notdir $(TEST_SOURCES))))
 TEST_HELPERS = $(addprefix $(BUILD)/tests/,$(basename $(notdir $(HELPER_SOURCES))))
@@ -12,8 +12,8 @@ $(TEST_SUPPORT): $(call objects,tests/support/*.c)
 	$(AR) rcs $@ $^
 
 # What a folder's suites link beside the folder's own files.
-EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o %_absent.o, \
-	$(call objects,tools/common/*.c tools/kvbench/*.c tools/kvbench/*/*.c tools/kvcli/*.c))
+EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o %absent.o, \
+	$(call objects,$(call sources_under,tools/common tools/kvbench tools/kvcli)))
 EXTRA_OBJECTS_tests/longevity/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 EXTRA_OBJECTS_tests/outage/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 EXTRA_OBJECTS_tests/stack/ = $(call objects,tests/sim/device.c tests/sim/verdict.c)
@@ -21,7 +21,7 @@ EXTRA_OBJECTS_tests/flushes/ = $(call objects,tests/unit/rig.c)
 
 define suite_objects
 $(BUILD)/tests/$(basename $(notdir $(1))): $(call objects,$(1)) \
-	$(call objects,$(filter-out $(TEST_SOURCES),$(wildcard $(dir $(1))*.c))) \
+	$(call objects,$(filter-out $(TEST_SOURCES),$(call sources_under,$(dir $(1))))) \
 	$(EXTRA_OBJECTS_$(dir $(1)))
 endef
 $(foreach source,$(TEST_SOURCES),$(eval $(call suite_objects,$(source))))

@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#include "kv/base/locked.h"
+#include "kv/machine/locked.h"
 #include "transport/transport.h"
 
 /* Any thread. RPKV_BUSY, with the remedy, if too little is left. */

@@ -2,7 +2,7 @@
 #ifndef TRANSPORT_SOCKET_H
 #define TRANSPORT_SOCKET_H
 
-#include "transport/verdict.h"
+#include "transport/auth/verdict.h"
 
 /* Non-blocking and closed on exec, as accepted sockets are. -1 with errno on failure. */
 int socket_open(int family);

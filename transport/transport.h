@@ -11,7 +11,7 @@
 #include <poll.h>
 
 #include "kv/base/parse.h"
-#include "transport/auth.h"
+#include "transport/auth/auth.h"
 
 #define LINK_DESCRIPTORS 2
 

@@ -15,7 +15,7 @@
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
 #include "tests/support/wrap.h"
-#include "transport/shm.h"
+#include "transport/shm/shm.h"
 #include "transport/transport.h"
 
 /* Each failure ages the clock, so that a caller who keeps retrying soon meets its deadline. */

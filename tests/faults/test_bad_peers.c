@@ -4,7 +4,7 @@
 
 #include "kv/base/clock.h"
 #include "kv/base/wait.h"
-#include "kv/message.h"
+#include "kv/wire/message.h"
 #include "tests/faults/checks.h"
 #include "tests/faults/host.h"
 #include "tests/faults/inject.h"

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kv/pool.h"
-#include "kv/record.h"
+#include "kv/format/record.h"
+#include "kv/pool/pool.h"
 #include "tests/faults/checks.h"
 #include "tests/support/need_tmpfs.h"
 #include "tests/support/seeded.h"

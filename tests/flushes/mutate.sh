@@ -25,7 +25,7 @@ first_failure() {
 	for judge in "${judges[@]}"; do
 		timeout 600 "build/tests/$judge" >log 2>&1 || { echo "$judge" && return; }
 	done
-	BUILD=$PWD/build tests/test_fence_instructions.sh >log
+	BUILD=$PWD/build tests/scripts/test_fence_instructions.sh >log
 	! grep -q '^not ok' log || echo test_fence_instructions
 }
 
@@ -33,10 +33,12 @@ build
 [[ -z $(first_failure) ]] || { cat log && echo "The tests fail without a mutation." && exit 1; }
 
 # Making a pool's file is on none of the paths that acknowledge a write.
-mapfile -t places < <(grep -nE "^\s.*\b($calls)\(" kv/*.[ch] kv/base/*.c transport/*.c \
-	client/*.c server/*.c | grep -v '^kv/create.c' | cut -d: -f1,2
+mapfile -t places < <(grep -rnE --include='*.[ch]' "^\s.*\b($calls)\(" kv transport client server |
+	grep -v '^kv/pool/create.c' | cut -d: -f1,2 | LC_ALL=C sort
 	grep -nH atomic_thread_fence kv/base/flush.c | cut -d: -f1,2)
-((${#places[@]} > 0))
+for folder in kv transport; do
+	[[ ${places[*]} == *"$folder/"* ]] || { echo "No flush is found in $folder; update $0." && exit 1; }
+done
 survivors=0
 for place in "${places[@]}"; do
 	file=${place%:*}

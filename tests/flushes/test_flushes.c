@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kv/segment.h"
+#include "kv/log/segment.h"
 #include "tests/flushes/cache.h"
 #include "tests/unit/rig.h"
-#include "transport/shm.h"
+#include "transport/shm/shm.h"
 
 #define FILE_BYTES (16 * PAGE_BYTES)
 #define GUARD 7

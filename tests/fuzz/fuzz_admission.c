@@ -2,7 +2,7 @@
 #include <sodium.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "transport/verdict.h"
+#include "transport/auth/verdict.h"
 
 #define MAC_BYTES 24
 #define SIGNED_BYTES (GREETING_BYTES - MAC_BYTES)

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "tools/kvcli/json_lines.h"
-#include "tools/kvcli/mdb.h"
+#include "tools/kvcli/formats/json_lines.h"
+#include "tools/kvcli/formats/mdb.h"
 
 #define LINE_LIMIT 300
 

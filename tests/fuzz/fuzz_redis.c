@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "kv/base/decimal.h"
-#include "server/redis.h"
+#include "server/redis/redis.h"
 #include "tests/fuzz/arena.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,6 +1,6 @@
 /*
  * A faulty server's bytes into a real handle, which makes one call of each kind. This file stands
- * in for transport/tcp.c, with one-sided access added, so no socket is opened.
+ * in for transport/tcp/tcp.c, with one-sided access added, so no socket is opened.
  *
  * The input is a byte for the options and then, in the order in which the handle asks: for each
  * receive a 16-bit length and that many bytes, and for each one-sided read its bytes. The seeds
@@ -10,7 +10,7 @@
 #include "kv/base/error.h"
 #include "tests/fuzz/arena.h"
 #include "tests/fuzz/fuzz.h"
-#include "transport/tcp.h"
+#include "transport/tcp/tcp.h"
 
 #define CONNECTION_LOST UINT16_MAX
 #define WINDOW_BYTES (64 * MIB)
@@ -269,7 +269,7 @@ const struct transport tcp_transport = {.one_sided = &scripted_access,
                                         .woken = woken,
                                         .close = close_link};
 
-/* Defined so that transport/tcp.c stays out of the link. */
+/* Defined so that transport/tcp/tcp.c stays out of the link. */
 const struct transport plain_tcp_transport = {0};
 
 /* The real server must satisfy every call, or the seeds would be poor ones. */

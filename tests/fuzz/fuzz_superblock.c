@@ -1,6 +1,6 @@
 /* A superblock whose checksum fits. One that passes names nothing outside the pool. */
-#include "kv/layout.h"
-#include "kv/record.h"
+#include "kv/format/layout.h"
+#include "kv/format/record.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FIELD_BYTES offsetof(struct superblock, reserved)

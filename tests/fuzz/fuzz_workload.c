@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "tools/kvbench/workload.h"
+#include "tools/kvbench/ycsb/workload.h"
 
 const unsigned fuzz_usual_runs = 10000;
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kv/table.h"
+#include "kv/table/table.h"
 #include "tests/longevity/scratch_pool.h"
 
 enum {

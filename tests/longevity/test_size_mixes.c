@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "kv/pool.h"
+#include "kv/pool/pool.h"
 #include "tests/longevity/scratch_pool.h"
 
 enum {

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "kv/segment.h"
+#include "kv/log/segment.h"
 #include "server/server.h"
 
 #define YEAR_2200_MS UINT64_C(7258118400000)

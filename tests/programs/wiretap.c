@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "transport/auth.h"
+#include "transport/auth/auth.h"
 
 /* A piece of the key that is this long does not turn up by chance. */
 #define TELLTALE_BYTES 8

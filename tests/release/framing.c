@@ -1,6 +1,6 @@
 /* The layouts and limits inside shm://, rdma:// and ofi://. test_framing.c pins their behaviour. */
-#include "transport/channel.h"
-#include "transport/shm_link.h"
+#include "transport/channel/channel.h"
+#include "transport/shm/link.h"
 
 #define PINNED(name, value) _Static_assert((name) == (value), #name " is released")
 #define FIELD(type, field, offset, bytes)                                                          \

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Writes the files by which tests/test_release.sh holds later builds to this one.
+# Writes the files by which tests/scripts/test_release.sh holds later builds to this one.
 #
 #   pin.sh abi [FILE]    the shared library's interface; once for each release
 #   pin.sh pools         two pools of this build's format; once for each format
@@ -54,7 +54,7 @@ record() {
 
 pin_protocol() {
 	local name
-	name=$here/protocol-$(sed -n 's/^#define PROTOCOL_VERSION //p' "$here/../../kv/message.h").hex
+	name=$here/protocol-$(sed -n 's/^#define PROTOCOL_VERSION //p' "$here/../../kv/wire/message.h").hex
 	refuse_if_released "$name"
 	enter_scratch
 	xz -dc "$here/format-1-whole.pool.xz" >pool

@@ -21,10 +21,10 @@
 #include <unistd.h>
 
 #include "kv/base/clock.h"
-#include "transport/rdma_link.h"
-#include "transport/verdict.h"
+#include "transport/auth/verdict.h"
+#include "transport/rdma/link.h"
 #if __has_include(<rdma/fabric.h>)
-#include "transport/ofi_link.h"
+#include "transport/ofi/link.h"
 #define HAS_LIBFABRIC
 #endif
 

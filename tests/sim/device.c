@@ -1,6 +1,6 @@
 #include "tests/sim/device.h"
 
-#include "kv/record.h"
+#include "kv/format/record.h"
 #include "tests/support/seeded.h"
 
 static size_t offset_of(const struct device *device, const void *address)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "kv/expire.h"
+#include "kv/reclaim/expire.h"
 #include "tests/sim/one_sided.h"
 #include "tests/sim/verdict.h"
 #include "tests/support/seeded.h"

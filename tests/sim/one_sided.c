@@ -1,6 +1,6 @@
 #include "tests/sim/one_sided.h"
 
-#include "kv/segment.h"
+#include "kv/log/segment.h"
 #include "tests/sim/verdict.h"
 #include "tests/support/seeded.h"
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "kv/session.h"
+#include "kv/session/session.h"
 
 struct peer {
 	struct session session;

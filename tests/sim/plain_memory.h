@@ -2,7 +2,7 @@
 #ifndef TESTS_SIM_PLAIN_MEMORY_H
 #define TESTS_SIM_PLAIN_MEMORY_H
 
-#include "kv/layout.h"
+#include "kv/format/layout.h"
 #include "tests/support/seeded.h"
 
 /* The platform's context. A test that replaces a call can put this first in a larger one. */

@@ -2,7 +2,7 @@
 #ifndef TESTS_SIM_SMALL_POOL_H
 #define TESTS_SIM_SMALL_POOL_H
 
-#include "kv/layout.h"
+#include "kv/format/layout.h"
 
 #define SMALL_SEGMENTS 20
 #define SMALL_SEGMENT_BYTES (4 * KIB)

@@ -1,5 +1,5 @@
 /* Engine calls that the linker sends here (--wrap). */
-#include "kv/segment.h"
+#include "kv/log/segment.h"
 #include "tests/sim/verdict.h"
 #include "tests/support/wrap.h"
 
@@ -14,7 +14,7 @@ WRAP(int, table_open, struct table *table, uint64_t most_keys, bool shareable)
 	*table = idle_tables[--idle_count];
 	memset(table->shards, 0, table_used_bytes(table));
 	for (size_t i = 0; i < (size_t)1 << table->shard_bits; i++)
-		store_relaxed(&table->shards[i].buckets, RUN_BUCKETS);
+		store_relaxed(&table->shards[i].buckets, STRIPE_BUCKETS);
 	return RPKV_OK;
 }
 

@@ -14,7 +14,7 @@
 
 #include <cmocka.h>
 
-#include "kv/store.h"
+#include "kv/log/store.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/history.h"
 #include "tests/sim/peer.h"

@@ -1,7 +1,7 @@
 #include "tests/stack/host.h"
 
 #include "client/reply.h"
-#include "kv/read.h"
+#include "kv/read/read.h"
 #include "tests/sim/verdict.h"
 #include "tests/stack/mappings.h"
 #include "tests/stack/oracle.h"

@@ -43,53 +43,54 @@ mutate() {
 
 passes || { cat log && echo "The simulation fails without a mutation." && exit 1; }
 
-mutate shard-version client/lookup.c 'lookup->head.version == lookup->head_before.version &&' ''
-mutate shard-busy client/lookup.c '&& lookup->head.version % 2 == 0' ''
-mutate shard-width client/lookup.c 'lookup->head.buckets != lookup->head_before.buckets' false
-mutate absence-confirmed client/lookup.c 'else if (shard_stood_still(lookup))' 'else if (true)'
-mutate slot-marked kv/table.c 'slot | SLOT_CHANGING' slot
-mutate slot-mark-heeded client/lookup.c '!(lookup->slot & SLOT_CHANGING)' true
-mutate batch-marked-whole kv/commit.c 'write < unit + length; write++' 'write == unit; write++'
-mutate change-counted kv/table.c 'load_relaxed(count) + 1' 'load_relaxed(count)'
-mutate change-count-heeded client/lookup.c 'remembered.change_count == lookup->change_count' true
-mutate slot-read-again client/lookup.c 'lookup->slot_again == lookup->slot' true
-mutate nonce-known-before client/lookup.c 'known->learned_at <= lookup->nonces_before' true
-mutate torn-value client/lookup.c '(out) + start).status != RPKV_OK' '(out) + start).status == 99'
-mutate gets-in-key-order client/reads.c 'op_key(db, earlier).hash == hash' false
-mutate gets-behind-appends client/reads.c 'return op->kind != OP_GET &&' 'return op->kind != OP_GET && op->kind != OP_APPEND &&'
-mutate epoch client/lookup.c 'direct_is_current(direct)' true
-mutate guard-after-flush transport/shm_access.c '!guard_stands((struct shm_window *)window)' false
-mutate guard-after-lock transport/shm_access.c 'fenced = !guard_stands(window)' 'fenced = false'
-mutate client-flush client/route.c 'one_sided->flush(' \
+mutate shard-version client/remote/lookup.c 'lookup->head.version == lookup->head_before.version &&' ''
+mutate shard-busy client/remote/lookup.c '&& lookup->head.version % 2 == 0' ''
+mutate shard-width client/remote/lookup.c 'lookup->head.buckets != lookup->head_before.buckets' false
+mutate absence-confirmed client/remote/lookup.c 'else if (shard_stood_still(lookup))' 'else if (true)'
+mutate slot-marked kv/table/table.c 'slot | SLOT_CHANGING' slot
+mutate slot-mark-heeded client/remote/lookup.c '!(lookup->slot & SLOT_CHANGING)' true
+mutate batch-marked-whole kv/write/commit.c 'write < unit + length; write++' 'write == unit; write++'
+mutate change-counted kv/table/table.c 'load_relaxed(count) + 1' 'load_relaxed(count)'
+mutate change-count-heeded client/remote/lookup.c 'remembered.change_count == lookup->change_count' true
+mutate slot-read-again client/remote/lookup.c 'lookup->slot_again == lookup->slot' true
+mutate nonce-known-before client/remote/lookup.c 'known->learned_at <= lookup->nonces_before' true
+mutate torn-value client/remote/lookup.c '(out) + start).status != RPKV_OK' '(out) + start).status == 99'
+mutate gets-in-key-order client/remote/reads.c 'op_key(db, earlier).hash == hash' false
+mutate gets-behind-appends client/remote/reads.c 'return op->kind != OP_GET &&' 'return op->kind != OP_GET && op->kind != OP_APPEND &&'
+mutate epoch client/remote/lookup.c 'direct_is_current(direct)' true
+mutate guard-after-flush transport/shm/access.c '!guard_stands((struct shm_window *)window)' false
+mutate guard-after-lock transport/shm/access.c 'fenced = !guard_stands(window)' 'fenced = false'
+mutate client-flush client/remote/route.c 'one_sided->flush(' \
 	'one_sided->completed(remote->server.link, &ticket); ticket += !ticket; (void)('
-mutate flush-awaited client/route.c 'op->ticket > server->completed_ticket' false
-mutate overtaking client/route.c 'would_overtake(db, op)' false
-mutate overtaken-get client/fate.c 'is_overtaken(db, number)' false
-mutate own-appends client/fate.c 'appends_unpublished |= op->kind == OP_APPEND' 'appends_unpublished = false'
-mutate old-connection kv/session.c 'atomic_store(&older->origin.barred, RPKV_FENCED)' ''
-mutate lease-polling kv/store.c 'leases_poll(store)' NEVER
-mutate each-lease-flushed client/route.c 'op->lease_nonce != flushed_lease' false
-mutate move-awaited client/route.c '!earlier_leases_are_complete(db)' false
-mutate chain-recovered kv/recover.c 'segment->stored.lease_nonce < first->stored.lease_nonce' false
-mutate chain-polled kv/chain.c 'chain->polling_until = find_last_written(chain)' 'chain->polling_until = UINT64_MAX'
-mutate chain-drained kv/chain.c 'uint32_t index = chain->offered - 1' 'uint32_t index = 0'
-mutate chain-end-named kv/chain.c 'last_nonce == 0 || end != start' 'last_nonce == 0'
-mutate later-lease-unknown client/fate.c '(whole_chain || !in_later_lease)' true
-mutate no-chains-in-format-1 kv/session.c 'super->format >= FORMAT_WITH_LEASE_CHAINS' true
-mutate seized-link-closed kv/chain.c 'chain->access.disconnect(chain->access.context)' ''
-mutate recall-awaited kv/chain.c '!is_within_reach_of_nic(chain)' true
+mutate flush-awaited client/remote/route.c 'op->ticket > server->completed_ticket' false
+mutate overtaking client/remote/route.c 'would_overtake(db, op)' false
+mutate overtaken-get client/remote/outcome.c 'is_overtaken(db, number)' false
+mutate own-appends client/remote/outcome.c 'appends_unpublished |= op->kind == OP_APPEND' 'appends_unpublished = false'
+mutate old-connection kv/session/session.c 'atomic_store(&older->origin.barred, RPKV_FENCED)' ''
+mutate lease-polling kv/log/store.c 'leases_poll(store)' NEVER
+mutate each-lease-flushed client/remote/route.c 'op->lease_nonce != flushed_lease' false
+mutate move-awaited client/remote/route.c '!earlier_leases_are_complete(db)' false
+mutate chain-recovered kv/engine/recover.c 'segment->stored.lease_nonce < first->stored.lease_nonce' false
+mutate chain-polled kv/write/chain.c 'chain->polling_until = find_last_written(chain)' 'chain->polling_until = UINT64_MAX'
+mutate chain-drained kv/write/chain.c 'uint32_t index = chain->offered - 1' 'uint32_t index = 0'
+mutate chain-end-named kv/write/chain.c 'last_nonce == 0 || end != start' 'last_nonce == 0'
+mutate later-lease-unknown client/remote/outcome.c '(whole_chain || !in_later_lease)' true
+mutate no-chains-in-format-1 kv/session/session.c 'super->format >= FORMAT_WITH_LEASE_CHAINS' true
+mutate seized-link-closed kv/write/chain.c 'chain->access.disconnect(chain->access.context)' ''
+mutate recall-awaited kv/write/chain.c '!is_within_reach_of_nic(chain)' true
 mutate link-closed-first server/connection.c 'shared_link_sever(&connection->link);
 	session_close(&connection->session);' 'session_close(&connection->session);
 	shared_link_sever(&connection->link);'
-mutate release-is-final client/route.c 'server->leases.revoked = true' ''
-mutate old-reader-untold kv/lending.c 'session->has_view && !notice.known' false
-mutate old-flush-distrusted kv/lending.c 'request.flushed &&' 'request.flushed ||'
-mutate bad-record-told kv/lending.c 'status == RPKV_INVALID && !is_release_1_0(session)' false
-mutate flush-range transport/channel_access.c '.offset = from, .length = length' \
+mutate release-is-final client/remote/route.c 'server->leases.revoked = true' ''
+mutate old-reader-untold kv/session/lending.c 'session->has_view && !notice.known' false
+mutate old-flush-distrusted kv/session/lending.c 'request.flushed &&' 'request.flushed ||'
+mutate bad-record-told kv/session/lending.c 'status == RPKV_INVALID && !is_release_1_0(session)' false
+mutate flush-range transport/channel/access.c '.offset = from, .length = length' \
 	'.offset = from + length - WORD_BYTES, .length = WORD_BYTES'
-mutate flush-of-all-writes transport/channel_access.c 'min_u64(window->unflushed_from, from)' from
-mutate flush-in-pieces transport/channel_access.c 'target->unflushed_from == target->unflushed_to;' 'true;'
-mutate send-behind-flush transport/channel_stream.c 'message->after_ticket > channel->completed_ticket' false
-mutate source-stays-pinned transport/channel_memory.c 'memory->needed_until > retired' false
+mutate flush-of-all-writes transport/channel/access.c 'min_u64(window->unflushed_from, from)' from
+mutate flush-in-pieces transport/channel/access.c 'target->unflushed_from == target->unflushed_to;' 'true;'
+mutate send-behind-flush transport/channel/stream.c 'message->after_ticket > channel->completed_ticket' false
+mutate source-stays-pinned transport/channel/memory.c 'memory->needed_until > retired' false
 ((tried > 0)) || { echo "No safeguard's name matches '$wanted'; see the end of $0." && exit 1; }
+echo "$tried safeguards removed, $survivors unnoticed"
 ((survivors == 0))

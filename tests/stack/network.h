@@ -3,7 +3,7 @@
 #define TESTS_STACK_NETWORK_H
 
 #include "kv/base/buffer.h"
-#include "transport/shm_link.h"
+#include "transport/shm/link.h"
 
 enum flavour {
 	FLAVOUR_MESSAGES,

@@ -5,7 +5,7 @@
 #include "tests/sim/verdict.h"
 #include "tests/stack/actor.h"
 #include "tests/stack/nic_target.h"
-#include "transport/channel.h"
+#include "transport/channel/channel.h"
 
 struct completion {
 	struct operation *operation; /* NULL: an arrival */

@@ -10,7 +10,7 @@
 #include <arpa/inet.h>
 #include <cmocka.h>
 
-#include "tools/kvcli/doctor.h"
+#include "tools/kvcli/doctor/doctor.h"
 
 #define MOST_ADDRESSES 8
 

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "tools/kvbench/histogram.h"
+#include "tools/kvbench/measure/histogram.h"
 
 static void a_percentile_is_never_low_and_at_most_one_part_in_128_high(void **state)
 {

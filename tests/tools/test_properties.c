@@ -8,7 +8,7 @@
 
 #include "kv/base/bytes.h"
 #include "kv/base/rpkv_base.h"
-#include "tools/kvbench/properties.h"
+#include "tools/kvbench/ycsb/properties.h"
 
 static void files_read_as_they_do_in_java(void **state)
 {

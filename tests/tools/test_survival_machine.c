@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "kv/base/bytes.h"
-#include "kv/base/probe.h"
+#include "kv/machine/medium_kind.h"
 #include "tests/support/wrap.h"
 
 #define BLOCK "sys/devices/block/"

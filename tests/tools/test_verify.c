@@ -14,7 +14,7 @@
 
 #include "kv/base/bytes.h"
 #include "tools/kvbench/runner.h"
-#include "tools/kvbench/verifier.h"
+#include "tools/kvbench/ycsb/verifier.h"
 
 #define KEYS 1000
 #define VALUE_LENGTH 100

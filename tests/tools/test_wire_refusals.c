@@ -12,8 +12,8 @@
 /* The library has a macro of the same name as this one of cmocka. */
 #undef fail
 
-#include "tools/kvbench/wire.h"
-#include "tools/kvbench/wire_stream.h"
+#include "tools/kvbench/wire/stream.h"
+#include "tools/kvbench/wire/wire.h"
 
 #define HANG_SECONDS 60
 

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "tools/kvbench/keys.h"
-#include "tools/kvbench/records.h"
+#include "tools/kvbench/ycsb/keys.h"
+#include "tools/kvbench/ycsb/records.h"
 
 #define RECORDS 1000
 #define DRAWS 200000

@@ -3,7 +3,7 @@
 
 #include <sodium.h>
 
-#include "transport/verdict.h"
+#include "transport/auth/verdict.h"
 
 static int gate_admit(struct gate *gate, const uint8_t greeting[GREETING_BYTES])
 {

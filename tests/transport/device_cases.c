@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "transport/device_search.h"
+#include "transport/channel/device_search.h"
 
 /* The suite runs under a limit of 8 MiB, half of which one-sided access may pin. */
 static void buffers_count_as_locked_memory_until_their_link_closes(void **state)

@@ -9,7 +9,7 @@
 #include <time.h>
 
 #include "tests/support/wrap.h"
-#include "transport/rdma_link.h"
+#include "transport/rdma/link.h"
 
 static bool driver_lacks_extended_queue_pairs;
 

@@ -1,7 +1,7 @@
 /* What a channel asks of its NIC: transfers from registered memory, and the ranges of flushes. */
 #include "tests/transport/fixture.h"
 
-#include "transport/channel.h"
+#include "transport/channel/channel.h"
 
 #define BUFFER_BYTES (768 * KIB)
 #define BODY_BYTES (600 * KIB) /* more than the staging ring holds */

@@ -1,7 +1,7 @@
 /* What libfabric's providers make hard: probing, and access rights. */
 #include "tests/transport/fixture.h"
 
-#include "transport/channel.h"
+#include "transport/channel/channel.h"
 
 /* Needs no libfabric header: the link is seen as the channel that it begins with. */
 static void await_idle(const struct fixture *f, struct link *link)

@@ -3,7 +3,7 @@
 
 #include <sys/resource.h>
 
-#include "transport/rdma_link.h"
+#include "transport/rdma/link.h"
 
 static void request_and_reply_cost_one_send_each(void **state)
 {

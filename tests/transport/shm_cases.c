@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "transport/shm_link.h"
+#include "transport/shm/link.h"
 
 #define GUARD 7
 

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "transport/device_search.h"
+#include "transport/channel/device_search.h"
 
 static bool uses_rdma_device(void)
 {

@@ -1,5 +1,5 @@
 /* A client's chain of leases: the order in which it is stamped, and when it may be taken back. */
-#include "kv/space.h"
+#include "kv/log/space.h"
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
 

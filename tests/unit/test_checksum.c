@@ -1,7 +1,7 @@
 /* Each width of XXH3 that this CPU can run, against libxxhash's own. */
 #include <xxhash.h>
 
-#include "kv/checksum.h"
+#include "kv/format/checksum.h"
 #include "tests/unit/rig.h"
 
 static void expect_xxh3(const struct checksummer *checksummer)

@@ -1,5 +1,5 @@
 /* One-sided gets over a NIC that executes each read exactly when a test says so. */
-#include "client/lookup.h"
+#include "client/remote/lookup.h"
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "client/rpkv.h"
-#include "kv/pool.h"
+#include "kv/pool/pool.h"
 #include "tests/unit/rig.h"
 
 struct pool_file {

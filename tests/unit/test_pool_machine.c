@@ -6,9 +6,9 @@
 
 #include "client/rpkv.h"
 #include "kv/base/flush.h"
-#include "kv/objects_format.h"
-#include "kv/pool.h"
-#include "kv/shutdown_check.h"
+#include "kv/pool/objects_format.h"
+#include "kv/pool/pool.h"
+#include "kv/pool/shutdown_check.h"
 #include "tests/support/scratch.h"
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"

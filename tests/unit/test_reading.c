@@ -1,5 +1,5 @@
 /* A get whose shard changes while it copies the value. */
-#include "kv/segment.h"
+#include "kv/log/segment.h"
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
 

@@ -1,6 +1,6 @@
 /* Snapshots against the clock, and against each other. */
-#include "kv/expire.h"
-#include "kv/scan.h"
+#include "kv/read/scan.h"
+#include "kv/reclaim/expire.h"
 #include "tests/unit/rig.h"
 
 static struct snapshot *open_snapshot(struct rig *rig, const void *owner, const char *prefix,

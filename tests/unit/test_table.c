@@ -1,7 +1,7 @@
 /* The lookup table under growth, removal and readers that take no lock. */
 #include <pthread.h>
 
-#include "kv/table.h"
+#include "kv/table/table.h"
 #include "tests/support/seeded.h"
 #include "tests/unit/rig.h"
 

@@ -1,12 +1,12 @@
 /* Expiries, versions and admission under a clock that is set wrong, and put right. */
 #include <stdio.h>
 
-#include "kv/expire.h"
-#include "kv/scan.h"
-#include "kv/stamps.h"
+#include "kv/log/stamps.h"
+#include "kv/read/scan.h"
+#include "kv/reclaim/expire.h"
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
-#include "transport/verdict.h"
+#include "transport/auth/verdict.h"
 
 #define TODAY_MS UINT64_C(1800000000000)
 #define DAY_MS INT64_C(86400000)

@@ -8,8 +8,8 @@
 #include "tools/common/options.h"
 #include "tools/common/program.h"
 #include "tools/common/store.h"
-#include "tools/kvbench/report.h"
-#include "tools/kvbench/wire.h"
+#include "tools/kvbench/measure/report.h"
+#include "tools/kvbench/wire/wire.h"
 
 #define MAX_DEPTH 65536
 

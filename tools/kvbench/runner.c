@@ -7,7 +7,7 @@
 
 #include "kv/base/clock.h"
 #include "tools/common/program.h"
-#include "tools/kvbench/sweep.h"
+#include "tools/kvbench/ycsb/sweep.h"
 
 struct run {
 	struct job job;

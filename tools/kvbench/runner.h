@@ -3,7 +3,7 @@
 #define TOOLS_KVBENCH_RUNNER_H
 
 #include "tools/kvbench/driver.h"
-#include "tools/kvbench/measurements.h"
+#include "tools/kvbench/measure/measurements.h"
 
 struct run_result {
 	struct store_description store;

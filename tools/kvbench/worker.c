@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/kvbench/meter.h"
-#include "tools/kvbench/records.h"
-#include "tools/kvbench/schedule.h"
-#include "tools/kvbench/share.h"
+#include "tools/kvbench/measure/meter.h"
+#include "tools/kvbench/measure/schedule.h"
+#include "tools/kvbench/ycsb/records.h"
+#include "tools/kvbench/ycsb/share.h"
 
 /* One operation in progress. A read-modify-write takes two steps, and the others one. */
 struct request {

@@ -3,9 +3,9 @@
 #define TOOLS_KVBENCH_WORKER_H
 
 #include "tools/kvbench/driver.h"
-#include "tools/kvbench/keys.h"
-#include "tools/kvbench/progress.h"
-#include "tools/kvbench/verifier.h"
+#include "tools/kvbench/measure/progress.h"
+#include "tools/kvbench/ycsb/keys.h"
+#include "tools/kvbench/ycsb/verifier.h"
 
 /* What the workers have in common. */
 struct job {

@@ -3,7 +3,7 @@
 #define TOOLS_KVCLI_COMMANDS_H
 
 #include "rpkv.h"
-#include "tools/kvcli/formats.h"
+#include "tools/kvcli/formats/formats.h"
 
 struct version_condition {
 	bool given;

@@ -5,7 +5,7 @@
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
 #include "tools/kvbench/driver.h"
-#include "tools/kvbench/measurements.h"
+#include "tools/kvbench/measure/measurements.h"
 
 struct branch {
 	void *handle;

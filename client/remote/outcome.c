@@ -1,0 +1,196 @@
+/* What became of operations that were under way when a link or a lease ended. */
+#include <stdio.h>
+
+#include "client/remote/remote.h"
+
+void fate_decide(rpkv *db, uint64_t number, int status)
+{
+	struct remote *remote = db->state;
+	struct op *op = op_at(db, number);
+
+	op->decided = true;
+	op->status = status;
+	remote->progressed = true;
+	if (status == RPKV_OK) {
+		db->counters.apm_appends += op->kind == OP_APPEND;
+		remote->server.appends_unpublished |= op->kind == OP_APPEND;
+		return;
+	}
+	snprintf(db->failure_text, sizeof(db->failure_text), "%s", rpkv_errmsg());
+	if (op->kind == OP_APPEND)
+		handle_fail_appends(db, number + 1, status);
+}
+
+/* The answer of a one-sided get joins the results only in its turn. */
+static void deliver(rpkv *db, struct op *op)
+{
+	struct remote *remote = db->state;
+	const int status = lookup_deliver(lookups_at(&remote->lookups, db->finished), db->results);
+
+	op->has_reply = status == RPKV_OK;
+	if (status != RPKV_OK)
+		fate_decide(db, db->finished, status);
+}
+
+void fate_collect(rpkv *db)
+{
+	struct remote *remote = db->state;
+
+	for (; db->finished < db->tail; db->finished++) {
+		struct op *op = op_at(db, db->finished);
+
+		/*
+		 * A flushed append is safe only once all before it are answered: a lease ends at
+		 * its first put that was never committed.
+		 */
+		if (!op->decided && op->route == ROUTE_LEASE_SILENT && op->announced &&
+		    remote->server.state == LINK_READY)
+			fate_decide(db, db->finished, RPKV_OK);
+		if (!op->decided)
+			break;
+		if (op->route == ROUTE_DIRECT)
+			deliver(db, op);
+	}
+	remote->written = max_u64(remote->written, db->finished);
+	remote->ticketed = max_u64(remote->ticketed, db->finished);
+	remote->announced = max_u64(remote->announced, db->finished);
+}
+
+/* A put in a lease takes effect only when announced. An append may, as soon as it is written. */
+static bool may_have_happened(const struct remote *remote, const struct op *op)
+{
+	if (!op_is_write(op) || op->route == ROUTE_NONE)
+		return false;
+	if (op->route == ROUTE_MESSAGE)
+		return op->announced && op->sent_at <= remote->server.bytes_sent;
+	return op->announced || op->route == ROUTE_LEASE_SILENT;
+}
+
+static void take_back(struct op *op)
+{
+	op->route = ROUTE_NONE;
+	op->announced = false;
+	op->flushed = false;
+	op->ticket = 0;
+}
+
+static void start_over(rpkv *db)
+{
+	struct remote *remote = db->state;
+
+	remote->written = remote->ticketed = remote->announced = remote->messages_end = 0;
+	remote->lease_begun = remote->looked_ahead = 0;
+	remote->writing = (struct write_progress){0};
+	remote->server.asking = 0;
+	remote->server.ask_again_at_ns = 0;
+	remote->server.lease_refusal = RPKV_OK;
+	fate_collect(db);
+}
+
+static bool writes_key(const rpkv *db, const struct op *write, struct key key)
+{
+	for (struct request_record record = {0}; op_next_record(db, write, &record);)
+		if (record.header.key_length == key.length &&
+		    memcmp(record.encoded + record_key_offset(&record.header), key.bytes,
+		           key.length) == 0)
+			return true;
+	return false;
+}
+
+/* Sent again, such a get could see a write that was submitted after it. */
+static bool is_overtaken(const rpkv *db, uint64_t get)
+{
+	const struct remote *remote = db->state;
+
+	for (uint64_t number = get + 1; number <= remote->written && number < db->tail; number++) {
+		const struct op *later = op_at(db, number);
+
+		if (may_have_happened(remote, later) &&
+		    writes_key(db, later, op_key(db, op_at(db, get))))
+			return true;
+	}
+	return false;
+}
+
+void fate_after_loss(rpkv *db)
+{
+	const struct remote *remote = db->state;
+
+	for (uint64_t number = db->finished; number < db->tail; number++) {
+		struct op *op = op_at(db, number);
+
+		if (op->decided)
+			continue;
+		if (op->kind == OP_GET && is_overtaken(db, number))
+			fate_decide(db, number, RPKV_IO);
+		else if (!may_have_happened(remote, op))
+			take_back(op);
+		else if (op->route == ROUTE_MESSAGE)
+			fate_decide(db, number, RPKV_UNKNOWN);
+	}
+	start_over(db);
+}
+
+static bool awaits_lease_end(const struct remote *remote, const struct op *op)
+{
+	return !op->decided && (op->route == ROUTE_LEASE || op->route == ROUTE_LEASE_SILENT) &&
+	       may_have_happened(remote, op);
+}
+
+uint64_t fate_doubted_lease(const rpkv *db)
+{
+	for (uint64_t number = db->finished; number < db->tail; number++)
+		if (awaits_lease_end(db->state, op_at(db, number)))
+			return op_at(db, number)->lease_nonce;
+	return 0;
+}
+
+void fate_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
+{
+	struct remote *remote = db->state;
+	/* A chain is stamped in order, so nothing behind a gap took effect. */
+	bool past_end = false;
+
+	for (uint64_t number = db->finished; number < db->tail; number++) {
+		struct op *op = op_at(db, number);
+
+		if (op->decided)
+			continue;
+		if (!awaits_lease_end(remote, op)) {
+			take_back(op);
+			continue;
+		}
+
+		const bool in_later_lease = op->lease_nonce > notice.nonce;
+		const bool known = notice.known && (whole_chain || !in_later_lease);
+
+		past_end |= known && (in_later_lease || (op->lease_nonce == notice.nonce &&
+		                                         op->lease_end > notice.end));
+		if (past_end)
+			take_back(op);
+		else if (known && op->route == ROUTE_LEASE_SILENT)
+			fate_decide(db, number, RPKV_OK);
+		else
+			fate_decide(db, number,
+			            fail(RPKV_UNKNOWN,
+			                 "its lease at %s ended before it was answered",
+			                 remote->server.name));
+	}
+	own_leases_drop(&remote->server.leases, remote->server.link);
+	remote->server.appends_unpublished = false;
+	start_over(db);
+}
+
+void fate_give_up(rpkv *db, int status, uint64_t due_ns)
+{
+	for (uint64_t number = db->finished; number < db->tail; number++) {
+		const struct op *op = op_at(db, number);
+
+		if (op->deadline_ns > due_ns)
+			break;
+		if (!op->decided)
+			fate_decide(db, number,
+			            may_have_happened(db->state, op) ? RPKV_UNKNOWN : status);
+	}
+	fate_collect(db);
+}

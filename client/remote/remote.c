@@ -1,0 +1,421 @@
+/* The remote backend's steps: connecting, taking frames, waiting, and deadlines. */
+#include "client/remote/remote.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/queue.h"
+#include "kv/base/clock.h"
+
+#define LOOK_EVERY_NS NS_PER_MS
+
+static void close_link(rpkv *db)
+{
+	struct remote *remote = db->state;
+
+	uplink_disconnect(&remote->server);
+	lookups_abandon(&remote->lookups);
+}
+
+/* RPKV_IO is worth another try. Anything else fails what is pending. */
+static void lose_link(rpkv *db, int status, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	const bool was_ready = remote->server.state == LINK_READY;
+
+	if (remote->server.state == LINK_GREETING && status == RPKV_IO)
+		error_set("it hung up after admission (%s); see its log, for it may be at "
+		          "--max-connections",
+		          rpkv_errmsg());
+	snprintf(remote->server.obstacle, sizeof(remote->server.obstacle), "%s", rpkv_errmsg());
+	close_link(db);
+	if (was_ready)
+		error_set("lost the connection to %s (%s)", remote->server.name,
+		          remote->server.obstacle);
+	else
+		error_set("%s: %s", remote->server.name, remote->server.obstacle);
+	fate_after_loss(db);
+	if (status == RPKV_CORRUPT || (status != RPKV_IO && !was_ready))
+		fate_give_up(db, status, NEVER);
+	uplink_back_off(&remote->server, now_ns);
+	remote->progressed = true;
+}
+
+static int connect_step(rpkv *db, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	struct uplink *server = &remote->server;
+
+	if (server->state == LINK_DOWN &&
+	    (db->finished == db->tail || now_ns < server->retry_at_ns))
+		return RPKV_OK;
+
+	const int status = uplink_connect(server, &remote->secret, now_ns);
+
+	if (status != RPKV_OK || server->state != LINK_GREETING)
+		return status;
+	remote->doubted_lease = fate_doubted_lease(db);
+	return handle_greet(db,
+	                    (struct hello){.handle_id = remote->handle_id,
+	                                   .connection = ++server->connections,
+	                                   .lease_nonce = remote->doubted_lease},
+	                    &server->outgoing);
+}
+
+static bool has_nic_to_register_with(const struct uplink *server)
+{
+	return server->state == LINK_READY && server->transport->one_sided != NULL &&
+	       server->transport->one_sided->register_memory != NULL;
+}
+
+static int register_memory(rpkv *db, struct destination memory)
+{
+	struct uplink *server = &((struct remote *)db->state)->server;
+
+	if (!has_nic_to_register_with(server))
+		return RPKV_OK;
+
+	const int status = server->transport->one_sided->register_memory(server->link, memory.bytes,
+	                                                                 memory.capacity);
+
+	/* The link has failed, and the next one will register it. */
+	return status == RPKV_IO ? RPKV_OK : status;
+}
+
+static void unregister_memory(rpkv *db, void *base)
+{
+	struct uplink *server = &((struct remote *)db->state)->server;
+
+	if (has_nic_to_register_with(server))
+		server->transport->one_sided->unregister_memory(server->link, base);
+}
+
+static int take_welcome(rpkv *db, const uint8_t *frame)
+{
+	struct remote *remote = db->state;
+	const bool is_first = db->store.protocol == 0;
+	const int status = handle_welcome(db, frame);
+
+	if (status != RPKV_OK)
+		return status;
+	db->counters.reconnects += !is_first;
+	remote->server.state = LINK_READY;
+	remote->server.obstacle[0] = '\0';
+	/* Where this fails, values are copied as from any other memory. */
+	for (size_t i = 0; i < handle_registered_count(db); i++)
+		register_memory(db, handle_registered(db)[i]);
+	fate_after_lease(db,
+	                 (struct lease_notice){db->store.lease_end,
+	                                       (db->store.flags & WELCOME_LEASE_END_KNOWN) != 0,
+	                                       remote->doubted_lease},
+	                 false);
+	return RPKV_OK;
+}
+
+static void count_path(rpkv *db, const struct op *op)
+{
+	if (op->kind == OP_GET)
+		db->counters.served_gets++;
+	else if (op->route == ROUTE_LEASE)
+		*(op->flushed ? &db->counters.apm_puts : &db->counters.gpspm_writes) += 1;
+	else if (op_is_write(op))
+		db->counters.gpspm_messages++;
+}
+
+/* A value with a destination goes there now, and is not kept among the results. */
+static int keep_reply(struct buffer *results, const struct op *op, const uint8_t *frame)
+{
+	const struct frame reply = frame_at(frame);
+	struct item item;
+	const uint8_t *key = op->destination.bytes != NULL && reply.status == RPKV_OK
+	                             ? item_parse(frame, &item)
+	                             : NULL;
+
+	if (key == NULL)
+		return buffer_append(results, frame, reply.length);
+	if (reply.detail != 0)
+		return fail_malformed_reply();
+	if (item.value_length <= op->destination.capacity)
+		memcpy(op->destination.bytes, key + item.key_length, item.value_length);
+	return item_append_without_value(results, item, key) != NULL ? RPKV_OK : RPKV_IO;
+}
+
+static int take_reply(rpkv *db, const uint8_t *frame)
+{
+	struct remote *remote = db->state;
+	const struct frame reply = frame_at(frame);
+	const struct op *op = op_at(db, db->finished);
+
+	if (db->finished >= remote->announced || reply.type != frame_at(op_request(db, op)).type)
+		return fail(RPKV_IO, "the server sent a reply that nothing asked for");
+
+	const int status = keep_reply(&remote->results, op, frame);
+
+	if (status != RPKV_OK)
+		return status;
+	count_path(db, op);
+	remote->server.appends_unpublished = false;
+	handle_answer(db, reply);
+	fate_collect(db);
+	remote->server.attempts = 0;
+	return RPKV_OK;
+}
+
+/* A server of release 1.0 names no lease, since a handle holds only one there. */
+static int take_lease_notice(rpkv *db, const uint8_t *frame)
+{
+	struct remote *remote = db->state;
+	struct lease_notice notice = {.nonce = fate_doubted_lease(db)};
+
+	if (!frame_payload(frame, &notice, sizeof(notice)) &&
+	    !frame_payload(frame, &notice, offsetof(struct lease_notice, nonce)))
+		return fail_malformed_reply();
+	fate_after_lease(db, notice, true);
+	return frame_append(&remote->server.outgoing, FRAME_RESUME, NULL, 0);
+}
+
+/* The server found a bad record in a range that this handle committed, and is dropping it. */
+static int take_commit_refusal(rpkv *db)
+{
+	if (((struct remote *)db->state)->server.appends_unpublished) {
+		db->appends_lost = true;
+		handle_fail_appends(db, db->finished, RPKV_CORRUPT);
+	}
+	return fail(RPKV_CORRUPT, BAD_RECORD_TEXT);
+}
+
+static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
+{
+	const struct remote *remote = db->state;
+
+	if (remote->server.state == LINK_GREETING)
+		return take_welcome(db, frame);
+	switch (frame_at(frame).type) {
+	case FRAME_VIEW:
+		return reads_take_view(db, frame);
+	case FRAME_LEASE:
+		return route_take_lease(db, frame, now_ns);
+	case FRAME_COMMIT:
+		return take_commit_refusal(db);
+	case FRAME_RECALL:
+		return route_release_leases(db);
+	case FRAME_LEASE_ENDED:
+		return take_lease_notice(db, frame);
+	default:
+		return take_reply(db, frame);
+	}
+}
+
+static int receive_frames(rpkv *db, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	const uint8_t *frame;
+	int status = uplink_receive(&remote->server, &remote->progressed);
+
+	while (status == RPKV_OK &&
+	       (status = uplink_next_frame(&remote->server, &frame)) == RPKV_OK && frame != NULL) {
+		status = take_frame(db, frame, now_ns);
+		buffer_consume(&remote->server.incoming, frame_at(frame).length);
+	}
+	return status;
+}
+
+static int exchange(rpkv *db, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	const bool awaits_reply = remote->server.state == LINK_GREETING || remote->server.asking ||
+	                          remote->server.leases.asks > 0 ||
+	                          db->finished < remote->announced;
+	/* Before writing after a pause, so that a server that has left costs no write's fate. */
+	const bool looks = now_ns - remote->server.looked_at_ns >= LOOK_EVERY_NS;
+	int status = RPKV_OK;
+
+	if (looks) {
+		remote->server.transport->woken(remote->server.link);
+		remote->server.looked_at_ns = now_ns;
+	}
+	if (looks || awaits_reply || remote->server.transport->polls_memory ||
+	    db->finished == db->tail)
+		status = receive_frames(db, now_ns);
+	/* A departure may stand behind the bytes that came first. */
+	if (status == RPKV_OK && looks && remote->progressed)
+		status = receive_frames(db, now_ns);
+	if (status == RPKV_OK && remote->server.state == LINK_READY)
+		status = route_operations(db, now_ns);
+	if (status == RPKV_OK)
+		status = uplink_send(&remote->server, &remote->progressed);
+	db->counters.work_requests = uplink_work_requests(&remote->server);
+	return status;
+}
+
+static void time_out(rpkv *db, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	const bool lacks_lease =
+		db->options.method == RPKV_METHOD_APM && remote->server.state == LINK_READY &&
+		db->finished == remote->written && op_at(db, db->finished)->route == ROUTE_NONE &&
+		remote->server.obstacle[0] != '\0';
+	const double seconds = db->options.timeout_ms / 1000.0;
+
+	if (lacks_lease)
+		error_set("APM got no lease from %s within %g s: %s", remote->server.name, seconds,
+		          remote->server.obstacle);
+	else if (remote->server.state != LINK_READY && remote->server.obstacle[0] != '\0')
+		error_set("cannot reach %s within %g s: %s", remote->server.name, seconds,
+		          remote->server.obstacle);
+	else if (remote->server.state == LINK_CONNECTING)
+		error_set("%s did not answer within %g s; check that this is its listener's scheme "
+		          "and port, or raise the timeout",
+		          remote->server.name, seconds);
+	else
+		error_set("%s did not answer within %g s; check the server, or raise the timeout",
+		          remote->server.name, seconds);
+	/* A ready link's replies would now be out of step. One that is connecting gets its time. */
+	if (remote->server.state == LINK_READY ||
+	    now_ns - remote->server.connected_at_ns >= db->options.timeout_ms * NS_PER_MS) {
+		close_link(db);
+		fate_after_loss(db);
+		remote->server.attempts = 0;
+	}
+	fate_give_up(db, RPKV_TIMEOUT, now_ns);
+	if (db->finished == db->tail) {
+		close_link(db);
+		remote->server.retry_at_ns = 0;
+	}
+}
+
+static void step(rpkv *db, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	int status = RPKV_OK;
+
+	remote->progressed = remote->server.blocked = false;
+	for (; remote->timed < db->tail; remote->timed++) {
+		struct op *op = op_at(db, remote->timed);
+
+		op->deadline_ns = (op->began_ns != 0 ? op->began_ns : now_ns) +
+		                  db->options.timeout_ms * NS_PER_MS;
+	}
+	if (remote->server.state < LINK_GREETING)
+		status = connect_step(db, now_ns);
+	if (status == RPKV_OK && remote->server.state >= LINK_GREETING)
+		status = exchange(db, now_ns);
+
+	/* Only when nothing has come, so that a caller who polls late still gets its replies. */
+	const bool stuck = status != RPKV_OK || !remote->progressed ||
+	                   remote->server.state != LINK_READY || db->finished == remote->written;
+
+	if (status != RPKV_OK)
+		lose_link(db, status, now_ns);
+	if (stuck && db->finished < db->tail && now_ns >= op_at(db, db->finished)->deadline_ns)
+		time_out(db, now_ns);
+}
+
+/* When there is something to do even if the link stays silent. */
+static uint64_t next_due(const rpkv *db, uint64_t now_ns)
+{
+	const struct remote *remote = db->state;
+
+	if (db->finished == db->tail)
+		return NEVER;
+
+	const uint64_t deadline_ns = op_at(db, db->finished)->deadline_ns;
+
+	if (remote->server.state == LINK_DOWN)
+		return min_u64(deadline_ns, remote->server.retry_at_ns);
+	return remote->server.ask_again_at_ns > now_ns
+	               ? min_u64(deadline_ns, remote->server.ask_again_at_ns)
+	               : deadline_ns;
+}
+
+static void advance(rpkv *db, uint64_t until, uint64_t deadline_ns)
+{
+	struct remote *remote = db->state;
+
+	/* A blocking call's number is used again, so with nothing under way the marks step back. */
+	if (db->finished == db->tail || op_at(db, db->finished)->deadline_ns == 0)
+		remote->timed = remote->written = remote->ticketed = remote->announced =
+			remote->messages_end = remote->looked_ahead = db->finished;
+	if (db->timer_fd >= 0 && remote->server.link != NULL)
+		remote->server.transport->woken(remote->server.link);
+	for (;;) {
+		const uint64_t now_ns = clock_now_ns();
+
+		step(db, now_ns);
+		remote->stepped_at_ns = now_ns;
+		if (remote->progressed)
+			spinner_progress(&remote->spinner);
+		if (db->finished >= until || now_ns >= deadline_ns)
+			return;
+		if (remote->progressed || (remote->server.state == LINK_READY &&
+		                           spinner_continues(&remote->spinner, now_ns)))
+			continue;
+
+		const uint64_t wake_ns = min_u64(deadline_ns, next_due(db, now_ns));
+
+		if (remote->server.link != NULL)
+			link_sleep(remote->server.link, remote->server.blocked, wake_ns);
+		else
+			wait_until(wake_ns);
+	}
+}
+
+static uint64_t watch(rpkv *db)
+{
+	struct remote *remote = db->state;
+	struct link *link = remote->server.link;
+	/* Progress may have opened the way for operations that wait. */
+	const bool unsent =
+		remote->announced < db->tail || buffer_length(&remote->server.outgoing) > 0;
+
+	if (link != NULL && link->epoll_fd < 0 && link_watch(link, db->epoll_fd, NULL) != RPKV_OK)
+		return clock_now_ns() + NS_PER_MS;
+	if ((link != NULL && link_arm(link, remote->server.blocked)) ||
+	    (remote->progressed && unsent) ||
+	    (db->finished < db->tail && op_at(db, db->tail - 1)->deadline_ns == 0))
+		return 0;
+	return next_due(db, remote->stepped_at_ns);
+}
+
+static void close_remote(rpkv *db)
+{
+	struct remote *remote = db->state;
+
+	if (remote->server.link != NULL && is_inherited(db->generation))
+		remote->server.link->inherited = true;
+	else if (remote->server.state == LINK_READY && remote->server.unreported_gets > 0 &&
+	         reads_report(remote) == RPKV_OK)
+		uplink_send(&remote->server, &remote->progressed);
+	uplink_close(&remote->server);
+	lookups_free(&remote->lookups);
+	secret_wipe(&remote->secret);
+	buffer_free(&remote->results);
+	free(remote);
+}
+
+int remote_open(rpkv *db, const struct address *address)
+{
+	static const struct backend backend = {.advance = advance,
+	                                       .watch = watch,
+	                                       .close = close_remote,
+	                                       .register_memory = register_memory,
+	                                       .unregister_memory = unregister_memory};
+	struct remote *remote = calloc(1, sizeof(*remote));
+
+	if (remote == NULL)
+		return fail_memory();
+	db->backend = &backend;
+	db->state = remote;
+	db->results = &remote->results;
+	remote->spinner.mode = db->options.wait;
+	random_fill(&remote->handle_id, sizeof(remote->handle_id));
+	remote->handle_id |= 1;
+
+	int status = uplink_open(&remote->server, address);
+
+	if (status == RPKV_OK)
+		status = secret_load(db->options.auth_file, &remote->secret);
+	if (status == RPKV_OK)
+		status = queue_begin_call(db);
+	return status != RPKV_OK ? status : queue_call(db, OP_CONNECT, NULL, NULL);
+}

@@ -1,0 +1,85 @@
+/*
+ * The remote backend. An operation passes three marks in order: `written`, once its records are in
+ * the lease or it is known to go by message; `announced`, once the server has been told all that it
+ * needs; and the handle's `finished`.
+ */
+#ifndef CLIENT_REMOTE_REMOTE_H
+#define CLIENT_REMOTE_REMOTE_H
+
+#include "client/remote/lookup.h"
+#include "client/remote/uplink.h"
+#include "client/reply.h"
+#include "kv/base/wait.h"
+
+/* How far the records of the operation at `written` have gone into their lease. */
+struct write_progress {
+	uint32_t bytes;
+	uint32_t request_offset; /* where the last whole record ends; 0 at the first */
+	uint32_t record_bytes;   /* of the next */
+};
+
+struct remote {
+	struct uplink server;
+	struct secret secret;
+	uint64_t handle_id;
+	struct spinner spinner;
+	uint64_t stepped_at_ns;
+	bool progressed;
+	struct buffer results;
+
+	uint64_t timed;
+	uint64_t written;
+	struct write_progress writing;
+	uint64_t ticketed;
+	uint64_t announced;
+	uint64_t messages_end;  /* 1 + the last operation that went by message */
+	uint64_t lease_begun;   /* the first operation of the lease that is being filled */
+	bool awaits_lease;      /* the operation at `written` has been counted as a wait */
+	uint64_t doubted_lease; /* the nonce that the last greeting asked about */
+
+	uint64_t looked_ahead; /* the gets before it have had their chance to begin early */
+	struct lookups lookups;
+};
+
+/* Moves operations past `written` and `announced`. A failure is the link's. */
+int route_operations(rpkv *db, uint64_t now_ns);
+
+/* Takes the answer to an ask for a lease. */
+int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns);
+
+/* Answers FRAME_RECALL. */
+int route_release_leases(rpkv *db);
+
+/* For the get or OP_CONNECT at `written`. Unless `*taken` (done, or waiting), it is sent. */
+int reads_route(rpkv *db, struct op *op, bool *taken);
+
+/* Moves on the one-sided gets that cross a NIC, and begins those that need not wait. */
+int reads_advance(rpkv *db);
+
+int reads_take_view(rpkv *db, const uint8_t *frame);
+
+/* Queues the count of one-sided gets that the server has not heard of. */
+int reads_report(struct remote *remote);
+
+/* Gives an operation its outcome without a reply. For a failure, the error is set. */
+void fate_decide(rpkv *db, uint64_t number, int status);
+
+/* Moves `finished` over operations that are decided. */
+void fate_collect(rpkv *db);
+
+/* The link is gone. Writes that the server may have got in a message are decided: unknown. */
+void fate_after_loss(rpkv *db);
+
+/* The oldest lease with a write whose outcome is open, or 0. */
+uint64_t fate_doubted_lease(const rpkv *db);
+
+/*
+ * The chain has ended. What lies beyond its end, and all that is unanswered, is sent again. Unless
+ * `whole_chain`, the notice tells of one lease, and nothing of those behind it.
+ */
+void fate_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain);
+
+/* Without a link: fails what is due with `status`, or as unknown if it may have happened. */
+void fate_give_up(rpkv *db, int status, uint64_t due_ns);
+
+#endif

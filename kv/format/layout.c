@@ -1,0 +1,269 @@
+#include "kv/format/layout.h"
+
+#include <inttypes.h>
+
+#include "kv/base/error.h"
+#include "kv/format/record.h"
+
+/* Beside the largest value: the largest key, or the headers and entries of a full batch. */
+#define SEGMENT_SLACK (256 * KIB)
+#define FEWEST_SEGMENTS 16
+#define USUAL_FEWEST_SEGMENTS 128
+#define USUAL_MOST_SEGMENTS 8192
+#define MOST_LARGEST_VALUES 6 /* in a segment, which then wastes less than a sixth */
+#define LIBPMEMOBJ_OVERHEAD (8 * MIB)
+#define LARGEST_POOL (3 * KIB * GIB)
+
+/* Part of the format: a pool whose segments have another size does not open. */
+static uint64_t segment_bytes_in(uint32_t format, uint64_t pool_bytes, uint64_t max_value)
+{
+	/* The more of the largest values a segment holds, the less of it their last one wastes. */
+	const uint64_t values = format < FORMAT_WITH_MIXED_CHARGES
+	                                ? 1
+	                                : min_u64(pool_bytes / max_value / USUAL_FEWEST_SEGMENTS,
+	                                          MOST_LARGEST_VALUES);
+	const uint64_t wanted = max_u64(values * max_value, pool_bytes / USUAL_MOST_SEGMENTS);
+
+	return align_up(max_u64(max_value, min_u64(wanted, RPKV_LARGEST_MAX_VALUE)), 64 * KIB) +
+	       SEGMENT_SLACK;
+}
+
+static int choose_segment(uint32_t format, uint64_t pool_bytes, uint64_t max_value,
+                          uint32_t *segment_bytes)
+{
+	if (pool_bytes < RPKV_MIN_POOL_SIZE || pool_bytes > LARGEST_POOL)
+		return fail(RPKV_INVALID,
+		            "a pool of %" PRIu64 " bytes is out of range; "
+		            "choose a size from 64M to 3T",
+		            pool_bytes);
+	if (max_value < RPKV_DEFAULT_MAX_VALUE || max_value > RPKV_LARGEST_MAX_VALUE)
+		return fail(RPKV_INVALID,
+		            "a value limit of %" PRIu64 " bytes is out of range; "
+		            "choose from 1M to 64M",
+		            max_value);
+
+	const uint64_t bytes = segment_bytes_in(format, pool_bytes, max_value);
+	const uint64_t needed = align_up(FEWEST_SEGMENTS * bytes + LIBPMEMOBJ_OVERHEAD, MIB);
+
+	if (pool_bytes < needed)
+		return fail(RPKV_INVALID,
+		            "values of up to %" PRIu64 " bytes need a pool of at least %" PRIu64
+		            "M; raise the size or lower the value limit",
+		            max_value, needed / MIB);
+	*segment_bytes = (uint32_t)bytes;
+	return RPKV_OK;
+}
+
+int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *segment_bytes)
+{
+	return choose_segment(FORMAT_VERSION, pool_bytes, max_value, segment_bytes);
+}
+
+static uint64_t guards_bytes(uint32_t segment_count)
+{
+	return align_up(segment_count * sizeof(uint64_t), PAGE_BYTES);
+}
+
+static uint64_t cells_bytes(uint32_t segment_count)
+{
+	return align_up((FIRST_DESCRIPTOR_CELL + segment_count) * sizeof(struct cell), PAGE_BYTES);
+}
+
+uint64_t layout_root_bytes(uint32_t segment_count)
+{
+	return 3 * PAGE_BYTES + guards_bytes(segment_count) + cells_bytes(segment_count);
+}
+
+uint64_t layout_mirror_bytes(uint32_t segment_count)
+{
+	return PAGE_BYTES + cells_bytes(segment_count);
+}
+
+struct notice_board *layout_notice_board(const struct layout *layout)
+{
+	return (void *)(layout->base + superblock_notice_offset(&layout->super));
+}
+
+_Atomic uint64_t *layout_guard(const struct layout *layout, uint32_t segment)
+{
+	return (_Atomic uint64_t *)(layout->base + layout->super.root_offset + 3 * PAGE_BYTES) +
+	       segment;
+}
+
+uint64_t superblock_cell_offset(const struct superblock *super, uint32_t cell, unsigned copy)
+{
+	const uint64_t first =
+		copy == 0 ? super->root_offset + 3 * PAGE_BYTES + guards_bytes(super->segment_count)
+			  : super->mirror_offset + PAGE_BYTES;
+
+	return first + cell * sizeof(struct cell);
+}
+
+static struct cell *cell_at(const struct layout *layout, uint32_t cell, unsigned copy)
+{
+	return (struct cell *)(layout->base + superblock_cell_offset(&layout->super, cell, copy));
+}
+
+static struct cell cell_of(const struct layout *layout, uint32_t cell, const void *payload)
+{
+	struct cell made;
+
+	memcpy(made.payload, payload, CELL_PAYLOAD);
+	made.check = seeded_checksum_of(payload, CELL_PAYLOAD, layout->super.hash_seed + cell);
+	return made;
+}
+
+static int store_durably(const struct layout *layout, void *target, const void *source,
+                         size_t length)
+{
+	const struct span span = {target, length, true};
+
+	memcpy(target, source, length);
+	return layout->platform.persist(layout->platform.context, &span, 1);
+}
+
+int cell_write(const struct layout *layout, uint32_t cell, const void *payload)
+{
+	const struct cell made = cell_of(layout, cell, payload);
+	/*
+	 * One copy after the other, so that a crash tears at most one. Both, so that later damage
+	 * to either is not taken for a torn write that falls back to an older state.
+	 */
+	const int error = store_durably(layout, cell_at(layout, cell, 0), &made, sizeof(made));
+
+	return error != 0 ? error
+	                  : store_durably(layout, cell_at(layout, cell, 1), &made, sizeof(made));
+}
+
+static bool copy_is_valid(const struct layout *layout, uint32_t cell, unsigned copy)
+{
+	const struct cell *stored = cell_at(layout, cell, copy);
+
+	return stored->check == cell_of(layout, cell, stored->payload).check;
+}
+
+enum cell_health cell_read(const struct layout *layout, uint32_t cell, void *payload)
+{
+	const unsigned copy = copy_is_valid(layout, cell, 0) ? 0 : 1;
+
+	if (copy == 1 && !copy_is_valid(layout, cell, 1))
+		return CELL_LOST;
+	memcpy(payload, cell_at(layout, cell, copy)->payload, CELL_PAYLOAD);
+	return memcmp(cell_at(layout, cell, 0), cell_at(layout, cell, 1), sizeof(struct cell)) == 0
+	               ? CELL_WHOLE
+	               : CELL_UNEVEN;
+}
+
+int cell_even_out(const struct layout *layout, uint32_t cell)
+{
+	const unsigned good = copy_is_valid(layout, cell, 0) ? 0 : 1;
+
+	return store_durably(layout, cell_at(layout, cell, 1 - good), cell_at(layout, cell, good),
+	                     sizeof(struct cell));
+}
+
+int cells_persist(const struct layout *layout)
+{
+	const uint64_t bytes = cells_bytes(layout->super.segment_count);
+	const struct span cells[] = {{cell_at(layout, POOL_STATE_CELL, 0), bytes, true},
+	                             {cell_at(layout, POOL_STATE_CELL, 1), bytes, true}};
+
+	return layout->platform.persist(layout->platform.context, cells, COUNT_OF(cells));
+}
+
+static uint64_t superblock_checksum(const struct superblock *super)
+{
+	return checksum_of(super, offsetof(struct superblock, checksum));
+}
+
+int layout_format(struct layout *layout, bool incomplete)
+{
+	const struct platform *platform = &layout->platform;
+	struct superblock *super = &layout->super;
+	const uint64_t id[] = {platform->random(platform->context),
+	                       platform->random(platform->context)};
+	const struct pool_state state = {.stamp_ceiling = 1, .incomplete = incomplete};
+	const struct descriptor free_segment = {.state = SEGMENT_FREE};
+	uint8_t *root = layout->base + super->root_offset;
+	uint8_t *mirror = layout->base + super->mirror_offset;
+	const struct span both[] = {{root, layout_root_bytes(super->segment_count), true},
+	                            {mirror, layout_mirror_bytes(super->segment_count), true}};
+
+	super->magic = SUPERBLOCK_MAGIC;
+	super->format = FORMAT_VERSION;
+	memcpy(super->pool_id, id, sizeof(id));
+	super->hash_seed = platform->random(platform->context);
+	super->checksum = superblock_checksum(super);
+
+	memset(root, 0, both[0].length);
+	memset(mirror, 0, both[1].length);
+	for (uint32_t cell = 0; cell < FIRST_DESCRIPTOR_CELL + super->segment_count; cell++)
+		*cell_at(layout, cell, 0) = *cell_at(layout, cell, 1) =
+			cell_of(layout, cell,
+		                cell == POOL_STATE_CELL ? (const void *)&state : &free_segment);
+
+	/* The superblock comes last, so that a half-made pool is no pool. */
+	const struct superblock copies[] = {*super, *super};
+	int error = platform->persist(platform->context, both, COUNT_OF(both));
+
+	if (error == 0)
+		error = store_durably(layout, mirror, super, sizeof(*super));
+	return error != 0 ? error : store_durably(layout, root, copies, sizeof(copies));
+}
+
+static bool geometry_is_sound(const struct superblock *super)
+{
+	uint32_t expected_bytes = 0;
+	uint64_t segments = 0;
+
+	if (choose_segment(super->format, super->pool_bytes, super->max_value, &expected_bytes) !=
+	            RPKV_OK ||
+	    super->segment_bytes != expected_bytes || super->extent_count > MAX_EXTENTS ||
+	    super->segment_count < FEWEST_SEGMENTS || super->segment_count > MAX_SEGMENTS ||
+	    super->root_offset % PAGE_BYTES != 0 || super->mirror_offset % PAGE_BYTES != 0 ||
+	    super->mirror_offset > super->pool_bytes - layout_mirror_bytes(super->segment_count) ||
+	    super->root_offset > super->pool_bytes - layout_root_bytes(super->segment_count))
+		return false;
+	for (uint32_t i = 0; i < super->extent_count; i++) {
+		const struct extent *extent = &super->extents[i];
+
+		if (extent->offset % PAGE_BYTES != 0 || extent->offset > super->pool_bytes ||
+		    (uint64_t)extent->segments * super->segment_bytes >
+		            super->pool_bytes - extent->offset)
+			return false;
+		segments += extent->segments;
+	}
+	return segments == super->segment_count;
+}
+
+int superblock_check(const struct superblock *super)
+{
+	if (super->magic != SUPERBLOCK_MAGIC || super->checksum != superblock_checksum(super))
+		return RPKV_NOT_FOUND;
+	if (super->format < OLDEST_FORMAT || super->format > FORMAT_VERSION)
+		return fail(RPKV_UNSUPPORTED,
+		            "the pool has format %" PRIu32 ", and rpkv " RPKV_VERSION
+		            " reads formats up to %d; use a newer rpkv",
+		            super->format, FORMAT_VERSION);
+	return geometry_is_sound(super) ? RPKV_OK : RPKV_NOT_FOUND;
+}
+
+struct superblock superblock_in_format(const struct superblock *super, uint32_t format)
+{
+	struct superblock copy = *super;
+
+	copy.format = format;
+	if (segment_bytes_in(format, copy.pool_bytes, copy.max_value) < copy.segment_bytes)
+		copy.max_value = copy.segment_bytes - (uint32_t)SEGMENT_SLACK;
+	copy.checksum = superblock_checksum(&copy);
+	return copy;
+}
+
+uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segment)
+{
+	const struct extent *extent = super->extents;
+
+	for (; segment >= extent->segments; extent++)
+		segment -= extent->segments;
+	return extent->offset + (uint64_t)segment * super->segment_bytes;
+}

@@ -1,0 +1,62 @@
+/* Where things are in a mapped pool, and the cells that hold its changing state. */
+#ifndef KV_FORMAT_LAYOUT_H
+#define KV_FORMAT_LAYOUT_H
+
+#include "kv/base/rpkv_base.h"
+#include "kv/format/format.h"
+#include "kv/format/platform.h"
+
+#define POOL_STATE_CELL 0
+#define FIRST_DESCRIPTOR_CELL 1
+
+/* A pool as the engine sees it. */
+struct layout {
+	uint8_t *base; /* the file's first byte */
+	struct superblock super;
+	struct platform platform;
+};
+
+/* Checks the sizes that a user asked for, and chooses the size of a segment. */
+int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *segment_bytes);
+
+uint64_t layout_root_bytes(uint32_t segment_count);
+uint64_t layout_mirror_bytes(uint32_t segment_count);
+
+/* Gives the pool its identity and empty cells. Returns 0 or an errno value. */
+int layout_format(struct layout *layout, bool incomplete);
+
+/* RPKV_NOT_FOUND if these bytes are no superblock; RPKV_UNSUPPORTED for a newer format. */
+int superblock_check(const struct superblock *super);
+
+/* The same geometry in an older format, with the value limit that gives it that geometry there. */
+struct superblock superblock_in_format(const struct superblock *super, uint32_t format);
+
+uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segment);
+uint64_t superblock_cell_offset(const struct superblock *super, uint32_t cell, unsigned copy);
+
+static inline uint64_t superblock_notice_offset(const struct superblock *super)
+{
+	return super->root_offset + 2 * PAGE_BYTES;
+}
+
+struct notice_board *layout_notice_board(const struct layout *layout);
+
+/* Holds the nonce of the segment's client lease for as long as the client may write. */
+_Atomic uint64_t *layout_guard(const struct layout *layout, uint32_t segment);
+
+/* Replaces a cell, atomically and durably. Returns 0 or an errno value. */
+int cell_write(const struct layout *layout, uint32_t cell, const void *payload);
+
+enum cell_health {
+	CELL_WHOLE,
+	CELL_UNEVEN, /* the copies differ; cell_even_out before relying on the payload */
+	CELL_LOST,
+};
+
+enum cell_health cell_read(const struct layout *layout, uint32_t cell, void *payload);
+int cell_even_out(const struct layout *layout, uint32_t cell);
+
+/* A process that crashed in cell_write left a copy that reads well but is in the caches alone. */
+int cells_persist(const struct layout *layout);
+
+#endif

@@ -1,0 +1,33 @@
+/* All that the engine asks of the world. A simulator stands in here. */
+#ifndef KV_FORMAT_PLATFORM_H
+#define KV_FORMAT_PLATFORM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct span {
+	void *address;
+	size_t length;
+	bool cached; /* changed by plain stores or by a client, not through `write` */
+};
+
+/* Calls that return int give 0 or an errno value. Any thread may call any of them. */
+struct platform {
+	void *context;
+	/* Copies whole 8-byte words into the pool. This thread must then persist the span. */
+	int (*write)(void *context, void *target, const void *source, size_t length);
+	/* One fence or one sync for all the spans. */
+	int (*persist)(void *context, const struct span *spans, size_t count);
+	/* Readies a range for fast writes. If `unused`, it holds nothing and may be overwritten. */
+	int (*prepare)(void *context, void *address, size_t length, bool unused);
+	/* Whether a client that shares the mapping may still write there. */
+	bool (*is_held)(void *context, const void *address, size_t length);
+	uint64_t (*wall_ms)(void *context);
+	/* For measuring intervals; nobody can set it. */
+	uint64_t (*steady_ms)(void *context);
+	uint64_t (*random)(void *context);
+	bool writes_memory; /* `write` is no system call, so gathering long pieces gains nothing */
+};
+
+#endif

@@ -1,0 +1,77 @@
+/* Building and checking records. Clients and the engine share this. */
+#ifndef KV_FORMAT_RECORD_H
+#define KV_FORMAT_RECORD_H
+
+#include <stdbool.h>
+
+#include "kv/format/format.h"
+
+struct key {
+	const uint8_t *bytes;
+	size_t length;
+	uint64_t hash;
+};
+
+uint64_t checksum_of(const void *bytes, size_t length);
+uint64_t seeded_checksum_of(const void *bytes, size_t length, uint64_t seed);
+
+static inline struct key key_of(const void *bytes, size_t length, uint64_t seed)
+{
+	return (struct key){bytes, length, seeded_checksum_of(bytes, length, seed)};
+}
+
+static inline bool record_is_lost(const struct record *header)
+{
+	return header->kind >= RECORD_LOST;
+}
+
+/* From the start of the record. */
+static inline size_t record_key_offset(const struct record *header)
+{
+	return sizeof(*header) + (header->flags & RECORD_EXPIRES ? sizeof(uint64_t) : 0);
+}
+
+static inline uint64_t record_size(const struct record *header)
+{
+	return align_up(record_key_offset(header) + header->key_length + header->value_length, 8);
+}
+
+static inline uint64_t record_expiry(const struct record *header, const uint8_t *record)
+{
+	return header->flags & RECORD_EXPIRES ? load_u64(record + sizeof(*header)) : 0;
+}
+
+/*
+ * Copies the header out of memory that others may write, so that no length is read twice. False
+ * if it is malformed or the record would not fit in `room`.
+ */
+bool record_load(const uint8_t *record, uint64_t room, struct record *header);
+
+/* The stored key, with the hash that the record is filed under. */
+struct key record_key(const struct record *header, const uint8_t *record, uint64_t seed);
+
+/* Writes record_size(header) bytes, and fills in header->checksum. */
+void record_build(uint8_t *record, struct record *header, uint64_t expiry, const void *key,
+                  const void *value);
+
+/* The same, with the checksum that the header has. */
+void record_assemble(uint8_t *record, const struct record *header, uint64_t expiry, const void *key,
+                     const void *value);
+
+bool record_body_is_intact(const struct record *header, const uint8_t *record);
+
+uint32_t record_lease_check(const struct record *header, uint64_t hash, uint64_t lease_nonce,
+                            uint32_t offset);
+uint32_t record_stamp_check(const struct record *header, uint64_t hash, uint64_t expiry,
+                            uint64_t segment_nonce, uint32_t offset);
+
+/* What a client does to a header before it writes the record at `offset` of its lease. */
+void record_bind_to_lease(struct record *header, uint64_t hash, uint64_t lease_nonce,
+                          uint32_t offset);
+
+/* The writer's bytes have reached both stamp fields, so they will not land on top of a stamp. */
+bool record_awaits_stamp(const struct record *header);
+
+struct entry record_entry(const struct record *header, uint64_t hash, uint32_t offset);
+
+#endif

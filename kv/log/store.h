@@ -1,0 +1,251 @@
+/*
+ * The engine's state. Locks are taken in this order: sessions, a writer, the cleaner, shards (by
+ * number), then any one of the rest. A thread that holds a writer only tries for another.
+ */
+#ifndef KV_LOG_STORE_H
+#define KV_LOG_STORE_H
+
+#include "kv/base/buffer.h"
+#include "kv/format/layout.h"
+#include "kv/format/record.h"
+#include "kv/table/table.h"
+
+#define REMEMBERED_LEASES 1024
+#define STATUS_COUNT (RPKV_UNKNOWN + 1)
+
+enum segment_use {
+	USE_FREE,
+	USE_IDLE, /* holds records; its tail can be leased */
+	USE_LEASED,
+	USE_CLEANING,
+	USE_DAMAGED, /* not all its records can be named, so it is never freed */
+};
+
+/* Readers, its lease's writer, and all who supersede its records each have their own cache lines.
+ */
+struct segment {
+	_Alignas(CACHE_LINE) uint8_t *base;
+	_Atomic uint64_t nonce;
+	uint32_t number;
+	/* Under the space lock. */
+	enum segment_use use;
+	bool held;       /* a client that shares the mapping may still write here */
+	bool packed;     /* the cleaner has filled it as tightly as it can */
+	int64_t deposit; /* budget withheld for as long as it is held */
+
+	/* These belong to whoever has taken the segment from the space. */
+	_Alignas(CACHE_LINE) struct descriptor stored;
+	uint64_t unmarked_sum; /* of the checks of the entries beyond the mark */
+	uint32_t tail;
+	_Atomic uint32_t count;
+
+	_Alignas(CACHE_LINE) _Atomic uint32_t dead_bytes;
+	_Atomic uint32_t surcharge;      /* of the records that are not dead */
+	_Atomic uint64_t next_expiry_ms; /* no live record here expires before it */
+	bool prepared;
+};
+
+/* The sender of writes, as far as the engine must know it. */
+struct origin {
+	_Atomic int barred; /* the status that all its writes get from now on, or RPKV_OK */
+	int append_failure; /* the status that its appends get until it syncs, or RPKV_OK */
+	struct lease_chain *chain;
+	bool answers_recalls; /* even in the middle of its writing */
+	/* Any thread that holds the chain's writer sets these, and then calls `wake`. */
+	_Atomic bool recalled;
+	_Atomic uint32_t lease_end; /* 1 + where its chain ended, once that is closed */
+	uint64_t last_lease_nonce;  /* of the lease in which it ended */
+	void (*wake)(struct origin *origin);
+};
+
+enum write_kind {
+	WRITE_PUT,
+	WRITE_APPEND,
+	WRITE_DELETE,
+	WRITE_KINDS,
+};
+
+/* Changes to what is live. The store's figures are the sums over all who keep one. */
+struct live_counts {
+	_Atomic int64_t keys;
+	_Atomic int64_t bytes;
+	_Atomic int64_t charge;
+};
+
+/* What stamps records and adds them to a segment. Whoever holds the lock is the writer. */
+struct writer {
+	_Alignas(CACHE_LINE) struct lock lock;
+	struct store *store;
+	struct segment *segment; /* NULL between leases */
+	uint64_t last_stamp;
+	int64_t credit; /* taken from the store's budget, and not yet spent */
+	struct live_counts live;
+	_Atomic int64_t written[WRITE_KINDS]; /* users' records, like the next */
+	_Atomic int64_t refused[STATUS_COUNT];
+	uint32_t tail_at_tick;
+	struct buffer staging;
+	struct buffer scratch;
+	struct buffer writes; /* those that it last gathered from a client's lease */
+	bool prepaid;         /* its credit covers any records that fit in the segment */
+	bool on_loan;         /* see loan.h */
+	int64_t credit_ahead; /* the part of that credit which is for segments to come */
+};
+
+struct ended_lease {
+	uint64_t nonce;
+	uint32_t end;
+};
+
+/* All under its lock, but the counters may be read without. */
+struct cleaner {
+	_Alignas(CACHE_LINE) struct lock lock;
+	struct segment *victim;
+	struct segment *target;
+	uint32_t next_entry;
+	uint32_t summed_entries; /* none is acted on before all are checked */
+	uint64_t index_sum;
+	uint64_t pace; /* bytes of the victim for each byte written */
+	uint64_t owed_bytes;
+	bool found_none;
+	bool packs;       /* a writer waits for room, so each record goes into the tightest gap */
+	bool in_tightest; /* the target is that gap for any small record */
+	uint32_t unswept; /* segments left in the pass over expiries */
+	uint64_t pass_began_ms;
+	struct live_counts live;
+	_Atomic int64_t freed_segments;
+	_Atomic int64_t copied_bytes;
+	_Atomic int64_t damaged_segments;
+};
+
+/* Whatever was stamped before `end_stamp`, and expired by `mark_ms`, stays expired. */
+struct retired_mark {
+	_Atomic uint64_t end_stamp;
+	_Atomic uint64_t mark_ms;
+};
+
+/* See time_mark.h. They change under the state lock. */
+struct time_marks {
+	_Atomic uint64_t current_ms;
+	struct retired_mark retired[RETIRED_MARKS]; /* the oldest first */
+};
+
+struct store_options {
+	bool shareable;       /* other processes may map the table */
+	bool read_across_nic; /* clients may read the table in no order, so it counts changes */
+	bool read_only;       /* once it is recovered */
+	bool importing; /* the pool is an unfinished copy, and records bring their own versions */
+	/* If set, damage that would stop the open is told to it, and stepped over. */
+	void (*rescuer)(void *context, const char *text);
+	void *rescuer_context;
+};
+
+struct store {
+	struct layout layout;
+	struct store_options options;
+	struct table table;
+	struct segment *segments;
+	uint32_t segment_count;
+	uint32_t segment_bytes;
+	uint64_t seed;
+	uint64_t epoch;
+	uint32_t generation; /* see fork.h */
+	bool recovering;     /* the table is not built yet */
+	bool was_left_open;  /* recovery found open leases */
+	uint32_t shard_slots_at_open;
+	/* The engine's own writers, then one for each chain of clients' leases. */
+	struct writer *writers;
+	struct lease_chain *chains;
+	uint32_t chain_count;
+	uint32_t engine_writers;
+	uint32_t writer_count;
+	int64_t capacity;
+	uint32_t scarce_segments; /* with no more free than this, the cleaner runs */
+	struct snapshot *snapshots;
+	_Atomic int failure;          /* errno of the first failed write or sync, which is final */
+	_Atomic bool refused_as_full; /* since a server last cleared this */
+	_Atomic uint64_t stamp_ceiling;
+	uint64_t stamp_at_open;
+	struct time_marks marks;
+	_Atomic uint32_t free_segments;
+	_Atomic uint32_t client_leases;
+
+	_Alignas(CACHE_LINE) _Atomic int64_t budget; /* live bytes that may still be added */
+	_Atomic uint64_t serial;
+	_Atomic uint64_t next_expiry_ms; /* the least of the segments' */
+
+	struct cleaner cleaner;
+
+	_Alignas(CACHE_LINE) struct lock state_lock;
+	struct pool_state state;
+	struct lock space_lock;
+	struct ended_lease ended[REMEMBERED_LEASES]; /* under the space lock */
+	uint32_t ended_count;
+	struct lock aside_lock;
+	struct lock sessions_lock;
+	struct session *sessions;
+	uint64_t gets_of_closed_sessions;
+	uint64_t one_sided_gets_of_closed_sessions;
+};
+
+/* Recovers the pool. The layout's mapping must outlive the store. */
+int store_open(const struct layout *layout, struct store_options options, struct store **store);
+
+/*
+ * Closes every lease, so that the next open scans nothing. No session may be left. In a forked
+ * child it only frees memory.
+ */
+void store_close(struct store *store);
+
+/* Ends an import: closes the leases, and only then calls the pool complete. */
+int store_complete(struct store *store, uint64_t stamp_ceiling, uint64_t time_ms);
+
+/* Background work, in one small step. Returns how many nanoseconds may pass before the next. */
+uint64_t store_tick(struct store *store);
+
+/* Fills in what the engine knows. */
+void store_describe(struct store *store, rpkv_store_stats *stats);
+
+/* Takes a platform's result. After a failure the store is read-only, and that is the status. */
+int store_note_result(struct store *store, int error);
+
+static inline int store_persist(struct store *store, const struct span *spans, size_t count)
+{
+	const struct platform *platform = &store->layout.platform;
+	const int error = platform->persist(platform->context, spans, count);
+
+	return error == 0 ? RPKV_OK : store_note_result(store, error);
+}
+
+static inline int store_write(struct store *store, void *target, const void *source, size_t length)
+{
+	const struct platform *platform = &store->layout.platform;
+	const int error = platform->write(platform->context, target, source, length);
+
+	return error == 0 ? RPKV_OK : store_note_result(store, error);
+}
+
+static inline uint64_t store_random(const struct store *store)
+{
+	return store->layout.platform.random(store->layout.platform.context);
+}
+
+static inline uint64_t store_wall_ms(const struct store *store)
+{
+	return store->layout.platform.wall_ms(store->layout.platform.context);
+}
+
+static inline uint64_t store_steady_ms(const struct store *store)
+{
+	return store->layout.platform.steady_ms(store->layout.platform.context);
+}
+
+/* Makes `state` durable. The caller holds the state lock. */
+int store_write_state(struct store *store);
+
+/* For counters that one thread changes at a time, and any may read. */
+static inline void counter_add(_Atomic int64_t *counter, int64_t change)
+{
+	store_relaxed(counter, load_relaxed(counter) + change);
+}
+
+#endif

@@ -1,0 +1,163 @@
+#include "kv/pool/medium.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "kv/base/bytes.h"
+#include "kv/base/clock.h"
+#include "kv/base/flush.h"
+
+static int memory_write(void *context, void *target, const void *source, size_t length)
+{
+	(void)context;
+	flush_copy(target, source, length);
+	return 0;
+}
+
+static int memory_persist(void *context, const struct span *spans, size_t count)
+{
+	(void)context;
+	for (size_t i = 0; i < count; i++)
+		if (spans[i].cached)
+			flush_lines(spans[i].address, spans[i].length);
+	flush_fence();
+	return 0;
+}
+
+static size_t page_remainder(const void *address)
+{
+	return (uintptr_t)address % (size_t)getpagesize();
+}
+
+static int memory_prepare(void *context, void *address, size_t length, bool unused)
+{
+	const size_t lead = page_remainder(address);
+
+	(void)context;
+	(void)unused;
+	/* One call in place of a fault for each page. Old kernels refuse it, and fault instead. */
+	madvise((uint8_t *)address - lead, length + lead, MADV_POPULATE_WRITE);
+	return 0;
+}
+
+/* Not through the mapping: each sync write-protects the page again, and a store would fault. */
+static int file_write(void *context, void *target, const void *source, size_t length)
+{
+	const struct medium *medium = context;
+	const off_t start = (uint8_t *)target - medium->base;
+
+	for (size_t done = 0; done < length;) {
+		const ssize_t written = pwrite(medium->fd, (const uint8_t *)source + done,
+		                               length - done, start + (off_t)done);
+
+		if (written > 0)
+			done += (size_t)written;
+		else if (written == 0 || errno != EINTR)
+			return written == 0 ? ENOSPC : errno;
+	}
+	return 0;
+}
+
+static int file_persist(void *context, const struct span *spans, size_t count)
+{
+	const struct medium *medium = context;
+	uint64_t first = UINT64_MAX;
+	uint64_t end = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const uint64_t offset = (uint64_t)((uint8_t *)spans[i].address - medium->base);
+
+		first = min_u64(first, offset - page_remainder(spans[i].address));
+		end = max_u64(end, offset + spans[i].length);
+	}
+	return count == 0 || msync(medium->base + first, end - first, MS_SYNC) == 0 ? 0 : errno;
+}
+
+/* A sync into blocks that were never written must also commit the file system's journal. */
+static int file_prepare(void *context, void *address, size_t length, bool unused)
+{
+	static const uint8_t zeros[4096];
+	const struct span span = {address, length, false};
+	int error = 0;
+
+	if (!unused)
+		return 0;
+	/* A page at a time, so that the cache holds small pages and a sync writes little. */
+	for (size_t done = 0; done < length && error == 0; done += sizeof(zeros))
+		error = file_write(context, (uint8_t *)address + done, zeros,
+		                   min_u64(sizeof(zeros), length - done));
+	return error != 0 ? error : file_persist(context, &span, 1);
+}
+
+/* For memory that is never leased to clients. */
+static bool is_never_held(void *context, const void *address, size_t length)
+{
+	(void)context;
+	(void)address;
+	(void)length;
+	return false;
+}
+
+static bool is_held(void *context, const void *address, size_t length)
+{
+	const struct medium *medium = context;
+	struct flock range = {
+		.l_type = F_WRLCK,
+		.l_whence = SEEK_SET,
+		.l_start = (const uint8_t *)address - medium->base,
+		.l_len = (off_t)length,
+	};
+
+	return fcntl(medium->fd, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
+}
+
+static uint64_t wall_ms(void *context)
+{
+	(void)context;
+	return clock_wall_ms();
+}
+
+static uint64_t steady_ms(void *context)
+{
+	(void)context;
+	return clock_now_ns() / NS_PER_MS;
+}
+
+static uint64_t random_word(void *context)
+{
+	uint64_t word = 0;
+
+	(void)context;
+	while (word == 0) /* 0 means "none" in nonces and guards */
+		random_fill(&word, sizeof(word));
+	return word;
+}
+
+struct platform medium_platform(struct medium *medium, void *base)
+{
+	const bool file = medium->kind == RPKV_MEDIUM_FILE;
+
+	medium->base = base;
+	/* Read-ahead would gather pages into large folios, which a sync writes whole. */
+	if (file)
+		madvise(base, medium->bytes, MADV_RANDOM);
+	return (struct platform){
+		.context = medium,
+		.write = file ? file_write : memory_write,
+		.persist = file ? file_persist : memory_persist,
+		.prepare = file ? file_prepare : memory_prepare,
+		.is_held = file ? is_never_held : is_held,
+		.wall_ms = wall_ms,
+		.steady_ms = steady_ms,
+		.random = random_word,
+		.writes_memory = !file,
+	};
+}
+
+struct platform medium_scratch_platform(struct medium *medium)
+{
+	return (struct platform){medium,  memory_write, memory_persist, NULL, is_never_held,
+	                         wall_ms, steady_ms,    random_word,    true};
+}

@@ -1,0 +1,45 @@
+#include "kv/pool/watch.h"
+
+#include <unistd.h>
+
+/* Not through the mapping, whose page may be gone. */
+static bool has_other_board(const struct pool *pool, uint64_t epoch)
+{
+	const off_t offset = (off_t)superblock_notice_offset(&pool->layout.super);
+	struct notice_board found = {0};
+
+	return pread(pool->medium.fd, &found, sizeof(found), offset) >= 0 &&
+	       (found.epoch != epoch ||
+	        (pool->heartbeat != 0 && found.heartbeat != pool->heartbeat));
+}
+
+void pool_beat(struct pool *pool)
+{
+	layout_notice_board(&pool->layout)->heartbeat = ++pool->heartbeat;
+}
+
+int pool_check_file(struct pool *pool, uint64_t epoch)
+{
+	struct stat file;
+
+	if (!S_ISREG(pool->file.st_mode) || fstat(pool->medium.fd, &file) != 0)
+		return 0;
+
+	const bool is_short = (uint64_t)file.st_size < pool->layout.super.pool_bytes;
+	const bool is_foreign = pool->access == POOL_WRITE && has_other_board(pool, epoch);
+
+	if (is_short || is_foreign) {
+		mapping_cut_off(pool->mapping, is_foreign ? 0 : (uint64_t)file.st_size);
+		return is_short ? POOL_WAS_CUT_SHORT : POOL_WAS_REPLACED;
+	}
+	return file.st_nlink == 0 && pool->file.st_nlink > 0 ? POOL_WAS_REMOVED : 0;
+}
+
+enum pool_naming pool_check_path(const struct pool *pool, const char *path)
+{
+	struct stat named;
+
+	if (stat(path, &named) != 0)
+		return errno == ENOENT ? POOL_MOVED : POOL_AT_ITS_PATH;
+	return is_same_file(&named, &pool->file) ? POOL_AT_ITS_PATH : POOL_DISPLACED;
+}

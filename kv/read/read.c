@@ -1,0 +1,180 @@
+#include "kv/read/read.h"
+
+#include "kv/base/race.h"
+#include "kv/log/segment.h"
+#include "kv/wire/message.h"
+
+/* After this many collisions with writers, a reader queues for the shard like one of them. */
+#define LOCK_FREE_TRIES 64
+
+static void describe(struct found *found, const struct entry *entry, uint64_t expiry_ms,
+                     bool damaged)
+{
+	found->stamp = entry->stamp;
+	found->size = entry->size;
+	found->expiry_ms = expiry_ms;
+	found->damaged = damaged;
+}
+
+/* The record is not plainly this key's: it is another's with the same tag, or it is damaged. */
+static bool match_slowly(const struct store *store, uint64_t slot, const struct key *key,
+                         struct found *found)
+{
+	const struct segment *segment = &store->segments[slot_segment(slot)];
+	struct stamped stamped;
+
+	if (segment_load_stamped(store, segment, slot_offset(slot), &stamped)) {
+		const struct entry entry = record_entry(&stamped.header, stamped.key.hash, 0);
+		const bool lost = record_is_lost(&stamped.header);
+
+		found->header = stamped.header;
+		describe(found, &entry, stamped.expiry_ms, lost);
+		return stamped.key.hash == key->hash && (lost || key->bytes == NULL);
+	}
+
+	const struct entry *entry = segment_find_entry(store, segment, slot_offset(slot));
+
+	describe(found, entry != NULL ? entry : &(struct entry){0}, 0, true);
+	return entry == NULL || entry->hash == key->hash;
+}
+
+bool read_match(const struct store *store, uint64_t slot, const struct key *key,
+                struct found *found)
+{
+	const struct segment *segment = &store->segments[slot_segment(slot)];
+	const uint32_t offset = slot_offset(slot);
+	const uint8_t *record = segment->base + offset;
+	struct record *header = &found->header;
+
+	found->slot = slot;
+	for (size_t line = 1; line < READ_RECORD_LINES; line++)
+		__builtin_prefetch(record + line * CACHE_LINE);
+	if (key->bytes != NULL && record_load(record, store->segment_bytes - offset, header) &&
+	    !record_is_lost(header) && header->key_length == key->length &&
+	    memcmp(record + record_key_offset(header), key->bytes, key->length) == 0) {
+		const uint64_t expiry_ms = record_expiry(header, record);
+
+		if (header->stamp_check == record_stamp_check(header, key->hash, expiry_ms,
+		                                              load_relaxed(&segment->nonce),
+		                                              offset)) {
+			const struct entry entry = record_entry(header, key->hash, offset);
+
+			describe(found, &entry, expiry_ms, false);
+			return true;
+		}
+	}
+	return match_slowly(store, slot, key, found);
+}
+
+void read_find(const struct store *store, const struct key *key, struct probe *probe,
+               struct found *found)
+{
+	uint64_t slot;
+
+	*probe = probe_start(&store->table, key->hash);
+	while ((slot = probe_next(probe)) != 0)
+		if (read_match(store, slot, key, found))
+			return;
+	found->slot = 0;
+}
+
+struct key read_key_of_entry(const struct store *store, const struct segment *segment,
+                             const struct entry *entry)
+{
+	struct stamped stamped;
+
+	if (segment_load_stamped(store, segment, entry->offset, &stamped) &&
+	    !record_is_lost(&stamped.header) && stamped.key.hash == entry->hash)
+		return stamped.key;
+	return (struct key){NULL, 0, entry->hash};
+}
+
+int read_append_found(const struct store *store, const struct found *found,
+                      struct destination destination, struct buffer *out)
+{
+	if (found->damaged)
+		return item_append_failure(out, RPKV_CORRUPT, found->stamp & STAMP_SEQUENCE, NULL);
+	return item_append_record(out, &found->header, slot_record(store, found->slot),
+	                          destination);
+}
+
+int read_item_unguarded(struct store *store, const struct key *key, struct destination destination,
+                        struct buffer *out)
+{
+	struct probe probe;
+	struct found found;
+
+	read_find(store, key, &probe, &found);
+	if (!read_is_visible(store, &found))
+		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
+	return read_append_found(store, &found, destination, out);
+}
+
+/* Whether the item at `start` was checked against its checksum, which does not cover an expiry. */
+static bool is_sure(const struct buffer *out, size_t start, const struct found *found,
+                    struct destination destination)
+{
+	const uint8_t *frame = buffer_data(out) + start;
+	struct item item;
+
+	return frame_at(frame).status == RPKV_OK && item_parse(frame, &item) != NULL &&
+	       (destination.bytes == NULL || item.value_length <= destination.capacity) &&
+	       item.expiry_ms == found->expiry_ms;
+}
+
+/*
+ * Only the lookup needs the shard to stand still. A copy that then matches the record's checksum is
+ * the value of that instant, so a long one is not made again for each write to another key.
+ */
+static int try_read(struct store *store, const struct key *key, struct destination destination,
+                    struct buffer *out)
+{
+	struct shard *shard = table_shard(&store->table, key->hash);
+	const uint64_t version = shard_version(shard);
+	const size_t start = buffer_length(out);
+	struct probe probe;
+	struct found found;
+
+	if (version % 2 != 0)
+		return RPKV_AGAIN;
+	read_find(store, key, &probe, &found);
+
+	const bool visible = read_is_visible(store, &found);
+
+	if (!shard_unchanged(shard, version))
+		return RPKV_AGAIN;
+	if (!visible)
+		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
+
+	const int status = read_append_found(store, &found, destination, out);
+
+	/* If the record's segment was reused meanwhile, the version has moved. */
+	if (status != RPKV_OK || shard_unchanged(shard, version) ||
+	    is_sure(out, start, &found, destination))
+		return status;
+	buffer_truncate(out, start);
+	return RPKV_AGAIN;
+}
+
+int read_item(struct store *store, const struct key *key, struct destination destination,
+              struct buffer *out)
+{
+	struct shard *shard = table_shard(&store->table, key->hash);
+
+	for (int try = 0; try < LOCK_FREE_TRIES; try++) {
+		speculation_begin();
+
+		const int status = try_read(store, key, destination, out);
+
+		speculation_end();
+		if (status != RPKV_AGAIN)
+			return status;
+		cpu_relax();
+	}
+	lock_acquire(&shard->lock);
+
+	const int status = read_item_unguarded(store, key, destination, out);
+
+	lock_release(&shard->lock);
+	return status;
+}

@@ -1,0 +1,71 @@
+/* Finding a key's record, and reading it without a lock. */
+#ifndef KV_READ_READ_H
+#define KV_READ_READ_H
+
+#include "kv/log/time_mark.h"
+#include "kv/wire/message.h"
+
+/* A key's newest record. */
+struct found {
+	uint64_t slot;  /* 0: the table does not know the key */
+	uint64_t stamp; /* as in an index entry */
+	uint64_t expiry_ms;
+	uint32_t size;
+	bool damaged; /* in header or key; then `header` means nothing */
+	struct record header;
+};
+
+static inline const uint8_t *slot_record(const struct store *store, uint64_t slot)
+{
+	return store->segments[slot_segment(slot)].base + slot_offset(slot);
+}
+
+/*
+ * Describes the record that `slot` names, and says whether it is of `key`. A key without bytes,
+ * which is all that a damaged record leaves, matches by its hash. So does a damaged record.
+ */
+bool read_match(const struct store *store, uint64_t slot, const struct key *key,
+                struct found *found);
+
+/* Leaves the probe on the key's slot. Without the shard's lock, check its version afterwards. */
+void read_find(const struct store *store, const struct key *key, struct probe *probe,
+               struct found *found);
+
+/* How many cache lines hold the header and key of a usual record, and all of it. */
+#define READ_KEY_LINES 2
+#define READ_RECORD_LINES 4
+
+/* Starts fetching the record that the hash probably names. Returns whether there is one. */
+static inline bool read_prefetch(const struct store *store, uint64_t hash, size_t lines)
+{
+	struct probe probe = probe_start(&store->table, hash);
+	const uint64_t slot = probe_next(&probe);
+
+	for (size_t line = 0; slot != 0 && line < lines; line++)
+		__builtin_prefetch(slot_record(store, slot) + line * CACHE_LINE);
+	return slot != 0;
+}
+
+/* The key of an entry's record; without bytes if the record is damaged. */
+struct key read_key_of_entry(const struct store *store, const struct segment *segment,
+                             const struct entry *entry);
+
+/* Whether readers see the key. */
+static inline bool read_is_visible(struct store *store, const struct found *found)
+{
+	return found->slot != 0 && !(found->slot & SLOT_GONE) &&
+	       (found->expiry_ms == 0 || !time_has_expired(store, found->stamp, found->expiry_ms));
+}
+
+int read_append_found(const struct store *store, const struct found *found,
+                      struct destination destination, struct buffer *out);
+
+/* Appends the key's item frame, whatever its status. Fails only for lack of memory. */
+int read_item(struct store *store, const struct key *key, struct destination destination,
+              struct buffer *out);
+
+/* The same, for a caller that holds the shard's lock. */
+int read_item_unguarded(struct store *store, const struct key *key, struct destination destination,
+                        struct buffer *out);
+
+#endif

@@ -1,0 +1,120 @@
+#include "kv/read/scan.h"
+
+#include "kv/log/segment.h"
+
+#define STEP_BYTES (128 * KIB)
+#define STEP_TAGS 8192
+#define TAGS_END (UINT64_C(1) << 32)
+
+/* The lowest tag from `from` on that has the same home bucket; else the next bucket's first. */
+static uint64_t next_tag(const struct table *table, uint32_t shard, uint32_t from, bool *present)
+{
+	const uint32_t buckets = load_relaxed(&table->shards[shard].buckets);
+	const uint32_t home = home_bucket(from, buckets);
+	uint64_t lowest = ((home + 1) * TAGS_END + buckets - 1) / buckets;
+
+	*present = false;
+	for (uint32_t steps = 0; steps < buckets; steps++) {
+		struct bucket *bucket = table_bucket(table, shard, (home + steps) % buckets);
+
+		for (uint32_t i = 0; i < BUCKET_SLOTS; i++) {
+			const uint32_t tag = load_relaxed(&bucket->tags[i]);
+			const uint64_t slot = load_relaxed(&bucket->slots[i]);
+
+			if (slot != 0 && !(slot & SLOT_GONE) && tag >= from && tag < lowest) {
+				lowest = tag;
+				*present = true;
+			}
+		}
+		if (load_relaxed(&bucket->overflow) == 0)
+			break;
+	}
+	return lowest;
+}
+
+int scan_append(const struct store *store, const struct filter *filter, const struct found *found,
+                struct buffer *out)
+{
+	if (found->damaged)
+		return read_append_found(store, found, (struct destination){0}, out);
+
+	const uint8_t *key = slot_record(store, found->slot) + record_key_offset(&found->header);
+	const struct item item = {found->stamp & STAMP_SEQUENCE, found->expiry_ms, 0,
+	                          found->header.key_length};
+
+	if (item.key_length < filter->prefix_length ||
+	    memcmp(key, filter->prefix, filter->prefix_length) != 0)
+		return RPKV_OK;
+	if (!filter->keys_only)
+		return read_append_found(store, found, (struct destination){0}, out);
+	return item_append(out, RPKV_OK, item, key) == NULL ? RPKV_IO : RPKV_OK;
+}
+
+static int emit(struct store *store, const struct scan *scan, uint64_t slot, struct buffer *out)
+{
+	struct found found;
+
+	read_match(store, slot, &(struct key){0}, &found);
+	if (found.stamp & ENTRY_INTERNAL ||
+	    !(scan->snapshot != NULL ? snapshot_holds(store, scan->snapshot, &found)
+	                             : read_is_visible(store, &found)))
+		return RPKV_OK;
+	return scan_append(store, &scan->filter, &found, out);
+}
+
+/* Keys that share a tag share a position, so they leave together. */
+static int pass_tag(struct store *store, struct scan *scan, struct buffer *out)
+{
+	const struct table *table = &store->table;
+	const uint32_t number = (uint32_t)(scan->position >> 32);
+	struct shard *shard = &table->shards[number];
+	bool present;
+	int status = RPKV_OK;
+
+	lock_acquire(&shard->lock);
+
+	const uint64_t tag = next_tag(table, number, (uint32_t)scan->position, &present);
+
+	if (present) {
+		struct probe probe =
+			probe_start(table, (uint64_t)number << (64 - table->shard_bits) | tag);
+		uint64_t slot;
+
+		while (status == RPKV_OK && (slot = probe_next(&probe)) != 0)
+			status = emit(store, scan, slot, out);
+	}
+	scan->keys_left -= present;
+	scan->position = number * TAGS_END + tag + present;
+	if (scan->snapshot != NULL)
+		store_relaxed(&scan->snapshot->position, scan->position);
+	lock_release(&shard->lock);
+	return status;
+}
+
+int scan_step(struct store *store, struct scan *scan, struct buffer *out)
+{
+	const uint64_t end = TAGS_END << store->table.shard_bits;
+	const size_t limit = buffer_length(out) + STEP_BYTES;
+	bool nothing_aside = true;
+	int status = RPKV_OK;
+
+	if (scan->keys_left == 0)
+		scan->keys_left = STEP_TAGS;
+	if (scan->snapshot != NULL)
+		scan->position = load_relaxed(&scan->snapshot->position);
+
+	/* Once the walk is over nothing more is put aside, so an empty drain is the end. */
+	const bool walked = scan->position >= end;
+
+	if (scan->snapshot != NULL)
+		status = snapshot_drain(store, scan->snapshot, out, limit + 8 * STEP_BYTES,
+		                        &nothing_aside);
+	for (int tags = 0; status == RPKV_OK && tags < STEP_TAGS && scan->keys_left > 0 &&
+	                   scan->position < end && (tags == 0 || buffer_length(out) < limit) &&
+	                   buffer_length(out) < limit + 8 * STEP_BYTES;
+	     tags++)
+		status = pass_tag(store, scan, out);
+	if (scan->snapshot != NULL ? walked && nothing_aside : scan->position >= end)
+		scan->position = SCAN_END;
+	return status;
+}

@@ -1,0 +1,228 @@
+/* A session's life: opening, greeting, and closing. */
+#include "kv/session/session.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "kv/base/error.h"
+#include "kv/base/fork.h"
+#include "kv/read/scan.h"
+#include "kv/reclaim/expire.h"
+#include "kv/session/name.h"
+
+static void wake(struct origin *origin)
+{
+	const struct session *session = (struct session *)origin;
+
+	session->host.wake(session->host.access.context);
+}
+
+void session_open(struct session *session, struct store *store, const struct session_host *host)
+{
+	*session = (struct session){.origin.wake = wake, .store = store, .host = *host};
+	lock_acquire(&store->sessions_lock);
+	session->next = store->sessions;
+	session->link = &store->sessions;
+	if (session->next != NULL)
+		session->next->link = &session->next;
+	store->sessions = session;
+	lock_release(&store->sessions_lock);
+}
+
+void session_close(struct session *session)
+{
+	struct store *store = session->store;
+
+	if (is_inherited(store->generation)) {
+		buffer_free(&session->out);
+		return;
+	}
+	lease_surrender(&session->origin, true);
+	snapshot_close(store, session, 0);
+	/* Only now: a handle that reconnects must not miss a lease that is still closing. */
+	lock_acquire(&store->sessions_lock);
+	*session->link = session->next;
+	if (session->next != NULL)
+		session->next->link = session->link;
+	store->gets_of_closed_sessions += (uint64_t)load_relaxed(&session->gets);
+	store->one_sided_gets_of_closed_sessions +=
+		(uint64_t)load_relaxed(&session->one_sided_gets);
+	lock_release(&store->sessions_lock);
+	buffer_free(&session->out);
+}
+
+/* What an earlier connection of this handle still has in flight must not overtake the new one. */
+static void supersede(struct session *session, const struct hello *hello)
+{
+	bool any = false;
+
+	for (struct session *other = session->store->sessions; other != NULL; other = other->next) {
+		if (other != session && other->handle_id == hello->handle_id) {
+			struct session *older =
+				other->connection <= hello->connection ? other : session;
+
+			atomic_store(&older->origin.barred, RPKV_FENCED);
+			any = true;
+		}
+	}
+	session->handle_id = hello->handle_id;
+	session->connection = hello->connection;
+	if (any)
+		leases_evict_barred(session->store);
+}
+
+static int check_hello(const struct store *store, const uint8_t *frame, struct hello *hello)
+{
+	static const uint8_t no_pool[sizeof(hello->pool_id)];
+	uint32_t protocol = 0;
+
+	if (!frame_payload(frame, &protocol, sizeof(protocol)) || protocol != PROTOCOL_VERSION)
+		return fail(RPKV_UNSUPPORTED,
+		            "the client speaks protocol %" PRIu32
+		            " and the server %d; upgrade the older",
+		            protocol, PROTOCOL_VERSION);
+	if (!frame_payload(frame, hello, sizeof(*hello)) || hello->handle_id == 0 ||
+	    hello->name_length > MAX_WRITER_NAME ||
+	    sizeof(struct frame) + sizeof(*hello) + hello->name_length > frame_at(frame).length)
+		return fail(RPKV_INVALID, "the client's greeting is malformed");
+	if (hello->format != RECORD_FORMAT)
+		return fail(RPKV_UNSUPPORTED,
+		            "the client writes records of format %" PRIu32
+		            " and the pool has %d; upgrade the older",
+		            hello->format, RECORD_FORMAT);
+	if (memcmp(hello->pool_id, no_pool, sizeof(no_pool)) != 0 &&
+	    memcmp(hello->pool_id, store->layout.super.pool_id, sizeof(no_pool)) != 0)
+		return fail(RPKV_WRONG_STORE,
+		            "the server now holds another pool than the one that this "
+		            "handle opened; put that back, or open a new handle");
+	return RPKV_OK;
+}
+
+static uint32_t offer_of(const struct session_host *host)
+{
+	return (host->access.expose != NULL ? WELCOME_LEASES : 0U) |
+	       (host->apm_refusal == NULL ? WELCOME_APM : 0U) |
+	       (host->medium->survives_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U);
+}
+
+/* RPKV_AGAIN while the view is being exposed. */
+static int check_view(const struct session_host *host, const struct hello *hello)
+{
+	struct view view;
+	struct view_extras extras;
+
+	if (!(hello->needs & WELCOME_VIEW) || hello->name_length == 0 || hello->name_stamp != 0 ||
+	    host->show == NULL)
+		return RPKV_OK;
+
+	const int status = host->show(host->access.context, &view,
+	                              hello->abilities & HELLO_TAKES_VIEW_EXTRAS ? &extras : NULL);
+
+	if (status == RPKV_OK || status == RPKV_AGAIN)
+		return status;
+	return fail(RPKV_UNSUPPORTED, "one-sided reads are not on offer: %s", rpkv_errmsg());
+}
+
+static int welcome(struct session *session, struct welcome reply)
+{
+	const struct session_host *host = &session->host;
+	const struct superblock *super = &session->store->layout.super;
+	const char *refusal = host->apm_refusal != NULL ? host->apm_refusal : "";
+	const size_t text_bytes = strlen(refusal) + 1;
+	uint8_t *payload =
+		frame_begin(&session->out, (struct frame){(uint32_t)(sizeof(reply) + text_bytes),
+	                                                  FRAME_HELLO, RPKV_OK, 0});
+
+	if (payload == NULL)
+		return RPKV_IO;
+	reply.protocol = PROTOCOL_VERSION;
+	reply.flags |= offer_of(host);
+	if (reply.flags & WELCOME_LEASES && super->format >= FORMAT_WITH_LEASE_CHAINS)
+		reply.flags |= WELCOME_LEASE_CHAINS;
+	memcpy(reply.pool_id, super->pool_id, sizeof(reply.pool_id));
+	reply.hash_seed = super->hash_seed;
+	reply.max_value = super->max_value;
+	reply.medium = host->medium->kind;
+	memcpy(payload, &reply, sizeof(reply));
+	memcpy(payload + sizeof(reply), refusal, text_bytes);
+	session->greeted = true;
+	return RPKV_OK;
+}
+
+void session_note_refusal(const struct session *session, int status)
+{
+	if (session->host.refused != NULL)
+		session->host.refused(session->host.access.context, status);
+}
+
+int session_greet(struct session *session, struct round *round, const uint8_t *frame)
+{
+	struct store *store = session->store;
+	struct hello hello;
+	struct welcome reply = {0};
+	int status = check_hello(store, frame, &hello);
+
+	if (status != RPKV_OK)
+		session_note_refusal(session, status);
+	else
+		status = check_view(&session->host, &hello);
+	if (status == RPKV_AGAIN)
+		return status;
+	if (status != RPKV_OK)
+		return frame_append_failure(&session->out, FRAME_HELLO, status);
+	session->abilities = hello.abilities;
+	session->origin.answers_recalls = hello.abilities & HELLO_ANSWERS_RECALLS;
+	/* A handle that is about to turn the welcome down must fence nobody. */
+	if (hello.needs & ~(offer_of(&session->host) | WELCOME_VIEW))
+		return welcome(session, reply);
+	round_finish(round);
+	lock_acquire(&store->sessions_lock);
+	supersede(session, &hello);
+	reply.name_stamp = hello.name_stamp;
+	if (hello.name_length > 0)
+		status = name_claim(session, frame + sizeof(struct frame) + sizeof(hello),
+		                    hello.name_length, &reply.name_stamp);
+	lock_release(&store->sessions_lock);
+	if (status != RPKV_OK)
+		return frame_append_failure(&session->out, FRAME_HELLO, status);
+	if (hello.lease_nonce != 0 && lease_find_end(store, hello.lease_nonce, &reply.lease_end))
+		reply.flags |= WELCOME_LEASE_END_KNOWN;
+	return welcome(session, reply);
+}
+
+/* A file that has been removed survives not even its closing. */
+static bool has_a_name(const struct medium *medium)
+{
+	struct stat file;
+
+	return fstat(medium->fd, &file) != 0 || file.st_nlink > 0;
+}
+
+void sessions_describe(struct store *store, const struct medium *medium, rpkv_store_stats *stats)
+{
+	*stats = (rpkv_store_stats){
+		.medium = medium->kind,
+		.survives_power_loss = medium->survives_power_loss && has_a_name(medium),
+		.cpu_ns = clock_cpu_ns(),
+	};
+	store_describe(store, stats);
+	lock_acquire(&store->sessions_lock);
+	stats->served_gets = store->gets_of_closed_sessions;
+	stats->one_sided_gets = store->one_sided_gets_of_closed_sessions;
+	for (const struct session *other = store->sessions; other != NULL; other = other->next) {
+		stats->served_gets += (uint64_t)load_relaxed(&other->gets);
+		stats->one_sided_gets += (uint64_t)load_relaxed(&other->one_sided_gets);
+		stats->connections += !other->host.embedded;
+	}
+	lock_release(&store->sessions_lock);
+}
+
+int session_report(struct session *session)
+{
+	rpkv_store_stats stats;
+
+	expire_all(session->store);
+	sessions_describe(session->store, session->host.medium, &stats);
+	stats.offers_apm = session->host.apm_refusal == NULL;
+	return frame_append(&session->out, FRAME_STATS, &stats, sizeof(stats));
+}

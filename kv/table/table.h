@@ -1,0 +1,274 @@
+/*
+ * The lookup table in DRAM: from a key's hash to its newest record.
+ *
+ * It is cut into shards, each with a lock for writers and a version for readers, and each growing
+ * on its own. The number of shards follows the pool's size, so no growth moves more than some
+ * tens of thousands of slots. Shards interleave in one mapping, which therefore fills from the
+ * front, never moves, and holds no pointers: a client can read it as it is.
+ */
+#ifndef KV_TABLE_TABLE_H
+#define KV_TABLE_TABLE_H
+
+#include "kv/base/bytes.h"
+#include "kv/base/wait.h"
+
+#define MOST_SHARD_BITS 20
+#define BUCKET_SLOTS 5
+#define STRIPE_BUCKETS 16 /* a shard's buckets that lie side by side */
+
+/*
+ * A slot: where the record is, whether the key is gone (deleted or expired), and how many records
+ * with a value the key has in the pool. That is at least one, so an empty slot is 0. A tombstone
+ * is needed exactly until the count reaches zero. A count that reaches its top stays there.
+ */
+#define SLOT_OFFSET_BITS 24
+#define SLOT_LOCATION ((UINT64_C(1) << 40) - 1)
+#define SLOT_GONE (UINT64_C(1) << 40)
+#define SLOT_ONE_VALUE (UINT64_C(1) << 41)
+#define SLOT_VALUES (SLOT_CHANGING - SLOT_ONE_VALUE)
+/* Set only while its shard's version is odd; see table_announce_change. */
+#define SLOT_CHANGING (UINT64_C(1) << 63)
+
+static inline uint64_t location_of(uint32_t segment, uint32_t offset)
+{
+	return (uint64_t)segment << SLOT_OFFSET_BITS | offset / 8;
+}
+
+static inline uint32_t slot_segment(uint64_t slot)
+{
+	return (uint32_t)((slot & SLOT_LOCATION) >> SLOT_OFFSET_BITS);
+}
+
+static inline uint32_t slot_offset(uint64_t slot)
+{
+	return (uint32_t)(slot & ((UINT64_C(1) << SLOT_OFFSET_BITS) - 1)) * 8;
+}
+
+/* The key's count of values, with one more. */
+static inline uint64_t slot_values_plus_one(uint64_t slot)
+{
+	const uint64_t values = slot & SLOT_VALUES;
+
+	return values == SLOT_VALUES ? values : values + SLOT_ONE_VALUE;
+}
+
+struct bucket {
+	_Atomic uint32_t tags[BUCKET_SLOTS];
+	_Atomic uint32_t overflow; /* slots that belong here or before, and lie further on */
+	_Atomic uint64_t slots[BUCKET_SLOTS];
+};
+
+struct shard {
+	_Alignas(CACHE_LINE) _Atomic uint64_t version; /* odd while the shard changes */
+	_Atomic uint32_t buckets;
+	_Atomic uint32_t slots;
+	struct lock lock;
+	uint64_t last_stamp; /* of any of its keys, so a stamp needs no counter that cores share */
+};
+
+/* Clients read these, so they are part of the protocol, as are the slots' bits. */
+_Static_assert(sizeof(struct shard) == 64 && sizeof(struct bucket) == 64 && STRIPE_BUCKETS == 16,
+               "sent layout");
+
+struct table {
+	struct shard *shards; /* also the start of the mapping */
+	struct bucket *buckets;
+	/* Each shard's width again, for prefetching, in lines that writers leave alone. */
+	_Atomic uint32_t *widths;
+	uint32_t shard_bits;
+	uint32_t most_buckets; /* in one shard */
+	uint64_t mapped_bytes;
+	int fd;                  /* -1 unless the table can be handed to other processes */
+	_Atomic uint32_t widest; /* the most buckets that any shard has */
+	/* NULL unless table_count_changes was called. The keys that share one are of one shard. */
+	_Atomic uint32_t *change_counts;
+	uint32_t change_count_bits;
+	struct lock growth;
+	struct bucket *spare; /* holds a shard while it grows */
+};
+
+int table_open(struct table *table, uint64_t most_keys, bool shareable);
+void table_close(struct table *table);
+
+/* Before closing it in a forked child, which has neither its mappings nor its descriptor. */
+void table_forget(struct table *table);
+
+/* Before the table is used: makes it one that a client can read across a NIC in few round trips. */
+int table_count_changes(struct table *table);
+
+static inline uint64_t table_change_counts_bytes(const struct table *table)
+{
+	return sizeof(*table->change_counts) << table->change_count_bits;
+}
+
+/* Slots in a typical shard, which is what table_presize takes. */
+uint32_t table_typical_slots(const struct table *table);
+
+/* Spares an empty table its growth. */
+void table_presize(struct table *table, uint64_t slots);
+
+/* A hash's top bits choose the shard, and its low half is the tag, which chooses the bucket. */
+static inline uint32_t shard_number(uint32_t shard_bits, uint64_t hash)
+{
+	return (uint32_t)(hash >> (64 - shard_bits));
+}
+
+static inline uint32_t home_bucket(uint32_t tag, uint32_t buckets)
+{
+	return (uint32_t)((uint64_t)tag * buckets >> 32);
+}
+
+static inline uint64_t bucket_position(uint32_t shard_bits, uint32_t shard, uint32_t bucket)
+{
+	return (((uint64_t)(bucket / STRIPE_BUCKETS) << shard_bits) + shard) * STRIPE_BUCKETS +
+	       bucket % STRIPE_BUCKETS;
+}
+
+static inline struct shard *table_shard(const struct table *table, uint64_t hash)
+{
+	return &table->shards[shard_number(table->shard_bits, hash)];
+}
+
+static inline struct bucket *table_bucket(const struct table *table, uint32_t shard,
+                                          uint32_t bucket)
+{
+	return &table->buckets[bucket_position(table->shard_bits, shard, bucket)];
+}
+
+#define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
+#define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+
+/* A walk over the slots that carry one hash's tag. */
+struct probe {
+	const struct table *table;
+	struct bucket *bucket;
+	uint32_t shard;
+	uint32_t tag;
+	uint32_t buckets;
+	uint32_t position;
+	uint32_t steps;
+	uint32_t matches; /* one bit for each slot of `bucket` that is yet to be returned */
+	uint32_t current;
+};
+
+static inline uint32_t bucket_matches(struct bucket *bucket, uint32_t tag)
+{
+	uint32_t matches = 0;
+
+#pragma GCC unroll 5
+	for (uint32_t i = 0; i < BUCKET_SLOTS; i++)
+		matches |= (uint32_t)(load_relaxed(&bucket->tags[i]) == tag) << i;
+	return matches;
+}
+
+static inline void table_prefetch(const struct table *table, uint64_t hash)
+{
+	const uint32_t shard = shard_number(table->shard_bits, hash);
+	const uint32_t buckets = load_relaxed(&table->widths[shard]);
+	const struct bucket *home =
+		table_bucket(table, shard, home_bucket((uint32_t)hash, buckets));
+
+	__builtin_prefetch(home);
+	__builtin_prefetch(home + 1);
+}
+
+static inline struct probe probe_start(const struct table *table, uint64_t hash)
+{
+	struct probe probe = {.table = table,
+	                      .shard = shard_number(table->shard_bits, hash),
+	                      .tag = (uint32_t)hash};
+
+	probe.buckets = load_relaxed(&table->shards[probe.shard].buckets);
+	probe.position = home_bucket(probe.tag, probe.buckets);
+	probe.bucket = table_bucket(table, probe.shard, probe.position);
+	probe.matches = bucket_matches(probe.bucket, probe.tag);
+	return probe;
+}
+
+/* The next slot, or 0. */
+static inline uint64_t probe_next(struct probe *probe)
+{
+	for (;;) {
+		while (probe->matches != 0) {
+			probe->current = (uint32_t)__builtin_ctz(probe->matches);
+			probe->matches &= probe->matches - 1;
+
+			const uint64_t slot = load_relaxed(&probe->bucket->slots[probe->current]);
+
+			if (slot != 0)
+				return slot;
+		}
+		if (load_relaxed(&probe->bucket->overflow) == 0 || ++probe->steps >= probe->buckets)
+			return 0;
+		probe->position = probe->position + 1 == probe->buckets ? 0 : probe->position + 1;
+		probe->bucket = table_bucket(probe->table, probe->shard, probe->position);
+		probe->matches = bucket_matches(probe->bucket, probe->tag);
+	}
+}
+
+/* Leaves the probe on the slot that names `location`, and returns it; 0 if there is none. */
+static inline uint64_t probe_seek(struct probe *probe, uint64_t location)
+{
+	uint64_t slot;
+
+	while ((slot = probe_next(probe)) != 0 && (slot & SLOT_LOCATION) != location)
+		;
+	return slot;
+}
+
+/* Changes need the shard's lock, and go between shard_begin and shard_end. */
+static inline void shard_begin(struct shard *shard)
+{
+	store_relaxed(&shard->version, load_relaxed(&shard->version) + 1);
+	atomic_thread_fence(memory_order_release);
+}
+
+static inline void shard_end(struct shard *shard)
+{
+	atomic_store_explicit(&shard->version, load_relaxed(&shard->version) + 1,
+	                      memory_order_release);
+}
+
+/* A reader notes the version, reads, and trusts what it read if shard_unchanged. */
+static inline uint64_t shard_version(struct shard *shard)
+{
+	return atomic_load_explicit(&shard->version, memory_order_acquire);
+}
+
+static inline bool shard_unchanged(struct shard *shard, uint64_t version)
+{
+	atomic_thread_fence(memory_order_acquire);
+	return version % 2 == 0 && load_relaxed(&shard->version) == version;
+}
+
+static inline void probe_replace(const struct probe *probe, uint64_t slot)
+{
+	store_relaxed(&probe->bucket->slots[probe->current], slot);
+}
+
+void probe_remove(const struct probe *probe);
+
+/*
+ * For a table that counts changes: comes before a write replaces the slot that names `location`,
+ * and for a batch before it replaces any. So a slot without SLOT_CHANGING is current whatever the
+ * shard's version says, and a key whose count stands still has kept its value.
+ */
+void table_announce_change(const struct table *table, uint64_t hash, uint64_t location);
+
+/* Fails only for keys that were chosen to collide. */
+static inline bool table_has_room(const struct table *table, uint64_t hash, size_t more)
+{
+	return load_relaxed(&table_shard(table, hash)->slots) + more <
+	       (size_t)table->most_buckets * BUCKET_SLOTS;
+}
+
+/* May grow the shard, which ends any probe in it. */
+void table_insert(struct table *table, uint64_t hash, uint64_t slot);
+
+/* Puts shard numbers in the order for locking, each once. Returns how many are left. */
+size_t table_sort_shards(uint32_t *shards, size_t count);
+
+/* The front of the mapping that is in use. */
+uint64_t table_used_bytes(const struct table *table);
+
+#endif

@@ -1,0 +1,513 @@
+#include "kv/write/commit.h"
+
+#include "kv/base/error.h"
+#include "kv/log/space.h"
+#include "kv/log/stamps.h"
+#include "kv/read/scan.h"
+#include "kv/reclaim/clean.h"
+#include "kv/reclaim/expire.h"
+#include "kv/wire/reference.h"
+#include "kv/write/addition.h"
+#include "kv/write/lease.h"
+#include "kv/write/loan.h"
+#include "kv/write/plan.h"
+
+#define STAGING_BYTES (64 * KIB)
+#define SPANS_AT_ONCE 256
+
+/* The writes that share one persist. */
+struct group {
+	struct writer *writer;
+	struct write *writes;
+	size_t count;
+	enum placement placement;
+	uint32_t *shards; /* in rising order, each once */
+	size_t shard_count;
+	uint32_t tail; /* of the lease, once the planned records are in */
+	bool blind;    /* its one write was accepted without a lookup */
+};
+
+bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
+                struct write *write)
+{
+	struct record *header = &write->header;
+
+	if (!record_load(record, room, header) || record_is_lost(header) ||
+	    header->value_length >
+	            (header->kind == RECORD_VALUE ? store->layout.super.max_value : 0))
+		return false;
+	write->record = record;
+	write->adds = write->refers = false;
+	write->size = (uint32_t)record_size(header);
+	write->key = record_key(header, record, store->seed);
+	table_prefetch(&store->table, write->key.hash);
+	prefetch_to_write(table_shard(&store->table, write->key.hash));
+	if (store->table.change_counts != NULL)
+		prefetch_to_write(&store->table.change_counts[shard_number(
+			store->table.change_count_bits, write->key.hash)]);
+	return true;
+}
+
+static size_t shard_words(const struct table *table)
+{
+	return ((size_t)1 << table->shard_bits) / 64;
+}
+
+static size_t scratch_bytes(const struct table *table, size_t count)
+{
+	return shard_words(table) * sizeof(uint64_t) + count * sizeof(uint32_t) +
+	       plan_scratch_bytes(count);
+}
+
+static void list_shards(struct group *group, uint64_t *wanted)
+{
+	const struct table *table = &group->writer->store->table;
+
+	if (group->count == 1) {
+		group->shards[group->shard_count++] =
+			shard_number(table->shard_bits, group->writes->key.hash);
+		return;
+	}
+	memset(wanted, 0, shard_words(table) * sizeof(*wanted));
+	for (size_t i = 0; i < group->count; i++) {
+		const uint32_t shard = shard_number(table->shard_bits, group->writes[i].key.hash);
+
+		wanted[shard / 64] |= UINT64_C(1) << shard % 64;
+	}
+	for (uint32_t word = 0; word < shard_words(table); word++)
+		for (uint64_t bits = wanted[word]; bits != 0; bits &= bits - 1)
+			group->shards[group->shard_count++] =
+				word * 64 + (uint32_t)__builtin_ctzll(bits);
+}
+
+static struct shard *group_shard(const struct group *group, size_t index)
+{
+	return &group->writer->store->table.shards[group->shards[index]];
+}
+
+static void refuse(struct write *writes, size_t count, int status)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct origin *origin = writes[i].origin;
+
+		writes[i].status = status;
+		writes[i].effective = false;
+		if (origin != NULL && writes[i].header.flags & RECORD_APPEND &&
+		    origin->append_failure == RPKV_OK)
+			origin->append_failure = status;
+	}
+}
+
+/* A refused record in a message takes no place. In a lease it has one, and is stamped void. */
+static bool is_stored(const struct group *group, const struct write *write)
+{
+	return write->status == RPKV_OK || group->placement != IN_MESSAGES;
+}
+
+/* One stamp for the unit: above its keys' versions, and above all before it in the lease. */
+static void stamp_unit(struct group *group, struct write *unit, size_t length)
+{
+	struct writer *writer = group->writer;
+	const struct table *table = &writer->store->table;
+	const struct segment *segment = writer->segment;
+	uint64_t stamp = writer->last_stamp;
+
+	for (size_t i = 0; i < length; i++)
+		stamp = max_u64(stamp, table_shard(table, unit[i].key.hash)->last_stamp);
+	stamp = writer->store->options.importing ? unit->header.stamp : stamp + 1;
+	writer->last_stamp = max_u64(writer->last_stamp, stamp);
+
+	for (size_t i = 0; i < length; i++) {
+		struct write *write = &unit[i];
+		struct record *header = &write->header;
+
+		table_shard(table, write->key.hash)->last_stamp = stamp;
+		header->stamp = stamp | (write->effective ? 0 : STAMP_VOID) |
+		                (group->tail == segment->tail ? STAMP_GROUP_START : 0);
+		if (group->placement == IN_MESSAGES)
+			header->lease_check = record_lease_check(
+				header, write->key.hash, segment->stored.lease_nonce, group->tail);
+		header->stamp_check = record_stamp_check(header, write->key.hash, write->expiry_ms,
+		                                         segment->stored.nonce, group->tail);
+		write->location = location_of(segment->number, group->tail);
+		group->tail += write->size;
+	}
+}
+
+/* Ends the group early at a unit that lacks budget, unless the caller has just sought more. */
+static void plan(struct group *group, bool relieved)
+{
+	for (size_t first = 0; first < group->count;) {
+		struct write *unit = &group->writes[first];
+		const size_t length = unit_length(unit);
+		const int status = plan_unit(group->writer, group->writes, first, length);
+
+		if (status == RPKV_FULL && !relieved) {
+			if (unit->adds)
+				addition_unresolve(unit);
+			group->count = first;
+			return;
+		}
+		for (size_t i = 0; i < length; i++)
+			unit[i].status = RPKV_OK;
+		if (status != RPKV_OK)
+			refuse(unit, length, status);
+		if (is_stored(group, unit))
+			stamp_unit(group, unit, length);
+		first += length;
+	}
+}
+
+/* The header with its stamp, and the expiry that the engine resolved. */
+static size_t put_head(uint8_t *target, const struct write *write)
+{
+	memcpy(target, &write->header, sizeof(write->header));
+	if (write->header.flags & RECORD_EXPIRES)
+		memcpy(target + sizeof(write->header), &write->expiry_ms, sizeof(write->expiry_ms));
+	return record_key_offset(&write->header);
+}
+
+/* Bytes on their way into the pool, gathered into few large writes. */
+struct gatherer {
+	struct store *store;
+	uint8_t *staging;
+	size_t staged;
+	uint8_t *target; /* of the staged bytes */
+	int status;
+};
+
+static void write_out(struct gatherer *gatherer, const uint8_t *bytes, size_t length)
+{
+	if (gatherer->status == RPKV_OK && length > 0)
+		gatherer->status = store_write(gatherer->store, gatherer->target, bytes, length);
+	gatherer->target += length;
+}
+
+/* A long piece goes straight from where it is. Room for the next record's head always remains. */
+static void gather(struct gatherer *gatherer, const uint8_t *bytes, size_t length)
+{
+	const bool copy_costs_more =
+		gatherer->store->layout.platform.writes_memory && length >= REFERRED_FROM_BYTES / 2;
+
+	if (!copy_costs_more &&
+	    gatherer->staged + length + 2 * sizeof(struct record) <= STAGING_BYTES) {
+		memcpy(gatherer->staging + gatherer->staged, bytes, length);
+		gatherer->staged += length;
+		return;
+	}
+	write_out(gatherer, gatherer->staging, gatherer->staged);
+	write_out(gatherer, bytes, length);
+	gatherer->staged = 0;
+}
+
+static int persist_messages(const struct group *group)
+{
+	struct store *store = group->writer->store;
+	const struct segment *segment = group->writer->segment;
+	const struct span span = {segment->base + segment->tail, group->tail - segment->tail,
+	                          false};
+	struct gatherer gatherer = {.store = store,
+	                            .staging = buffer_data(&group->writer->staging),
+	                            .target = span.address};
+
+	for (size_t i = 0; i < group->count; i++) {
+		const struct write *write = &group->writes[i];
+
+		if (write->status != RPKV_OK)
+			continue;
+
+		const struct pieces pieces =
+			record_pieces(&write->header, write->record, write->refers);
+		const size_t head = put_head(gatherer.staging + gatherer.staged, write);
+
+		gatherer.staged += head;
+		gather(&gatherer, pieces.front + head, pieces.front_length - head);
+		if (pieces.middle != NULL) {
+			gather(&gatherer, pieces.middle, pieces.middle_length);
+			gather(&gatherer, pieces_last_word(&pieces), LAST_WORD_BYTES);
+		}
+	}
+	write_out(&gatherer, gatherer.staging, gatherer.staged);
+
+	/* By now the bucket has come, and the record that it names can come during the fence. */
+	if (group->blind)
+		read_prefetch(store, group->writes->key.hash, READ_KEY_LINES);
+	return gatherer.status != RPKV_OK ? gatherer.status : store_persist(store, &span, 1);
+}
+
+static int persist_in_place(const struct group *group)
+{
+	struct store *store = group->writer->store;
+	const struct segment *segment = group->writer->segment;
+	struct span spans[SPANS_AT_ONCE];
+	size_t span_count = 0;
+	uint8_t *record = segment->base + segment->tail;
+	const bool stamps_alone = group->placement == IN_LEASE_FLUSHED;
+	int status = RPKV_OK;
+
+	if (!stamps_alone)
+		spans[span_count++] = (struct span){record, group->tail - segment->tail, true};
+	for (size_t i = 0; i < group->count && status == RPKV_OK;
+	     record += group->writes[i++].size) {
+		const size_t head = put_head(record, &group->writes[i]);
+
+		if (stamps_alone)
+			spans[span_count++] = (struct span){record, head, true};
+		if (span_count == SPANS_AT_ONCE || i + 1 == group->count) {
+			status = store_persist(store, spans, span_count);
+			span_count = 0;
+		}
+	}
+	return status;
+}
+
+static int persist(const struct group *group)
+{
+	struct writer *writer = group->writer;
+	struct store *store = writer->store;
+
+	if (group->tail == writer->segment->tail)
+		return RPKV_OK;
+	/* The ceiling first, so that no restart can issue one of these stamps again. */
+	if (writer->last_stamp >= atomic_load(&store->stamp_ceiling) &&
+	    stamps_cover(store, writer->last_stamp) != RPKV_OK)
+		return RPKV_READ_ONLY;
+	if ((group->placement == IN_MESSAGES ? persist_messages(group) : persist_in_place(group)) !=
+	    RPKV_OK)
+		return RPKV_UNKNOWN;
+	return RPKV_OK;
+}
+
+static void publish_write(struct writer *writer, const struct write *write)
+{
+	struct store *store = writer->store;
+	const struct found *before = &write->before;
+
+	counter_add(&writer->live.keys, plan_added_keys(write));
+	counter_add(&writer->live.bytes, plan_added_bytes(write));
+	counter_add(&writer->live.charge, plan_added_charge(store, write));
+	if (write->expiry_ms != 0)
+		expire_note(store, writer->segment, write->expiry_ms);
+	if (before->slot == 0) {
+		table_insert(&store->table, write->key.hash, write_slot(write));
+		return;
+	}
+
+	struct probe probe = probe_start(&store->table, write->key.hash);
+
+	if (store->snapshots != NULL)
+		snapshots_preserve(store, write->key.hash, before);
+	probe_seek(&probe, before->slot & SLOT_LOCATION);
+	probe_replace(&probe, write_slot(write));
+	/* A value that is gone by expiry was counted dead then. */
+	if (!(before->slot & SLOT_GONE) || before->stamp & ENTRY_TOMBSTONE)
+		segment_add_dead(store, &store->segments[slot_segment(before->slot)], before->size);
+}
+
+static void announce_changes(const struct table *table, const struct write *unit)
+{
+	const size_t length = unit_length(unit);
+
+	for (const struct write *write = unit; write < unit + length; write++)
+		if (write->effective && write->before.slot != 0)
+			table_announce_change(table, write->key.hash,
+			                      write->before.slot & SLOT_LOCATION);
+}
+
+/* All shards are marked before any changes, so no reader sees part of a batch. */
+static void publish(const struct group *group)
+{
+	struct writer *writer = group->writer;
+	struct segment *segment = writer->segment;
+
+	for (size_t i = 0; i < group->shard_count; i++)
+		shard_begin(group_shard(group, i));
+	for (size_t i = 0; i < group->count; i++) {
+		const struct write *write = &group->writes[i];
+
+		if (!is_stored(group, write))
+			continue;
+		if (writer->store->table.change_counts != NULL &&
+		    (i == 0 || !(write[-1].header.flags & RECORD_CONTINUES)))
+			announce_changes(&writer->store->table, write);
+		segment_add(writer->store, segment,
+		            record_entry(&write->header, write->key.hash, segment->tail));
+		if (write->effective)
+			publish_write(writer, write);
+		else
+			segment_add_dead(writer->store, segment, write->size);
+	}
+	for (size_t i = 0; i < group->shard_count; i++)
+		shard_end(group_shard(group, i));
+}
+
+/* Returns how many of the writes have their status. */
+static size_t commit_group(struct group *group, bool relieved)
+{
+	struct writer *writer = group->writer;
+	const struct table *table = &writer->store->table;
+	uint8_t *scratch = buffer_reserve(&writer->scratch, scratch_bytes(table, group->count));
+
+	if (scratch == NULL || (group->placement == IN_MESSAGES &&
+	                        buffer_reserve(&writer->staging, STAGING_BYTES) == NULL)) {
+		refuse(group->writes, group->count, RPKV_IO);
+		return group->count;
+	}
+	group->shards = (uint32_t *)((uint64_t *)scratch + shard_words(table));
+	group->tail = writer->segment->tail;
+	list_shards(group, (uint64_t *)scratch);
+	plan_link_keys(group->writes, group->count, group->shards + group->count);
+	for (size_t i = 0; group->count > 1 && i < group->count; i++)
+		read_prefetch(writer->store, group->writes[i].key.hash, READ_KEY_LINES);
+
+	for (size_t i = 0; i < group->shard_count; i++)
+		lock_acquire(&group_shard(group, i)->lock);
+
+	group->blind = group->count == 1 && plan_blindly(writer, group->writes);
+	if (group->blind)
+		stamp_unit(group, group->writes, 1);
+	else
+		plan(group, relieved);
+
+	/* Durable first, then visible: no reader may see what a crash could take back. */
+	const int status = persist(group);
+
+	if (status == RPKV_OK && group->blind)
+		plan_look_up(writer, group->writes);
+	if (status == RPKV_OK)
+		publish(group);
+	else
+		refuse(group->writes, group->count, status);
+	for (size_t i = 0; i < group->shard_count; i++)
+		lock_release(&group_shard(group, i)->lock);
+	space_settle(writer);
+	return group->count;
+}
+
+/* The longest run of whole units that fits in `room`. `*needed` is the first unit's footprint. */
+static size_t count_fitting(const struct write *writes, size_t count, uint32_t room,
+                            uint32_t *needed)
+{
+	uint64_t bytes = 0;
+	size_t fitting = 0;
+
+	*needed = 0;
+	for (size_t i = 0; i < count && i < MOST_GROUP_WRITES; i++) {
+		bytes += footprint(writes[i].size);
+		if (writes[i].header.flags & RECORD_CONTINUES)
+			continue;
+		if (*needed == 0)
+			*needed = (uint32_t)bytes;
+		if (bytes > room)
+			break;
+		fitting = i + 1;
+	}
+	return fitting;
+}
+
+static void count_outcomes(struct writer *writer, const struct write *writes, size_t count)
+{
+	for (const struct write *write = writes; write < writes + count; write++) {
+		const uint8_t flags = write->header.flags;
+
+		if (write->status == RPKV_FULL)
+			store_relaxed(&writer->store->refused_as_full, true);
+		if (flags & RECORD_INTERNAL)
+			continue;
+		if (write->status != RPKV_OK)
+			counter_add(&writer->refused[write->status], 1);
+		else if (write->header.kind == RECORD_TOMBSTONE)
+			counter_add(&writer->written[WRITE_DELETE], 1);
+		else
+			counter_add(
+				&writer->written[flags & RECORD_APPEND ? WRITE_APPEND : WRITE_PUT],
+				1);
+	}
+}
+
+/* Gets the writer a lease with room for the first unit. Returns how many writes have their status.
+ */
+static size_t renew(struct group *group, uint32_t needed)
+{
+	struct write *unit = group->writes;
+	int status = lease_renew(group->writer, needed);
+
+	if (status == RPKV_OK)
+		return 0;
+	group->count = unit_length(unit);
+	if (status == RPKV_FULL)
+		status = loan_take(group->writer, unit);
+	if (status == RPKV_OK) {
+		commit_group(group, true);
+		loan_repay(group->writer, unit);
+	} else {
+		refuse(unit, group->count, status);
+	}
+	return group->count;
+}
+
+void commit(struct writer *writer, struct write *writes, size_t count, enum placement placement)
+{
+	struct store *store = writer->store;
+	bool relieved = false;
+
+	while (count > 0) {
+		const uint32_t room =
+			writer->segment == NULL ? 0 : segment_room(store, writer->segment);
+		uint32_t needed;
+		struct group group = {.writer = writer,
+		                      .writes = writes,
+		                      .count = count_fitting(writes, count, room, &needed),
+		                      .placement = placement};
+		size_t done = 0;
+
+		if (load_relaxed(&store->failure) != 0) {
+			done = count;
+			refuse(writes, done, RPKV_READ_ONLY);
+		} else if (writer->segment == NULL || group.count == 0) {
+			done = renew(&group, needed);
+		} else {
+			const size_t offered = group.count;
+
+			done = commit_group(&group, relieved);
+			if (done < offered) {
+				expire_all(store);
+				leases_recall_credit(writer);
+				relieved = true;
+			} else if (placement != IN_MESSAGES && writes[done - 1].status == RPKV_IO) {
+				/* These have no stamps, so nothing behind them may get one. */
+				refuse(writes + done, count - done, RPKV_IO);
+				done = count;
+			}
+		}
+		count_outcomes(writer, writes, done);
+		writes += done;
+		count -= done;
+	}
+}
+
+void commit_messages(struct store *store, uint32_t *favourite, struct write *writes, size_t count)
+{
+	uint32_t tries = 0;
+
+	/* Threads spread over the writers only when they collide, so few segments are open. */
+	while (!lock_try(&store->writers[*favourite].lock)) {
+		*favourite = (*favourite + 1) % store->engine_writers;
+		if (++tries == store->engine_writers) {
+			lock_acquire(&store->writers[*favourite].lock);
+			break;
+		}
+	}
+
+	struct writer *writer = &store->writers[*favourite];
+
+	commit(writer, writes, count, IN_MESSAGES);
+	lock_release(&writer->lock);
+	if (clean_is_due(store)) {
+		uint64_t bytes = 0;
+
+		for (size_t i = 0; i < count; i++)
+			bytes += writes[i].status == RPKV_OK ? footprint(writes[i].size) : 0;
+		clean_step(store, bytes);
+	}
+}

@@ -1,0 +1,391 @@
+#include "kv/write/lease.h"
+
+#include "kv/base/error.h"
+#include "kv/log/space.h"
+#include "kv/reclaim/clean.h"
+#include "kv/reclaim/expire.h"
+
+/* A lease that was used this recently is not taken back for another client. */
+#define FAIR_TENURE_MS 5
+
+#define MOST_CLEANING_ROUNDS 128
+#define MOST_FRUITLESS_ROUNDS 3
+
+#define fail_no_lease_left()                                                                       \
+	fail(RPKV_BUSY, "the pool has no lease left for one-sided writes; "                        \
+	                "use method auto, fewer writers or a larger pool")
+
+int lease_close(struct writer *writer)
+{
+	int status = RPKV_OK;
+
+	if (writer->segment != NULL) {
+		status = segment_mark(writer->store, writer->segment, SEGMENT_CLOSED,
+		                      writer->last_stamp);
+		if (status == RPKV_OK)
+			space_return(writer->store, writer->segment);
+	}
+	writer->segment = NULL;
+	space_settle(writer);
+	return status;
+}
+
+/* What a writer in need takes from the others. */
+enum demand {
+	DEMAND_CREDIT,
+	DEMAND_SEGMENTS,
+	DEMAND_SEGMENTS_NOW, /* even at the cost of a client's link */
+};
+
+static void meet_demand(struct store *store, uint32_t number, enum demand demand)
+{
+	struct writer *writer = &store->writers[number];
+
+	if (number < store->engine_writers) {
+		if (demand != DEMAND_CREDIT)
+			lease_close(writer);
+	} else if (demand == DEMAND_SEGMENTS) {
+		chain_recall(&store->chains[number - store->engine_writers]);
+	} else if (demand == DEMAND_SEGMENTS_NOW || writer->prepaid) {
+		chain_seize(&store->chains[number - store->engine_writers]);
+	}
+	if (!writer->prepaid) {
+		atomic_fetch_add(&store->budget, writer->credit);
+		writer->credit = 0;
+	}
+}
+
+static void demand_of_others(struct writer *needy, enum demand demand)
+{
+	struct store *store = needy->store;
+
+	for (uint32_t i = 0; i < store->writer_count; i++) {
+		if (&store->writers[i] == needy || !lock_try(&store->writers[i].lock))
+			continue;
+		meet_demand(store, i, demand);
+		lock_release(&store->writers[i].lock);
+	}
+	space_recheck_held(store);
+}
+
+void leases_recall_credit(struct writer *needy)
+{
+	demand_of_others(needy, DEMAND_CREDIT);
+}
+
+/* For when the cleaner's small steps have not kept up. Each round frees a segment or gives up. */
+static struct segment *find_room(struct writer *writer, uint32_t bytes, bool insistent)
+{
+	struct store *store = writer->store;
+	struct space_need need = {.bytes = bytes};
+	struct segment *segment = space_take(store, need);
+	int fruitless = 0;
+
+	if (segment == NULL)
+		expire_all(store);
+	for (int round = 0; segment == NULL && round < MOST_CLEANING_ROUNDS; round++) {
+		bool freed = clean_one(store, store->segment_bytes / 16);
+
+		if (!freed && insistent) {
+			/* What is left to gain is in leases, in short tails, or spread thin. */
+			demand_of_others(writer, fruitless == 0 && round < MOST_CLEANING_ROUNDS / 2
+			                                 ? DEMAND_SEGMENTS
+			                                 : DEMAND_SEGMENTS_NOW);
+			need.any_tail = true;
+			segment = space_take(store, need);
+			freed = segment != NULL ||
+			        clean_one(store, store->segment_bytes / SMALLEST_GAIN_SHARE);
+			if (!freed)
+				clean_rest(store);
+		}
+		if (segment == NULL)
+			segment = space_take(store, need);
+		if (!freed && (!insistent || ++fruitless == MOST_FRUITLESS_ROUNDS))
+			break;
+	}
+	return segment;
+}
+
+int lease_renew(struct writer *writer, uint32_t bytes)
+{
+	int status = lease_close(writer);
+
+	if (status != RPKV_OK)
+		return status;
+
+	struct segment *segment = find_room(writer, bytes, true);
+
+	if (segment == NULL)
+		return RPKV_FULL;
+	status = segment_lease(writer->store, segment, SEGMENT_ENGINE_LEASE);
+	if (status == RPKV_OK)
+		writer->segment = segment;
+	return status;
+}
+
+static bool is_idle(const struct lease_chain *chain, uint64_t now_ms)
+{
+	return now_ms - chain->active_at_ms >= FAIR_TENURE_MS;
+}
+
+/* It holds a lease that it has never written. */
+static bool has_lease_to_spare(const struct lease_chain *chain)
+{
+	return chain->unused || chain->count > 1;
+}
+
+/* Recalls the chain that has been idle for longest, unless all are in use or one is due back. */
+static void take_back_idlest(struct store *store, bool insistent)
+{
+	struct lease_chain *idlest = NULL;
+	const uint64_t now_ms = store_steady_ms(store);
+	bool due_back = false;
+
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		struct lease_chain *chain = &store->chains[i];
+
+		if (!lock_try(&chain->writer->lock))
+			continue;
+		due_back |= chain->owner != NULL && atomic_load(&chain->owner->recalled);
+		if (chain->owner != NULL && (insistent || has_lease_to_spare(chain)) &&
+		    is_idle(chain, now_ms) &&
+		    (idlest == NULL || chain->active_at_ms < idlest->active_at_ms)) {
+			struct lease_chain *passed_over = idlest;
+
+			idlest = chain;
+			chain = passed_over;
+		}
+		if (chain != NULL)
+			lease_unlock(chain);
+	}
+	if (idlest == NULL)
+		return;
+	if (!due_back)
+		chain_recall(idlest);
+	lease_unlock(idlest);
+}
+
+/*
+ * Once the budget is down to this, prepaid leases across a NIC are recalled. Their holders then
+ * have time to answer before another writer needs the credit, and would have to disconnect them.
+ */
+static int64_t low_budget(const struct store *store)
+{
+	return (int64_t)min_u64(max_u64(store->segment_count / 16, 2), 32) * store->segment_bytes;
+}
+
+/* What a lease leaves in the budget if it is not to be recalled at once. */
+static int64_t ample_budget(const struct store *store)
+{
+	return low_budget(store) + store->segment_bytes;
+}
+
+/*
+ * The last quarter of the leases is never lent ahead. A client that shares the mapping lets go of
+ * one of those after each call, so that any number of writers can take turns in them.
+ */
+static bool leases_are_few(const struct store *store, uint32_t taken)
+{
+	return taken >= store->chain_count - store->chain_count / 4;
+}
+
+/*
+ * When the budget is too low to pay for a lease, one client at a time may have one in which every
+ * record is judged on arrival. The chain is returned locked.
+ */
+static struct lease_chain *claim_chain(struct store *store, const struct lease_access *access)
+{
+	const struct held_count held = space_recheck_held(store);
+	const uint32_t leases = load_relaxed(&store->client_leases);
+
+	if (held.all + leases >= store->chain_count)
+		return NULL;
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		struct lease_chain *chain = &store->chains[i];
+		struct writer *writer = chain->writer;
+
+		if (!lock_try(&writer->lock))
+			continue;
+		if (chain->count == 0) {
+			chain->contended = leases_are_few(store, held.all + leases);
+			writer->prepaid =
+				space_prepay(writer, chain_lease_price(store),
+			                     access->disconnect != NULL ? ample_budget(store) : 0);
+			if (writer->prepaid || held.unpaid + leases == 0)
+				return chain;
+			lease_unlock(chain);
+			return NULL;
+		}
+		lease_unlock(chain);
+	}
+	return NULL;
+}
+
+static int add_lease(struct lease_chain *chain, uint32_t bytes, bool insistent,
+                     enum segment_state state)
+{
+	struct segment *segment = find_room(chain->writer, bytes, insistent);
+
+	if (segment == NULL)
+		return fail(RPKV_FULL, "the pool has no room for a lease; "
+		                       "delete keys, or move to a larger pool with kvcli copy");
+	return chain_add(chain, segment, state);
+}
+
+int lease_grant(struct store *store, struct origin *origin, struct lease_request request,
+                const struct lease_access *access)
+{
+	struct lease_chain *chain = claim_chain(store, access);
+
+	if (chain == NULL && !request.speculative) {
+		take_back_idlest(store, request.insistent);
+		chain = claim_chain(store, access);
+	}
+	if (chain == NULL)
+		return fail_no_lease_left();
+
+	/* Read under the writer's lock, so that leases_evict_barred cannot miss this lease. */
+	int status = load_relaxed(&origin->barred);
+	const bool appends = request.appends && chain->writer->prepaid;
+
+	chain->access = *access;
+	status = status == RPKV_OK
+	                 ? add_lease(chain, request.bytes, request.insistent,
+	                             appends ? SEGMENT_APPEND_LEASE : SEGMENT_CLIENT_LEASE)
+	                 : fail(status, "a later handle has taken this one's place; close it");
+	if (status == RPKV_OK) {
+		chain->owner = origin;
+		origin->chain = chain;
+		atomic_store(&origin->lease_end, 0);
+		atomic_store(&origin->recalled, false);
+	} else {
+		chain->writer->prepaid = false;
+		space_settle(chain->writer);
+	}
+	lease_unlock(chain);
+	return status;
+}
+
+int lease_grant_next(struct lease_chain *chain)
+{
+	struct writer *writer = chain->writer;
+	struct store *store = writer->store;
+	const uint32_t leases = load_relaxed(&store->client_leases) + space_recheck_held(store).all;
+
+	if (!chain_can_grow(chain) || !writer->prepaid || atomic_load(&chain->owner->recalled) ||
+	    leases_are_few(store, leases) ||
+	    !space_prepay(writer, chain_lease_price(store), ample_budget(store)))
+		return fail_no_lease_left();
+
+	const int status = add_lease(chain, store->segment_bytes, false,
+	                             chain->leases[0].segment->stored.state);
+
+	space_settle(writer);
+	return status;
+}
+
+struct lease_chain *lease_lock(struct origin *origin)
+{
+	struct lease_chain *chain = origin->chain;
+
+	if (chain == NULL)
+		return NULL;
+	lock_acquire(&chain->writer->lock);
+	if (chain->owner == origin)
+		return chain;
+	lease_unlock(chain);
+	return NULL;
+}
+
+void lease_surrender(struct origin *origin, bool link_lost)
+{
+	struct lease_chain *chain = lease_lock(origin);
+
+	if (chain != NULL) {
+		chain->owner = NULL;
+		chain_close(chain, link_lost);
+		lease_unlock(chain);
+	}
+	origin->chain = NULL;
+}
+
+bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end)
+{
+	bool known = false;
+
+	lock_acquire(&store->space_lock);
+	for (size_t i = 0; i < REMEMBERED_LEASES && !known; i++) {
+		known = store->ended[i].nonce == nonce;
+		*end = store->ended[i].end;
+	}
+	lock_release(&store->space_lock);
+	return known;
+}
+
+/* A client of release 1.0 would lose the outcome of the writes that it has under way. */
+static void recall_if_budget_is_low(struct store *store, struct lease_chain *chain)
+{
+	if (chain->writer->prepaid && chain->access.disconnect != NULL &&
+	    load_relaxed(&store->budget) < low_budget(store) &&
+	    (chain->owner->answers_recalls || is_idle(chain, store_steady_ms(store))))
+		chain_recall(chain);
+}
+
+uint64_t leases_poll(struct store *store)
+{
+	uint64_t delay = NEVER;
+
+	if (load_relaxed(&store->client_leases) == 0)
+		return delay;
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		struct lease_chain *chain = &store->chains[i];
+
+		if (!lock_try(&chain->writer->lock)) {
+			delay = min_u64(delay, NS_PER_MS);
+			continue;
+		}
+		delay = min_u64(delay, chain_poll(chain));
+		recall_if_budget_is_low(store, chain);
+		lease_unlock(chain);
+	}
+	return delay;
+}
+
+int leases_drain(struct store *store)
+{
+	int status = RPKV_OK;
+
+	if (atomic_load(&store->client_leases) == 0)
+		return RPKV_OK;
+	for (uint32_t i = 0; i < store->chain_count && status == RPKV_OK; i++) {
+		lock_acquire(&store->chains[i].writer->lock);
+		status = chain_drain(&store->chains[i]);
+		lease_unlock(&store->chains[i]);
+	}
+	return status;
+}
+
+void leases_seize_all(struct store *store)
+{
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		lock_acquire(&store->chains[i].writer->lock);
+		chain_seize(&store->chains[i]);
+		lease_unlock(&store->chains[i]);
+	}
+}
+
+void leases_evict_barred(struct store *store)
+{
+	for (uint32_t i = 0; i < store->engine_writers; i++) {
+		lock_acquire(&store->writers[i].lock);
+		lock_release(&store->writers[i].lock);
+	}
+	for (uint32_t i = 0; i < store->chain_count; i++) {
+		struct lease_chain *chain = &store->chains[i];
+
+		lock_acquire(&chain->writer->lock);
+		if (chain->owner != NULL && load_relaxed(&chain->owner->barred) != RPKV_OK)
+			chain_seize(chain);
+		lease_unlock(chain);
+	}
+}

@@ -1,0 +1,59 @@
+/* Who gets a lease, and whose are taken back. */
+#ifndef KV_WRITE_LEASE_H
+#define KV_WRITE_LEASE_H
+
+#include "kv/write/chain.h"
+
+/* Gives one of the engine's writers a lease with that much room. */
+int lease_renew(struct writer *writer, uint32_t bytes);
+
+/* Closes the lease of one of the engine's writers. The caller holds the writer. */
+int lease_close(struct writer *writer);
+
+struct lease_request {
+	uint32_t bytes;
+	bool appends;     /* the client can flush */
+	bool insistent;   /* it has no other way to write, so others' leases may be taken back */
+	bool speculative; /* no write waits for it, so not even an unused lease is taken back */
+};
+
+/* Begins a chain, for an origin that has none. RPKV_BUSY if no lease is to be had now. */
+int lease_grant(struct store *store, struct origin *origin, struct lease_request request,
+                const struct lease_access *access);
+
+/* Adds a whole segment to a chain that the caller has locked, if nobody will miss it. */
+int lease_grant_next(struct lease_chain *chain);
+
+/* Locks the writer of the origin's chain. NULL if it has none, or the chain has ended. */
+struct lease_chain *lease_lock(struct origin *origin);
+
+static inline void lease_unlock(struct lease_chain *chain)
+{
+	lock_release(&chain->writer->lock);
+}
+
+/*
+ * Closes the origin's chain, if it has one. Its client has either said that it is done, or has lost
+ * its link and may come back to ask where the chain ended.
+ */
+void lease_surrender(struct origin *origin, bool link_lost);
+
+/* Where a recent lease ended. False if that is no longer known. */
+bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end);
+
+/* Brings unspent credit back to the budget, for a writer that lacks it. */
+void leases_recall_credit(struct writer *needy);
+
+/* Publishes appends that have arrived. Returns the nanoseconds until the next look is due. */
+uint64_t leases_poll(struct store *store);
+
+/* Publishes every append that has been acknowledged. */
+int leases_drain(struct store *store);
+
+/* Waits out commits under way, and closes the leases of barred origins. */
+void leases_evict_barred(struct store *store);
+
+/* Closes every client's leases at once. */
+void leases_seize_all(struct store *store);
+
+#endif

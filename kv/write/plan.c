@@ -1,0 +1,197 @@
+#include "kv/write/plan.h"
+
+#include "kv/log/space.h"
+#include "kv/write/addition.h"
+
+/* A blind write borrows its whole charge for a moment, which others may need in a full pool. */
+#define LARGEST_BLIND_WRITE (4 * KIB)
+
+static size_t cells_for(size_t count)
+{
+	return (size_t)4 << (63 - __builtin_clzll(count));
+}
+
+size_t plan_scratch_bytes(size_t count)
+{
+	return cells_for(count) * sizeof(int32_t);
+}
+
+static bool same_key(const struct key *a, const struct key *b)
+{
+	return a->hash == b->hash && a->length == b->length &&
+	       memcmp(a->bytes, b->bytes, a->length) == 0;
+}
+
+void plan_link_keys(struct write *writes, size_t count, void *scratch)
+{
+	int32_t *latest = scratch;
+	const size_t mask = cells_for(count) - 1;
+
+	if (count == 1) {
+		writes[0].earlier = -1;
+		return;
+	}
+	memset(latest, 0xff, plan_scratch_bytes(count));
+	for (size_t i = 0; i < count; i++) {
+		size_t cell = writes[i].key.hash & mask;
+
+		while (latest[cell] >= 0 && !same_key(&writes[latest[cell]].key, &writes[i].key))
+			cell = (cell + 1) & mask;
+		writes[i].earlier = latest[cell];
+		latest[cell] = (int32_t)i;
+	}
+}
+
+/*
+ * A write may build on an earlier one of its group before that is durable: both are in one lease,
+ * recovery keeps only a prefix of a lease, and neither is answered before both are durable.
+ */
+static void find_before(struct store *store, struct write *writes, size_t index, size_t unit_start)
+{
+	struct write *write = &writes[index];
+	struct probe probe;
+
+	if (write->earlier < 0) {
+		read_find(store, &write->key, &probe, &write->before);
+		return;
+	}
+
+	struct write *earlier = &writes[write->earlier];
+
+	/* Within a batch, the last change to a key is the one that counts. */
+	if ((size_t)write->earlier >= unit_start)
+		earlier->effective = false;
+	if (!earlier->effective) {
+		write->before = earlier->before;
+		return;
+	}
+	write->before = (struct found){
+		.slot = write_slot(earlier),
+		.stamp = record_entry(&earlier->header, 0, 0).stamp,
+		.expiry_ms = earlier->expiry_ms,
+		.size = earlier->size,
+	};
+}
+
+static int check_condition(const struct write *write, bool present)
+{
+	const uint8_t flags = write->header.flags;
+	const uint64_t version = present ? write->before.stamp & STAMP_SEQUENCE : 0;
+
+	if (flags & RECORD_IF_VERSION && version != (write->header.stamp & ~STAMP_PENDING))
+		return RPKV_CONFLICT;
+	if (flags & RECORD_IF_PRESENT && !present)
+		return RPKV_CONFLICT;
+	return flags & RECORD_MUST_EXIST && !present ? RPKV_NOT_FOUND : RPKV_OK;
+}
+
+static int check_origin(const struct write *write)
+{
+	if (write->origin == NULL)
+		return RPKV_OK;
+
+	const int barred = load_relaxed(&write->origin->barred);
+
+	return barred == RPKV_OK && write->header.flags & RECORD_APPEND
+	               ? write->origin->append_failure
+	               : barred;
+}
+
+static uint64_t resolve_expiry(struct writer *writer, const struct write *write)
+{
+	if (!(write->header.flags & RECORD_EXPIRES))
+		return 0;
+
+	const uint64_t given = record_expiry(&write->header, write->record);
+	/* Also for a given time, which a mark from a clock that ran ahead would cover too. */
+	const uint64_t now_ms = time_for_new_record(writer);
+
+	if (!(given & EXPIRY_RELATIVE))
+		return max_u64(given, 1);
+	return min_u64(now_ms + (given & ~EXPIRY_RELATIVE), EXPIRY_RELATIVE - 1);
+}
+
+static bool was_live(const struct write *write)
+{
+	return write->before.slot != 0 && !(write->before.slot & SLOT_GONE);
+}
+
+int64_t plan_added_charge(const struct store *store, const struct write *write)
+{
+	/* A tombstone is free: it is needed only while a dead record at least as large exists. */
+	return (write->header.kind == RECORD_VALUE ? charge_of(store, write->size) : 0) -
+	       (was_live(write) ? charge_of(store, write->before.size) : 0);
+}
+
+int64_t plan_added_bytes(const struct write *write)
+{
+	return (write->header.kind == RECORD_VALUE ? (int64_t)footprint(write->size) : 0) -
+	       (was_live(write) ? footprint(write->before.size) : 0);
+}
+
+int64_t plan_added_keys(const struct write *write)
+{
+	if (write->header.flags & RECORD_INTERNAL)
+		return 0;
+	return (int64_t)(write->header.kind == RECORD_VALUE) - (int64_t)was_live(write);
+}
+
+int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t length)
+{
+	struct store *store = writer->store;
+	const size_t end = first + length;
+	int status = check_origin(&writes[first]);
+	int64_t added_charge = 0;
+	int64_t added_bytes = 0;
+
+	for (size_t i = first; i < end; i++) {
+		struct write *write = &writes[i];
+
+		find_before(store, writes, i, first);
+
+		const bool present = read_is_visible(store, &write->before);
+
+		write->effective = write->header.kind == RECORD_VALUE || present;
+		write->expiry_ms = write->adds ? 0 : resolve_expiry(writer, write);
+		if (status == RPKV_OK)
+			status = write->adds ? addition_resolve(store, writes, i, present)
+			                     : check_condition(write, present);
+		if (status == RPKV_OK && write->before.slot == 0 &&
+		    !table_has_room(&store->table, write->key.hash, end))
+			status = RPKV_FULL;
+	}
+	if (status != RPKV_OK)
+		return status;
+	for (size_t i = first; i < end; i++) {
+		added_charge += writes[i].effective ? plan_added_charge(store, &writes[i]) : 0;
+		added_bytes += writes[i].effective ? plan_added_bytes(&writes[i]) : 0;
+	}
+	/* A batch that merges records into larger ones adds to their charge, but no live bytes. */
+	if ((writer->on_loan && added_bytes > 0) ||
+	    !space_borrow(writer, added_charge, added_bytes <= 0))
+		return RPKV_FULL;
+	writer->credit -= added_charge;
+	return RPKV_OK;
+}
+
+bool plan_blindly(struct writer *writer, struct write *write)
+{
+	struct store *store = writer->store;
+
+	if (write->adds || writer->on_loan || write->size > LARGEST_BLIND_WRITE ||
+	    write->header.kind != RECORD_VALUE ||
+	    write->header.flags & ~(RECORD_APPEND | RECORD_EXPIRES) ||
+	    check_origin(write) != RPKV_OK || !table_has_room(&store->table, write->key.hash, 1) ||
+	    !space_borrow(writer, charge_of(store, write->size), false))
+		return false;
+	write->status = RPKV_OK;
+	write->effective = true;
+	write->expiry_ms = resolve_expiry(writer, write);
+	return true;
+}
+
+void plan_look_up(struct writer *writer, struct write *write)
+{
+	find_before(writer->store, write, 0, 0);
+	writer->credit -= plan_added_charge(writer->store, write);
+}

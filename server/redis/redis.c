@@ -1,0 +1,317 @@
+/* From requests to their commands, and from replies to answers, in order. */
+#include "server/redis/redis.h"
+
+#include <stdio.h>
+
+#include "kv/base/error.h"
+#include "kv/base/text.h"
+
+#define STRANGERS_LIMIT (8 * KIB)
+/* Beside the largest value: keys, and the protocol's own bytes. */
+#define REQUEST_SLACK (128 * KIB)
+#define FRAMES_AT_ONCE (64 * KIB)
+#define STEPS_ALONE 16
+#define ANY SIZE_MAX
+
+enum trait {
+	READS = 1 << 0,
+	WRITES = 1 << 1,
+	BEFORE_AUTH = 1 << 2,
+};
+
+static const struct command_spec {
+	const char *name;
+	redis_handler *handle;
+	size_t fewest_words;
+	size_t most_words;
+	unsigned traits;
+	size_t key_step; /* between keys, from the second word on; ANY: only that one; 0: none */
+} commands[] = {
+	{"get", redis_get, 2, 2, READS, ANY},
+	{"set", redis_set, 3, ANY, WRITES, ANY},
+	{"incr", redis_incr, 2, 2, WRITES, ANY},
+	{"mset", redis_mset, 3, ANY, WRITES, 2},
+	{"mget", redis_mget, 2, ANY, READS, 1},
+	{"del", redis_del, 2, ANY, WRITES, 1},
+	{"exists", redis_exists, 2, ANY, READS, 1},
+	{"setex", redis_setex, 4, 4, WRITES, ANY},
+	{"incrby", redis_incr, 3, 3, WRITES, ANY},
+	{"decr", redis_decr, 2, 2, WRITES, ANY},
+	{"decrby", redis_decr, 3, 3, WRITES, ANY},
+	{"expire", redis_expire, 3, ANY, READS | WRITES, ANY},
+	{"ttl", redis_ttl, 2, 2, READS, ANY},
+	{"pttl", redis_pttl, 2, 2, READS, ANY},
+	{"scan", redis_scan, 2, ANY, READS, 0},
+	{"dbsize", redis_dbsize, 1, 1, READS, 0},
+	{"info", redis_info, 1, ANY, READS, 0},
+	{"ping", redis_ping, 1, 2, 0, 0},
+	{"echo", redis_echo, 2, 2, 0, 0},
+	{"select", redis_select, 2, 2, 0, 0},
+	{"client", redis_client, 2, ANY, 0, 0},
+	{"config", redis_config, 2, ANY, 0, 0},
+	{"command", redis_command, 1, ANY, 0, 0},
+	{"auth", redis_auth, 2, ANY, BEFORE_AUTH, 0},
+	{"hello", redis_hello, 1, ANY, BEFORE_AUTH, 0},
+	{"quit", redis_quit, 1, ANY, BEFORE_AUTH, 0},
+	{"multi", redis_multi, 1, ANY, 0, 0},
+	{"exec", redis_exec, 1, ANY, 0, 0},
+	{"discard", redis_exec, 1, ANY, 0, 0},
+	{"post", redis_http, 1, ANY, BEFORE_AUTH, 0},
+	{"host:", redis_http, 1, ANY, BEFORE_AUTH, 0},
+};
+
+void redis_admit(struct redis *redis)
+{
+	redis->session->greeted = true;
+	redis->reader.limit = redis->session->store->layout.super.max_value + REQUEST_SLACK;
+}
+
+void redis_open(struct redis *redis, struct session *session, const struct gate *gate)
+{
+	*redis = (struct redis){.session = session, .gate = gate, .reader.limit = STRANGERS_LIMIT};
+	session->host.builds_records = true;
+	if (!gate_has_secret(gate))
+		redis_admit(redis);
+}
+
+void redis_trim(struct redis *redis)
+{
+	struct buffer *buffers[] = {&redis->reader.words, &redis->reader.unquoted, &redis->frames,
+	                            &redis->steps,        &redis->ready,           &redis->out,
+	                            &redis->held.bytes,   &redis->held.old_value};
+
+	for (size_t i = 0; i < COUNT_OF(buffers); i++)
+		buffer_free(buffers[i]);
+}
+
+static int add_step(struct redis *redis, struct redis_step step)
+{
+	return buffer_append(&redis->steps, &step, sizeof(step));
+}
+
+int redis_expect(struct redis *redis, redis_answer *answer)
+{
+	return add_step(redis, (struct redis_step){answer, 0});
+}
+
+int redis_refuse(struct redis *redis, const char *text)
+{
+	return resp_line(&redis->ready, '-', text);
+}
+
+int redis_hold(struct redis *redis, struct word key, struct word value)
+{
+	struct redis_held *held = &redis->held;
+
+	buffer_clear(&held->bytes);
+
+	uint8_t *bytes = buffer_extend(&held->bytes, key.length + value.length);
+
+	if (bytes == NULL)
+		return RPKV_IO;
+	copy_bytes(bytes, key.bytes, key.length);
+	copy_bytes(bytes + key.length, value.bytes, value.length);
+	held->key = (struct word){bytes, key.length};
+	held->value = (struct word){bytes + key.length, value.length};
+	redis->holding = true;
+	held->conflicts = 0;
+	return RPKV_OK;
+}
+
+int redis_explain(struct redis *redis, const uint8_t *reply)
+{
+	const struct frame frame = frame_at(reply);
+	char text[ERROR_TEXT_BYTES];
+
+	if (frame.status == RPKV_FULL)
+		return resp_line(&redis->out, '-',
+		                 "OOM the pool is full; delete keys, or move to a larger pool with "
+		                 "kvcli copy");
+	if (frame.status == RPKV_CORRUPT)
+		return resp_line(&redis->out, '-',
+		                 "ERR the key's record is damaged; set or delete the key, or "
+		                 "restore a copy");
+	if (frame.type == FRAME_WRITE || frame.type == FRAME_GET)
+		snprintf(text, sizeof(text), "ERR %s; see the server's log",
+		         rpkv_strerror(frame.status));
+	else
+		snprintf(text, sizeof(text), "ERR %s", (const char *)reply + sizeof(frame));
+	return resp_line(&redis->out, '-', text);
+}
+
+static int refuse_unknown(struct redis *redis, struct word name)
+{
+	char shown[80];
+	char text[200];
+
+	snprintf(text, sizeof(text),
+	         "ERR unknown command '%s'; rpkv serves only the commands in its redis.md",
+	         escape_bytes(name.bytes, name.length, shown, sizeof(shown)));
+	return redis_refuse(redis, text);
+}
+
+static int dispatch(struct redis *redis, const struct command_spec *spec, struct command command)
+{
+	char text[100];
+
+	if (spec == NULL)
+		return refuse_unknown(redis, command.words[0]);
+	if (command.count < spec->fewest_words || command.count > spec->most_words ||
+	    (spec->key_step == 2 && command.count % 2 == 0)) {
+		snprintf(text, sizeof(text), "ERR wrong number of arguments for '%s' command",
+		         spec->name);
+		return redis_refuse(redis, text);
+	}
+	if (!redis->session->greeted && !(spec->traits & BEFORE_AUTH))
+		return redis_refuse(redis, REDIS_NEEDS_AUTH);
+	if (redis->in_transaction && spec->traits & WRITES)
+		return redis_refuse(redis, REDIS_NO_TRANSACTIONS);
+	if (spec->key_step == 1 && command.count - 1 > RPKV_MAX_BATCH)
+		return redis_refuse(redis, "ERR a command takes up to 2048 keys; split it");
+	for (size_t i = 1; spec->key_step != 0 && i < command.count;
+	     i += min_u64(spec->key_step, command.count))
+		if (command.words[i].length > RPKV_MAX_KEY)
+			return redis_refuse(
+				redis, "ERR a key may have up to 4096 bytes; shorten or hash it");
+
+	const int status = spec->handle(redis, command);
+
+	redis->wrote |= (spec->traits & WRITES) != 0;
+	return status;
+}
+
+/* RPKV_AGAIN: not in this round. */
+static int take_request(struct redis *redis)
+{
+	const struct command command = {(const struct word *)buffer_data(&redis->reader.words),
+	                                buffer_length(&redis->reader.words) / sizeof(struct word)};
+	const struct command_spec *spec = commands;
+
+	if (command.count == 0)
+		return RPKV_OK;
+	while (spec < commands + COUNT_OF(commands) && !word_is(command.words[0], spec->name))
+		spec++;
+	if (spec == commands + COUNT_OF(commands))
+		spec = NULL;
+	/* Redis keeps a connection's order across keys, so a read waits for its writes. */
+	if (spec != NULL && spec->traits & READS && redis->wrote)
+		return RPKV_AGAIN;
+	return dispatch(redis, spec, command);
+}
+
+static int take_outcome(struct redis *redis, enum resp_outcome outcome)
+{
+	char text[ERROR_TEXT_BYTES + 32];
+
+	if (outcome == RESP_REQUEST)
+		return take_request(redis);
+	if (outcome == RESP_OVERSIZED)
+		return redis_refuse(redis,
+		                    redis->session->greeted ? REDIS_TOO_LARGE : REDIS_NEEDS_AUTH);
+	redis->closing = true;
+	snprintf(text, sizeof(text), "ERR Protocol error: %s", rpkv_errmsg());
+	session_note_refusal(redis->session,
+	                     fail(RPKV_INVALID, "it broke the protocol: %s", rpkv_errmsg()));
+	return redis_refuse(redis, text);
+}
+
+static bool takes_more(const struct redis *redis)
+{
+	return !redis->holding && !redis->closing &&
+	       buffer_length(&redis->frames) < FRAMES_AT_ONCE &&
+	       buffer_length(&redis->ready) < SESSION_OUTPUT_LIMIT;
+}
+
+static int translate(struct redis *redis, const uint8_t *bytes, size_t length, size_t *consumed)
+{
+	const bool admitted = redis->session->greeted;
+	int status = RPKV_OK;
+
+	redis->wrote = false;
+	/* It stops at admission, for the server may have no room for the client. */
+	while (status == RPKV_OK && *consumed < length && takes_more(redis) &&
+	       redis->session->greeted == admitted) {
+		const size_t ready_before = buffer_length(&redis->ready);
+		size_t taken = 0;
+		const enum resp_outcome outcome =
+			resp_read(&redis->reader, bytes + *consumed, length - *consumed, &taken);
+
+		if (outcome == RESP_INCOMPLETE) {
+			*consumed += taken;
+			break;
+		}
+		status = take_outcome(redis, outcome);
+		if (status == RPKV_AGAIN)
+			return RPKV_OK;
+		*consumed += taken;
+		if (status == RPKV_OK && buffer_length(&redis->ready) > ready_before)
+			status = add_step(redis,
+			                  (struct redis_step){NULL, buffer_length(&redis->ready) -
+			                                                    ready_before});
+	}
+	return status;
+}
+
+static int execute_frames(struct redis *redis, struct round *round)
+{
+	return session_execute(redis->session, round, buffer_data(&redis->frames),
+	                       buffer_length(&redis->frames), &redis->executed);
+}
+
+/* Where each round writes the key, a read and its write would never meet. So these go alone. */
+static int retry_between_rounds(struct redis *redis, struct round *round)
+{
+	int status = RPKV_OK;
+
+	for (int i = 0;
+	     i < STEPS_ALONE && status == RPKV_OK && redis->holding && redis->held.conflicts > 0;
+	     i++) {
+		round_finish(round);
+		status = execute_frames(redis, round);
+		round_finish(round);
+		if (status == RPKV_OK)
+			status = redis_collect(redis);
+	}
+	return status;
+}
+
+int redis_execute(struct redis *redis, struct round *round, const uint8_t *bytes, size_t length,
+                  size_t *consumed)
+{
+	*consumed = 0;
+	if (buffer_length(&redis->out) >= SESSION_OUTPUT_LIMIT)
+		return RPKV_OK;
+
+	int status = retry_between_rounds(redis, round);
+
+	if (status == RPKV_OK && !redis_is_busy(redis))
+		status = translate(redis, bytes, length, consumed);
+	return status != RPKV_OK ? status : execute_frames(redis, round);
+}
+
+int redis_collect(struct redis *redis)
+{
+	struct buffer *replies = &redis->session->out;
+	int status = RPKV_OK;
+
+	buffer_consume(&redis->frames, redis->executed);
+	redis->executed = 0;
+	while (status == RPKV_OK && redis_is_busy(redis)) {
+		struct redis_step step;
+
+		memcpy(&step, buffer_data(&redis->steps), sizeof(step));
+		if (step.answer != NULL && buffer_length(replies) == 0)
+			break;
+		buffer_consume(&redis->steps, sizeof(step));
+		if (step.answer == NULL) {
+			status =
+				buffer_append(&redis->out, buffer_data(&redis->ready), step.length);
+			buffer_consume(&redis->ready, step.length);
+		} else {
+			status = step.answer(redis, buffer_data(replies));
+			buffer_consume(replies, frame_at(buffer_data(replies)).length);
+		}
+	}
+	redis->holding &= redis_is_busy(redis);
+	return status;
+}

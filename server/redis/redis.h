@@ -1,0 +1,109 @@
+/*
+ * A Redis client's connection. Each command becomes at most one frame for the client's session,
+ * and a step that says how to answer. So it shares rounds, and everything else, with other clients.
+ */
+#ifndef SERVER_REDIS_REDIS_H
+#define SERVER_REDIS_REDIS_H
+
+#include "kv/session/session.h"
+#include "server/redis/resp.h"
+#include "transport/auth/auth.h"
+
+struct redis;
+
+/* Appends the answer for a session's reply. Fails only for lack of memory. */
+typedef int redis_answer(struct redis *redis, const uint8_t *reply);
+
+struct redis_step {
+	redis_answer *answer; /* NULL: the answer is the next `length` bytes of `ready` */
+	size_t length;
+};
+
+/* A command that needs its words again when its reply comes. None begins until it has ended. */
+struct redis_held {
+	struct buffer bytes;
+	struct word key;
+	struct word value;
+	uint8_t flags; /* of the record */
+	uint64_t expiry;
+	struct buffer old_value;
+	bool had_value;
+	uint32_t conflicts;
+};
+
+struct redis {
+	struct session *session;
+	const struct gate *gate;
+	struct resp_reader reader;
+	struct buffer frames;
+	size_t executed; /* of `frames`; the current round refers to them */
+	struct buffer steps;
+	struct buffer ready;
+	struct buffer out;
+	struct redis_held held;
+	bool holding;
+	bool wrote;          /* among `frames` */
+	bool closing;        /* once `out` is sent */
+	bool in_transaction; /* as the client believes, so its writes are refused */
+	uint32_t wrong_guesses;
+};
+
+void redis_open(struct redis *redis, struct session *session, const struct gate *gate);
+
+/* Like session_execute, but the consumed bytes are not needed afterwards. */
+int redis_execute(struct redis *redis, struct round *round, const uint8_t *bytes, size_t length,
+                  size_t *consumed);
+
+/* After round_finish: moves the session's replies to `out`. */
+int redis_collect(struct redis *redis);
+
+/* Whether redis_execute has work even without input. */
+static inline bool redis_is_busy(const struct redis *redis)
+{
+	return buffer_length(&redis->steps) > 0;
+}
+
+/* Frees its memory. If it is not busy and `out` is empty, it stays usable. */
+void redis_trim(struct redis *redis);
+
+/* For the files that hold commands. */
+
+struct command {
+	const struct word *words;
+	size_t count;
+};
+
+typedef int redis_handler(struct redis *redis, struct command command);
+
+redis_handler redis_get, redis_set, redis_setex, redis_del, redis_exists, redis_mget, redis_mset,
+	redis_incr, redis_decr, redis_expire, redis_ttl, redis_pttl, redis_scan, redis_dbsize,
+	redis_info;
+redis_handler redis_ping, redis_echo, redis_auth, redis_hello, redis_quit, redis_select,
+	redis_client, redis_config, redis_command, redis_multi, redis_exec, redis_http;
+
+/* Follows a frame. A handler without one appends its answer to `ready`. */
+int redis_expect(struct redis *redis, redis_answer *answer);
+
+int redis_refuse(struct redis *redis, const char *text);
+void redis_admit(struct redis *redis);
+
+/* The answer for a reply that says that the store failed. */
+int redis_explain(struct redis *redis, const uint8_t *reply);
+
+/* Copies both words into `held`, and begins holding. */
+int redis_hold(struct redis *redis, struct word key, struct word value);
+
+int redis_read_key(struct redis *redis, struct word key, redis_answer *answer);
+
+/* The release whose replies these are; clients choose their commands by it. */
+#define REDIS_DIALECT "7.0.0"
+#define REDIS_NOT_A_NUMBER "ERR value is not an integer or out of range"
+#define REDIS_NO_TRANSACTIONS                                                                      \
+	"ERR rpkv has no transactions, and refuses writes until EXEC or DISCARD; use a plain "     \
+	"pipeline, or MSET"
+#define REDIS_TOO_LARGE                                                                            \
+	"ERR the request is too large; split it, or make a pool with a larger --max-value"
+#define REDIS_NEEDS_AUTH "NOAUTH Authentication required."
+#define REDIS_BAD_SYNTAX "ERR syntax error"
+
+#endif

@@ -1,0 +1,2 @@
+/* The released pin names this header by the path that it had then. */
+#include "transport/auth/verdict.h"

@@ -1,0 +1,126 @@
+#!/bin/bash
+# Holds this build to the releases before it: their ABI, protocol and pools, in tests/release.
+# shellcheck source=tests/support/all.sh
+source "$(dirname "$0")/../support/all.sh"
+# shellcheck source=tests/support/kvcli.sh
+source "$root/tests/support/kvcli.sh"
+
+pinned=$root/tests/release
+
+abi_is_the_pinned_one() {
+	[[ $(uname -m) == x86_64 ]] || skip "the baseline is for x86-64"
+	[[ $(readelf -S "$BUILD/lib/librpkv.so") == *.debug_info* ]] || skip "CFLAGS lacks -g"
+	"$pinned/pin.sh" abi built.abi
+	abidiff --harmless --no-added-syms --suppressions "$pinned/additions.abignore" \
+		"$pinned/librpkv.abi" built.abi || fail "The ABI changed by more than additions."
+	# Newer releases of abidw give each type a hash, which this edit would leave stale.
+	sed -e "s/ hash='[^']*'//" \
+		-e "/<class-decl name='rpkv_item' /,/<\/class-decl>/ s/bits='64'/bits='32'/" built.abi >moved.abi
+	if abidiff moved.abi built.abi >report; then fail "abidiff overlooks a field that moved"; fi
+	grep -q key_len report
+}
+
+constants_are_the_pinned_ones() {
+	cc -std=c11 -I"$BUILD/include" -fsyntax-only "$pinned/constants.c"
+	cc -std=c11 -D_GNU_SOURCE -I"$root" -fsyntax-only "$pinned/protocol.c"
+	cc -std=c11 -I"$BUILD/include" -fsyntax-only "$pinned/counters.c"
+}
+
+# unpack NAME PATH
+unpack() {
+	[[ $(uname -m) == x86_64 ]] || skip "libpmemobj opens this pool only on x86-64"
+	xz -dc "$pinned/$1.pool.xz" >"$2"
+	xz -dc "$pinned/$1.jsonl.xz" >manifest
+	address=$2
+}
+
+# Takes a dump.
+expect_manifest() {
+	jq -c '{key: (.key_base64 // (.key | @base64)), value: (.value_base64 // (.value | @base64)),
+		expires_at_ms: (.expires_at_ms // 0)}' | sort >found
+	jq -c 'del(.version)' manifest | sort | cmp - found
+}
+
+version_of() {
+	client get --json "$1" | jq .version
+}
+
+expect_versions() {
+	local key version count=0
+	while read -r version key; do
+		expect_output "$version" version_of "$key"
+		count=$((count + 1))
+	done < <(jq -r 'select(.version > 0) | "\(.version) \(.key | @base64d)" |
+		select(test("^[0-9]+ [-/a-z0-9]*$"))' manifest)
+	((count > 20))
+}
+
+# pool_opens_whole NAME disk|tmpfs|served
+pool_opens_whole() {
+	local before
+	if [[ $2 == tmpfs ]]; then need_tmpfs; fi
+	unpack "$1" "${tmpfs:-.}/pool"
+	if [[ $2 == served ]]; then start_tcp_server --pool pool; fi
+	client dump | expect_manifest
+	expect_versions
+	client check
+	client copy copied
+	kvcli --store copied dump | expect_manifest
+
+	before=$(version_of sent/overwritten)
+	client put --if-version "$before" sent/overwritten newer
+	(($(version_of sent/overwritten) > before))
+	expect_output newer client get sent/overwritten
+}
+
+# Cleaning must not bring back what the pool had deleted.
+pool_survives_cleaning() {
+	need_tmpfs
+	unpack "$1" "$tmpfs/pool"
+	start_tcp_server --pool "$address"
+	kvbench load --store "$address" -p recordcount=400 -p fieldcount=1 -p fieldlength=100000 >report
+	kvbench run --store "$address" --workload a -p recordcount=400 -p operationcount=4000 \
+		-p fieldcount=1 -p fieldlength=100000 >report
+	(($(stat_of "$address" cleaned_segments) > 0))
+	stop_server
+	kvcli --store "$tmpfs/pool" dump | grep -v '^{"key":"user' | expect_manifest
+}
+
+damage_stays_reported() {
+	unpack "$1" pool
+	expect_messages 3 client dump
+	tail -n 1 out | jq -e .dump_incomplete
+	sed '$d' out | expect_manifest
+	expect_versions
+	expect_failure 3 damaged client get damaged/key
+	expect_failure 3 damaged client get damaged/value
+	expect_failure 1 . client get damaged/tombstone
+	expect_messages 3 client check
+	expect_said 'damage in 3 places'
+	expect_messages 0 client copy --salvage rescued
+	kvcli --store rescued dump | expect_manifest
+}
+
+released_client_is_understood() {
+	unpack format-1-whole pool
+	start_tcp_server --pool pool
+	python3 "$pinned/replay.py" "$pinned/$1" "${address##*:}"
+	expect_output one client get replayed/put
+	expect_output three client get replayed/appended
+	client get --json replayed/expiring | jq -e '.value == "four" and .expires_at_ms > 0'
+	expect_failure 1 . client get sent/overwritten
+}
+
+check abi_is_the_pinned_one
+check constants_are_the_pinned_ones
+for file in "$pinned"/protocol-*.hex; do
+	check released_client_is_understood "${file##*/}"
+done
+for file in "$pinned"/format-*-whole.pool.xz; do
+	name=$(basename "$file" -whole.pool.xz)
+	for place in disk tmpfs served; do
+		check pool_opens_whole "$name-whole" "$place"
+	done
+	check pool_survives_cleaning "$name-whole"
+	check damage_stays_reported "$name-damaged"
+done

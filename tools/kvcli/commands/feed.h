@@ -1,0 +1,37 @@
+/* Pipelined writes of a file's records, in order, with an exact count of those that went in. */
+#ifndef TOOLS_KVCLI_COMMANDS_FEED_H
+#define TOOLS_KVCLI_COMMANDS_FEED_H
+
+#include "kv/base/error.h"
+#include "rpkv.h"
+#include "tools/kvcli/formats/formats.h"
+#include "tools/kvcli/formats/lines.h"
+
+#define FEED_DEPTH 1024
+
+struct feed {
+	rpkv *db; /* the caller's, with a queue of FEED_DEPTH; NULL until it is opened */
+	struct {
+		uint64_t line;
+		size_t bytes;
+	} pending[FEED_DEPTH];
+	size_t pending_bytes;
+	uint64_t submitted;
+	uint64_t answered;
+	uint64_t stored;
+	uint64_t uncertain; /* may or may not have gone in */
+	int status;         /* of the first write that failed, like the next two */
+	uint64_t failed_line;
+	char failure[ERROR_TEXT_BYTES];
+};
+
+/* Returns the feed's status. After a failure, submit no more. */
+int feed_submit(struct feed *feed, const struct loaded_record *record);
+
+/* Waits for every write, and returns the feed's status. */
+int feed_drain(struct feed *feed);
+
+/* Keeps writes from timing out in the queue while the input is slow. Its context is the feed. */
+lines_pause feed_pause;
+
+#endif

@@ -1,0 +1,316 @@
+#include "transport/tcp/tcp.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kv/base/descriptor.h"
+#include "transport/failure.h"
+#include "transport/resolve.h"
+#include "transport/socket.h"
+
+/* An idle peer whose machine has vanished is noticed within a minute. */
+#define KEEPALIVE_IDLE_S 30
+#define KEEPALIVE_INTERVAL_S 10
+#define KEEPALIVE_PROBES 3
+
+struct tcp_listener {
+	struct listener base;
+	struct gate *gate;
+	int spare_fd;
+};
+
+struct tcp_link {
+	struct link base;
+	struct gate *gate; /* NULL in a client */
+	bool established;
+	bool plain; /* no handshake, and it still sends after the end of its input */
+	struct handshake handshake;
+	struct failure failure;
+};
+
+static int set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static bool tcp_arm(struct link *link, bool blocked)
+{
+	const struct tcp_link *tcp = (struct tcp_link *)link;
+	const bool connecting = tcp->gate == NULL && tcp->handshake.greeting_moved < GREETING_BYTES;
+
+	link->watch[0].events =
+		connecting || (blocked && tcp->established) ? POLLIN | POLLOUT : POLLIN;
+	return tcp->failure.status != RPKV_OK;
+}
+
+/* Takes over `fd`, also when it fails. */
+static int new_link(int fd, struct gate *gate, struct link **link)
+{
+	struct tcp_link *tcp = calloc(1, sizeof(*tcp));
+
+	if (tcp == NULL) {
+		descriptor_close(fd);
+		return fail_memory();
+	}
+	/* A link works without these, so a kernel that lacks one is no reason to refuse it. */
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+	tcp->base = (struct link){
+		.transport = &tcp_transport, .watch = {{.fd = fd}, {.fd = -1}}, .epoll_fd = -1};
+	tcp->gate = gate;
+	tcp_arm(&tcp->base, false);
+	*link = &tcp->base;
+	return RPKV_OK;
+}
+
+static int fail_to_listen(const struct address *address)
+{
+	const int cause = errno;
+	char text[ADDRESS_TEXT_BYTES];
+
+	format_address(address, text);
+	errno = cause;
+	if (cause == EADDRINUSE)
+		return fail(RPKV_BUSY,
+		            "%s is in use; stop what listens there, or choose another port", text);
+	/* Not wrong usage: the address may come up later, so a service should try again. */
+	if (cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT)
+		return fail(RPKV_IO,
+		            "cannot listen on %s: this machine has no such address; "
+		            "choose one that `ip address` shows",
+		            text);
+	if (cause == EACCES)
+		return fail(RPKV_DENIED, "no permission to listen on %s; choose a port above 1023",
+		            text);
+	return fail_errno("cannot listen on %s", text);
+}
+
+/* Leaves the real port in `endpoint`. */
+static int listen_on(const struct address *address, struct endpoint *endpoint, int *fd)
+{
+	*fd = socket_open(endpoint->any.sa_family);
+	if (*fd < 0)
+		return fail_to_listen(address);
+	if (set_option(*fd, SOL_SOCKET, SO_REUSEADDR, 1) == 0 &&
+	    bind(*fd, &endpoint->any, endpoint->length) == 0 && listen(*fd, SOMAXCONN) == 0 &&
+	    getsockname(*fd, &endpoint->any, &endpoint->length) == 0)
+		return RPKV_OK;
+
+	const int status = fail_to_listen(address);
+
+	descriptor_close(*fd);
+	return status;
+}
+
+static int tcp_listen(const struct address *address, struct gate *gate, struct listener **listener)
+{
+	struct endpoint endpoint;
+	uint32_t turn = 0;
+	int status = RPKV_OK;
+	int fd = -1;
+
+	/* A name may lead with an address that this machine lacks, such as ::1 without IPv6. */
+	do {
+		status = resolve_endpoint(address, turn++, &endpoint);
+		if (status != RPKV_OK)
+			return status;
+		status = listen_on(address, &endpoint, &fd);
+	} while (status == RPKV_INVALID && turn < endpoint.choices);
+	if (status != RPKV_OK)
+		return status;
+
+	struct tcp_listener *tcp = calloc(1, sizeof(*tcp));
+
+	if (tcp == NULL) {
+		descriptor_close(fd);
+		return fail_memory();
+	}
+	tcp->base = (struct listener){.transport = &tcp_transport,
+	                              .address = *address,
+	                              .fd = fd,
+	                              .loopback = endpoint_is_loopback(&endpoint)};
+	tcp->base.address.port = endpoint_port(&endpoint);
+	tcp->gate = gate;
+	tcp->spare_fd = socket_spare();
+	*listener = &tcp->base;
+	return RPKV_OK;
+}
+
+static int tcp_accept(struct listener *listener, struct link **link)
+{
+	struct tcp_listener *tcp = (struct tcp_listener *)listener;
+	int fd = -1;
+	const int status = socket_accept(listener->fd, &tcp->spare_fd, &fd);
+
+	return status == RPKV_OK ? new_link(fd, tcp->gate, link) : status;
+}
+
+static void tcp_stop(struct listener *listener)
+{
+	struct tcp_listener *tcp = (struct tcp_listener *)listener;
+
+	descriptor_close(tcp->spare_fd);
+	descriptor_close(listener->fd);
+	free(tcp);
+}
+
+/* With no listener on a local port, the kernel may pick that very port as the source. */
+static bool reached_itself(int fd, const struct endpoint *target)
+{
+	struct endpoint source = {.length = sizeof(source.v6)};
+
+	return getsockname(fd, &source.any, &source.length) == 0 &&
+	       source.length == target->length &&
+	       memcmp(&source.v6, &target->v6, source.length) == 0;
+}
+
+static int start_connecting(int fd, const struct endpoint *endpoint)
+{
+	if (connect(fd, &endpoint->any, endpoint->length) != 0 && errno != EINPROGRESS)
+		return -1;
+	errno = ECONNREFUSED;
+	return reached_itself(fd, endpoint) ? -1 : 0;
+}
+
+static int tcp_connect(const struct address *address, const struct secret *secret, uint32_t attempt,
+                       struct link **link)
+{
+	struct endpoint endpoint;
+	int status = resolve_endpoint(address, attempt, &endpoint);
+
+	if (status != RPKV_OK)
+		return status;
+
+	const int fd = socket_open(endpoint.any.sa_family);
+
+	if (fd < 0)
+		return fail_errno("cannot open a socket");
+	if (start_connecting(fd, &endpoint) != 0) {
+		status = fail_errno("the connection failed");
+		descriptor_close(fd);
+		return fail(status, "%s; check that a server listens there", rpkv_errmsg());
+	}
+	status = new_link(fd, NULL, link);
+	if (status == RPKV_OK)
+		greeting_make(secret, ((struct tcp_link *)*link)->handshake.greeting);
+	return status;
+}
+
+static int tcp_establish(struct link *link)
+{
+	struct tcp_link *tcp = (struct tcp_link *)link;
+	const int fd = link->watch[0].fd;
+
+	if (tcp->established || tcp->failure.status != RPKV_OK)
+		return failure_report(&tcp->failure);
+
+	const int status = tcp->gate == NULL ? handshake_as_client(&tcp->handshake, fd)
+	                                     : handshake_as_server(&tcp->handshake, fd, tcp->gate);
+
+	tcp->established = status == RPKV_OK;
+	if (status == RPKV_OK || status == RPKV_AGAIN)
+		return status;
+	return failure_keep(&tcp->failure, status);
+}
+
+static int tcp_send(struct link *link, const void *bytes, size_t length, size_t *sent)
+{
+	struct tcp_link *tcp = (struct tcp_link *)link;
+
+	*sent = 0;
+	if (tcp->failure.status != RPKV_OK)
+		return failure_report(&tcp->failure);
+
+	const int status = socket_send(link->watch[0].fd, bytes, length, sent);
+
+	return status == RPKV_OK ? RPKV_OK : failure_keep(&tcp->failure, status);
+}
+
+static int tcp_receive(struct link *link, void *bytes, size_t capacity, size_t *received)
+{
+	struct tcp_link *tcp = (struct tcp_link *)link;
+
+	*received = 0;
+	if (!tcp->established)
+		return failure_report(&tcp->failure);
+
+	/* Even after a failed send: the peer's last words may still wait in the socket. */
+	const int status = socket_receive(link->watch[0].fd, bytes, capacity, received);
+
+	if (status != RPKV_OK)
+		return tcp->plain ? status : failure_keep(&tcp->failure, status);
+	return *received > 0 ? RPKV_OK : failure_report(&tcp->failure);
+}
+
+/* A socket is ready for as long as it has news, so there is no wake-up to take. */
+static void tcp_woken(struct link *link)
+{
+	(void)link;
+}
+
+static void tcp_close(struct link *link)
+{
+	descriptor_close(link->watch[0].fd);
+	free(link);
+}
+
+const struct transport tcp_transport = {
+	.listen = tcp_listen,
+	.accept = tcp_accept,
+	.stop = tcp_stop,
+	.connect = tcp_connect,
+	.establish = tcp_establish,
+	.send = tcp_send,
+	.receive = tcp_receive,
+	.arm = tcp_arm,
+	.woken = tcp_woken,
+	.close = tcp_close,
+};
+
+static int plain_listen(const struct address *address, struct gate *gate,
+                        struct listener **listener)
+{
+	const int status = tcp_listen(address, gate, listener);
+
+	if (status == RPKV_OK)
+		(*listener)->transport = &plain_tcp_transport;
+	return status;
+}
+
+static int plain_accept(struct listener *listener, struct link **link)
+{
+	const int status = tcp_accept(listener, link);
+
+	if (status != RPKV_OK)
+		return status;
+
+	struct tcp_link *tcp = (struct tcp_link *)*link;
+
+	tcp->established = tcp->plain = true;
+	return RPKV_OK;
+}
+
+static int plain_connect(const struct address *address, const struct secret *secret,
+                         uint32_t attempt, struct link **link)
+{
+	(void)address;
+	(void)secret;
+	(void)attempt;
+	(void)link;
+	return fail(RPKV_INVALID, "redis:// is for Redis's clients; give the server a tcp:// "
+	                          "listener too, and use that");
+}
+
+/* Its links are tcp_transport's. */
+const struct transport plain_tcp_transport = {
+	.listen = plain_listen,
+	.accept = plain_accept,
+	.stop = tcp_stop,
+	.connect = plain_connect,
+};
