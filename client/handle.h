@@ -195,11 +195,4 @@ int handle_greet(const rpkv *db, struct hello hello, struct buffer *out);
 /* Takes the reply to it, and checks what the options require. */
 int handle_welcome(rpkv *db, const uint8_t *frame);
 
-/* rpkv_open; with `rescue`, on a private view of a pool that may be damaged. */
-int handle_open(const char *address, const rpkv_options *options,
-                const struct store_options *rescue, rpkv **db);
-
-int local_open(rpkv *db, const char *path, const struct store_options *rescue);
-int remote_open(rpkv *db, const struct address *address);
-
 #endif

@@ -65,11 +65,9 @@ void connection_close(struct connection *connection)
 void connection_drop(struct connection *connection, int status)
 {
 	/* A peer that merely leaves is not worth a line. */
-	if (status != RPKV_IO && !connection->failed) {
-		metrics_count_refusal(&connection->entrance->counts, status);
-		server_log(connection->loop->server, "%s: dropped a client: %s",
-		           connection->entrance->address, rpkv_errmsg());
-	}
+	if (status != RPKV_IO && !connection->failed)
+		server_log_refusal(connection->loop->server, connection->entrance, "dropped",
+		                   status);
 	connection->failed = true;
 }
 
@@ -212,24 +210,6 @@ void connection_woken(struct connection *connection)
 
 	link->transport->woken(link);
 	shared_link_give_back(&connection->link);
-}
-
-int connection_grant(struct connection *connection, const struct registration *registration,
-                     uint8_t key[REGION_KEY_BYTES])
-{
-	struct region_key granted;
-	int status = registration_status(registration);
-
-	if (status != RPKV_OK)
-		return status;
-
-	struct link *link = shared_link_borrow(&connection->link);
-
-	status = link->transport->one_sided->grant(link, registration->exposure, &granted);
-	shared_link_give_back(&connection->link);
-	if (status == RPKV_OK)
-		memcpy(key, granted.bytes, sizeof(granted.bytes));
-	return status;
 }
 
 static bool cool(struct connection *connection, struct link *link)

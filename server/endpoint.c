@@ -7,19 +7,6 @@
 
 _Static_assert(sizeof(struct region_key) == REGION_KEY_BYTES, "keys travel in the engine's frames");
 
-struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint64_t length)
-{
-	return (struct region){
-		.base = base,
-		.length = length,
-		.persistent = server->pool.medium.kind == RPKV_MEDIUM_DEVDAX ||
-	                      server->pool.medium.kind == RPKV_MEDIUM_FSDAX,
-		.fd = server->pool.medium.fd,
-		.file_bytes = server->pool.layout.super.pool_bytes,
-		.file_offset = (uint64_t)(base - server->pool.layout.base),
-	};
-}
-
 /* Whether this memory can be exposed at all, which on fsdax depends on the NIC. */
 static int probe(const rpkv_server *server, const struct entrance *entrance)
 {
@@ -107,7 +94,7 @@ static int grant_lease(void *context, void *exposure, uint8_t key[REGION_KEY_BYT
 	struct connection *connection = context;
 	struct entrance *entrance = connection->entrance;
 	const struct registration *registration = exposure;
-	const int status = connection_grant(connection, registration, key);
+	const int status = registration_grant(&connection->link, registration, key);
 
 	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&entrance->told_of_locked_memory))
 		server_log_once(connection->loop->server,

@@ -50,13 +50,18 @@ void server_log_once(rpkv_server *server, const char *format, ...)
 	va_end(arguments);
 }
 
+void server_log_refusal(rpkv_server *server, struct entrance *entrance, const char *deed,
+                        int status)
+{
+	metrics_count_refusal(&entrance->counts, status);
+	server_log(server, "%s: %s a client: %s", entrance->address, deed, rpkv_errmsg());
+}
+
 void server_report_refusal(void *context, int status)
 {
 	const struct connection *connection = context;
 
-	metrics_count_refusal(&connection->entrance->counts, status);
-	server_log(connection->loop->server, "%s: refused a client: %s",
-	           connection->entrance->address, rpkv_errmsg());
+	server_log_refusal(connection->loop->server, connection->entrance, "refused", status);
 }
 
 void server_report_damage(void *context, const struct key *key)

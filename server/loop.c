@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "kv/base/descriptor.h"
+#include "kv/engine/engine.h"
 #include "server/server.h"
 
 #define EVENTS_AT_ONCE 256
@@ -47,11 +48,6 @@ int loop_open(struct loop *loop, rpkv_server *server)
 		status = watch(loop, server->entrances[i].listener->fd,
 		               &server->entrances[i].watched);
 	return status;
-}
-
-void loop_wake(const struct loop *loop)
-{
-	eventfd_write(loop->waker_fd, 1);
 }
 
 static void heat(struct loop *loop, struct connection *connection)
@@ -153,11 +149,8 @@ static void accept_clients(struct loop *loop, struct entrance *entrance)
 			break;
 		if (status == RPKV_OK)
 			status = admit(loop->server, entrance, link);
-		if (status != RPKV_OK) {
-			metrics_count_refusal(&entrance->counts, status);
-			server_log(loop->server, "%s: refused a client: %s", entrance->address,
-			           rpkv_errmsg());
-		}
+		if (status != RPKV_OK)
+			server_log_refusal(loop->server, entrance, "refused", status);
 	}
 	adopt_arrivals(loop);
 }
@@ -269,7 +262,7 @@ static void review(struct loop *loop, uint64_t now_ns)
 
 static void tick(struct loop *loop)
 {
-	const uint64_t delay_ns = store_tick(loop->server->store);
+	const uint64_t delay_ns = engine_tick(loop->server->store);
 
 	loop->tick_due_ns = delay_ns == NEVER ? NEVER : clock_now_ns() + delay_ns;
 }

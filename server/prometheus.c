@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kv/base/text.h"
+#include "kv/engine/engine.h"
 #include "server/server.h"
 
 struct page {
@@ -70,30 +71,21 @@ static void print_operations(struct page *page, const rpkv_server *server,
 		[RPKV_FULL] = "full",           [RPKV_CORRUPT] = "corrupt",
 		[RPKV_INVALID] = "invalid",     [RPKV_READ_ONLY] = "read_only",
 		[RPKV_FENCED] = "fenced",       [RPKV_UNKNOWN] = "unknown"};
-	const struct store *store = server->store;
-	uint64_t written[WRITE_KINDS] = {0};
-	uint64_t refused[STATUS_COUNT] = {0};
+	const struct write_counts counts = engine_count_writes(server->store);
 	uint64_t refused_otherwise = 0;
 
-	for (const struct writer *writer = store->writers;
-	     writer < store->writers + store->writer_count; writer++) {
-		for (size_t kind = 0; kind < WRITE_KINDS; kind++)
-			written[kind] += (uint64_t)load_relaxed(&writer->written[kind]);
-		for (size_t status = 0; status < STATUS_COUNT; status++)
-			refused[status] += (uint64_t)load_relaxed(&writer->refused[status]);
-	}
 	begin(page, "rpkv_operations_total", "counter", "Keys read or written.");
 	labelled(page, "operation", "get", stats->served_gets);
 	labelled(page, "operation", "one_sided_get", stats->one_sided_gets);
 	for (size_t kind = 0; kind < WRITE_KINDS; kind++)
-		labelled(page, "operation", kinds[kind], written[kind]);
+		labelled(page, "operation", kinds[kind], counts.written[kind]);
 
 	begin(page, "rpkv_refused_writes_total", "counter", "Keys whose writes failed.");
 	for (size_t status = 0; status < STATUS_COUNT; status++) {
 		if (reasons[status] != NULL)
-			labelled(page, "reason", reasons[status], refused[status]);
+			labelled(page, "reason", reasons[status], counts.refused[status]);
 		else
-			refused_otherwise += refused[status];
+			refused_otherwise += counts.refused[status];
 	}
 	labelled(page, "reason", "other", refused_otherwise);
 	single(page, "rpkv_memory_registrations_total", "counter",

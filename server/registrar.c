@@ -227,3 +227,21 @@ void registrar_forget(struct registrar *registrar, const void *holder)
 	}
 	lock_release(&registrar->lock);
 }
+
+int registration_grant(struct shared_link *shared, const struct registration *registration,
+                       uint8_t key[sizeof(struct region_key)])
+{
+	struct region_key granted;
+	int status = registration_status(registration);
+
+	if (status != RPKV_OK)
+		return status;
+
+	struct link *link = shared_link_borrow(shared);
+
+	status = link->transport->one_sided->grant(link, registration->exposure, &granted);
+	shared_link_give_back(shared);
+	if (status == RPKV_OK)
+		memcpy(key, granted.bytes, sizeof(granted.bytes));
+	return status;
+}

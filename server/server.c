@@ -11,6 +11,7 @@
 
 #include "kv/base/descriptor.h"
 #include "kv/base/options.h"
+#include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
@@ -157,7 +158,7 @@ static int open_store(rpkv_server *server)
 		options.read_across_nic |= one_sided != NULL && !one_sided->shares_mappings &&
 		                           server->pool.medium.kind != RPKV_MEDIUM_FILE;
 	}
-	status = store_open(&server->pool.layout, options, &server->store);
+	status = engine_open(&server->pool.layout, options, &server->store);
 	if (status != RPKV_OK)
 		return fail(status, "%s: %s", path, rpkv_errmsg());
 	for (size_t i = 0; i < server->entrance_count && status == RPKV_OK; i++)
@@ -279,7 +280,7 @@ static void stop_serving(rpkv_server *server)
 		const int cause = pool_check_file(&server->pool, server->store->epoch);
 
 		if (cause != 0)
-			store_relaxed(&server->store->failure, cause);
+			store_note_result(server->store, cause);
 	}
 	for (size_t i = 0; i < server->loop_count; i++)
 		loop_close(&server->loops[i]);
@@ -300,7 +301,7 @@ void rpkv_server_close(rpkv_server *server)
 	if (!inherited)
 		stop_serving(server);
 	if (server->store != NULL)
-		store_close(server->store);
+		engine_close(server->store);
 	for (size_t i = 0; i < server->entrance_count; i++) {
 		struct listener *listener = server->entrances[i].listener;
 

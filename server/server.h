@@ -145,7 +145,11 @@ __attribute__((format(printf, 2, 3))) void server_log(rpkv_server *server, const
 __attribute__((format(printf, 2, 3))) void server_log_once(rpkv_server *server, const char *format,
                                                            ...);
 
-/* A session host's `refused`: logs and counts it. */
+/* Counts and logs that a client was "refused" or "dropped", for this thread's error. */
+void server_log_refusal(rpkv_server *server, struct entrance *entrance, const char *deed,
+                        int status);
+
+/* The same, as a session host's `refused`. */
 void server_report_refusal(void *context, int status);
 
 /* A session host's `damaged`: logs and counts it. */
@@ -185,10 +189,6 @@ void connection_take_input(struct connection *connection);
 void connection_give_output(struct connection *connection);
 /* Takes what made its descriptors ready. */
 void connection_woken(struct connection *connection);
-
-/* Gives its client the key of a registration. Returns that registration's status if it has none. */
-int connection_grant(struct connection *connection, const struct registration *registration,
-                     uint8_t key[REGION_KEY_BYTES]);
 
 /* Prepares it for the loop's epoll set. False if it has work after all. */
 bool connection_cool(struct connection *connection);

@@ -4,6 +4,19 @@
  */
 #include "server/server.h"
 
+struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint64_t length)
+{
+	return (struct region){
+		.base = base,
+		.length = length,
+		.persistent = server->pool.medium.kind == RPKV_MEDIUM_DEVDAX ||
+	                      server->pool.medium.kind == RPKV_MEDIUM_FSDAX,
+		.fd = server->pool.medium.fd,
+		.file_bytes = server->pool.layout.super.pool_bytes,
+		.file_offset = (uint64_t)(base - server->pool.layout.base),
+	};
+}
+
 static struct region pool_region(const rpkv_server *server)
 {
 	const struct superblock *super = &server->pool.layout.super;
@@ -70,8 +83,8 @@ static int show_change_counts(struct connection *connection, const struct table 
 
 	extras->change_count_bits = table->change_count_bits;
 	return status != RPKV_OK ? status
-	                         : connection_grant(connection, shown->change_counts,
-	                                            extras->change_counts_key);
+	                         : registration_grant(&connection->link, shown->change_counts,
+	                                              extras->change_counts_key);
 }
 
 int view_show(void *context, struct view *view, struct view_extras *extras)
@@ -103,10 +116,10 @@ int view_show(void *context, struct view *view, struct view_extras *extras)
 	if (status == RPKV_OK && extras != NULL && !one_sided->shares_mappings)
 		status = show_change_counts(connection, table, extras);
 	if (status == RPKV_OK)
-		status = connection_grant(connection, shown->tables[shown->table_count - 1],
-		                          view->table_key);
+		status = registration_grant(&connection->link,
+		                            shown->tables[shown->table_count - 1], view->table_key);
 	if (status == RPKV_OK)
-		status = connection_grant(connection, shown->pool, view->pool_key);
+		status = registration_grant(&connection->link, shown->pool, view->pool_key);
 	lock_release(&shown->lock);
 
 	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&entrance->told_of_locked_memory))

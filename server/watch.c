@@ -1,14 +1,13 @@
 /* Watching over the pool and the store, and telling the operator what has become of them. */
 #include <inttypes.h>
 
+#include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
 #include "server/server.h"
 
 /* Often enough that a request which comes after the file was cut finds that noticed. */
 #define CHECK_FILE_NS NS_PER_MS
 #define CHECK_PATH_NS (500 * NS_PER_MS)
-/* A full pool is news again once this share of it has been free. */
-#define RELIEF_SHARE 32
 
 static void give_up_pool(rpkv_server *server, int cause)
 {
@@ -43,7 +42,7 @@ static void watch_file(rpkv_server *server, uint64_t now_ns)
 				watch->path);
 		watch->moved = naming == POOL_MOVED;
 	}
-	if (cause != 0 && load_relaxed(&server->store->failure) == 0)
+	if (cause != 0 && engine_health(server->store).failure == 0)
 		give_up_pool(server, cause);
 }
 
@@ -51,34 +50,32 @@ static void watch_store(rpkv_server *server)
 {
 	struct watch *watch = &server->watch;
 	struct store *store = server->store;
-	const int failure = load_relaxed(&store->failure);
-	const int64_t damaged = load_relaxed(&store->cleaner.damaged_segments);
+	const struct engine_health health = engine_health(store);
+	const bool refused = engine_take_refusal(store);
 
-	if (failure != 0 && !watch->told_of_failure) {
+	if (health.failure != 0 && !watch->told_of_failure) {
 		watch->told_of_failure = true;
 		/* A client with a lease would go on calling its appends durable. */
 		leases_seize_all(store);
-		store_note_result(store, failure);
+		store_note_result(store, health.failure);
 		server_log_once(server, "the store is now read-only: %s", rpkv_errmsg());
 	}
-	if (load_relaxed(&store->refused_as_full) && !watch->told_of_full) {
+	if (refused && !watch->told_of_full) {
 		watch->told_of_full = true;
 		server_log(server,
 		           "the pool is full, and refuses writes that add live bytes; delete "
 		           "keys, or move to a larger pool with kvcli copy");
-	} else if (watch->told_of_full &&
-	           load_relaxed(&store->budget) > store->capacity / RELIEF_SHARE &&
-	           !atomic_exchange(&store->refused_as_full, false)) {
+	} else if (!refused && health.has_room) {
 		watch->told_of_full = false;
 	}
-	if (damaged > watch->damaged_segments) {
-		watch->damaged_segments = damaged;
+	if (health.damaged_segments > watch->damaged_segments) {
+		watch->damaged_segments = health.damaged_segments;
 		server_log(
 			server,
 			"the cleaner cannot free a damaged segment (%" PRId64
 			" so far), and the pool will not open again; take a copy from this server "
 			"now, or later use kvcli copy --salvage",
-			damaged);
+			health.damaged_segments);
 	}
 }
 

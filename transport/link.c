@@ -1,39 +1,12 @@
+/* What all links share: being watched, sleeping and closing. */
 #include "transport/transport.h"
 
 #include <stdlib.h>
 
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
-#include "transport/ofi/ofi.h"
-#include "transport/rdma/rdma.h"
-#include "transport/shm/shm.h"
-#include "transport/tcp/tcp.h"
 
 _Static_assert(POLLIN == EPOLLIN && POLLOUT == EPOLLOUT, "a watch serves both poll and epoll");
-
-int transport_find(enum scheme scheme, const struct transport **transport)
-{
-	switch (scheme) {
-	case SCHEME_TCP:
-		*transport = &tcp_transport;
-		return RPKV_OK;
-	case SCHEME_RDMA:
-		*transport = &rdma_transport;
-		return RPKV_OK;
-	case SCHEME_REDIS:
-		*transport = &plain_tcp_transport;
-		return RPKV_OK;
-	case SCHEME_SHM:
-		*transport = &shm_transport;
-		return RPKV_OK;
-	case SCHEME_OFI:
-		return ofi_find(transport);
-	case SCHEME_PATH:
-		break;
-	}
-	return fail(RPKV_UNSUPPORTED,
-	            "a pool's path is no network address; use tcp://HOST:PORT or rdma://HOST:PORT");
-}
 
 static int change_watch(const struct link *link, int operation, size_t index)
 {

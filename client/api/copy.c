@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "client/api/cursor.h"
+#include "client/api/open.h"
 #include "kv/base/clock.h"
 #include "kv/base/text.h"
 #include "kv/engine/import.h"

@@ -1,10 +1,11 @@
-/* The embedded backend: a session on a store in this process, which its handles share. */
+#include "client/embedded/local.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/handle.h"
+#include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
 #include "kv/session/session.h"
 
@@ -109,7 +110,7 @@ static int open_store(struct shared_store *shared, const char *path, uint64_t de
 		              path);
 	if (status == RPKV_OK) {
 		options.read_only = shared->access != POOL_WRITE;
-		status = store_open(&shared->pool.layout, options, &shared->store);
+		status = engine_open(&shared->pool.layout, options, &shared->store);
 		if (status != RPKV_OK)
 			error_set("%s: %s", path, rpkv_errmsg());
 	}
@@ -162,9 +163,9 @@ static void release(struct shared_store *shared)
 		const int cause = pool_check_file(&shared->pool, shared->store->epoch);
 
 		if (cause != 0)
-			store_relaxed(&shared->store->failure, cause);
+			store_note_result(shared->store, cause);
 	}
-	store_close(shared->store);
+	engine_close(shared->store);
 	pool_close(&shared->pool);
 	unregister(shared);
 }

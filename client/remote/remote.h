@@ -41,6 +41,8 @@ struct remote {
 	struct lookups lookups;
 };
 
+int remote_open(rpkv *db, const struct address *address);
+
 /* Moves operations past `written` and `announced`. A failure is the link's. */
 int route_operations(rpkv *db, uint64_t now_ns);
 

@@ -8,6 +8,9 @@
 
 #include "kv/base/rpkv_base.h"
 
+#define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
+#define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)

@@ -1,7 +1,9 @@
 #include "kv/engine/import.h"
 
 #include "kv/base/error.h"
+#include "kv/engine/engine.h"
 #include "kv/write/commit.h"
+#include "kv/write/writer.h"
 
 #define GROUP_BYTES MIB
 
@@ -13,8 +15,8 @@ int import_open(struct import *import, const char *path, struct pool_wishes wish
 
 	return status != RPKV_OK
 	               ? status
-	               : store_open(&import->pool.layout, (struct store_options){.importing = true},
-	                            &import->store);
+	               : engine_open(&import->pool.layout,
+	                             (struct store_options){.importing = true}, &import->store);
 }
 
 static int commit_records(struct import *import)
@@ -32,7 +34,7 @@ static int commit_records(struct import *import)
 			return fail(RPKV_INVALID,
 			            "the source gave a malformed key; run kvcli check on it");
 	}
-	commit_messages(import->store, &favourite, writes, import->count);
+	writer_commit(import->store, &favourite, writes, import->count);
 	for (size_t i = 0; i < import->count; i++) {
 		if (writes[i].status == RPKV_FULL)
 			return fail(RPKV_FULL,
@@ -77,14 +79,14 @@ int import_finish(struct import *import, const char *path, uint64_t stamp_ceilin
 	int status = commit_records(import);
 
 	if (status == RPKV_OK)
-		status = store_complete(import->store, stamp_ceiling, time_ms);
+		status = engine_complete(import->store, stamp_ceiling, time_ms);
 	return status != RPKV_OK ? status : pool_publish(&import->pool, path);
 }
 
 void import_close(struct import *import)
 {
 	if (import->store != NULL)
-		store_close(import->store);
+		engine_close(import->store);
 	pool_close(&import->pool);
 	buffer_free(&import->records);
 	buffer_free(&import->writes);

@@ -1,6 +1,6 @@
-/* Building the lookup table from index entries. A record is read only when a tag repeats. */
+#include "kv/engine/rebuild.h"
+
 #include "kv/base/error.h"
-#include "kv/engine/recover.h"
 #include "kv/log/space.h"
 #include "kv/read/read.h"
 #include "kv/reclaim/expire.h"
@@ -146,7 +146,7 @@ static void drop_needless_tombstones(struct store *store, struct segment *segmen
 	}
 }
 
-int recover_table(struct store *store)
+int rebuild_table(struct store *store)
 {
 	struct tally tally = {0};
 	uint64_t entries = 0;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "kv/base/error.h"
+#include "kv/engine/rebuild.h"
 #include "kv/engine/salvage.h"
 #include "kv/log/space.h"
 #include "kv/log/stamps.h"
@@ -279,7 +280,7 @@ int recover(struct store *store)
 	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
 		status = recover_lease(store, &store->segments[i]);
 	if (status == RPKV_OK)
-		status = recover_table(store);
+		status = rebuild_table(store);
 	store->recovering = false;
 	if (status != RPKV_OK)
 		return status;

@@ -7,7 +7,4 @@
 /* A crash at any point of this leaves a pool that recovers to the same keys. */
 int recover(struct store *store);
 
-/* Fills the table from every segment's index, and counts what is live and dead. */
-int recover_table(struct store *store);
-
 #endif

@@ -187,24 +187,6 @@ struct store {
 	uint64_t one_sided_gets_of_closed_sessions;
 };
 
-/* Recovers the pool. The layout's mapping must outlive the store. */
-int store_open(const struct layout *layout, struct store_options options, struct store **store);
-
-/*
- * Closes every lease, so that the next open scans nothing. No session may be left. In a forked
- * child it only frees memory.
- */
-void store_close(struct store *store);
-
-/* Ends an import: closes the leases, and only then calls the pool complete. */
-int store_complete(struct store *store, uint64_t stamp_ceiling, uint64_t time_ms);
-
-/* Background work, in one small step. Returns how many nanoseconds may pass before the next. */
-uint64_t store_tick(struct store *store);
-
-/* Fills in what the engine knows. */
-void store_describe(struct store *store, rpkv_store_stats *stats);
-
 /* Takes a platform's result. After a failure the store is read-only, and that is the status. */
 int store_note_result(struct store *store, int error);
 
@@ -227,6 +209,11 @@ static inline int store_write(struct store *store, void *target, const void *sou
 static inline uint64_t store_random(const struct store *store)
 {
 	return store->layout.platform.random(store->layout.platform.context);
+}
+
+static inline uint32_t store_max_value(const struct store *store)
+{
+	return store->layout.super.max_value;
 }
 
 static inline uint64_t store_wall_ms(const struct store *store)

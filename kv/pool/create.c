@@ -28,12 +28,17 @@ static int fail_exists(const char *path)
 	            "%s exists, and is never overwritten; remove it or choose another path", path);
 }
 
+static const char *folder_of(const char *path, char copy[PATH_MAX])
+{
+	snprintf(copy, PATH_MAX, "%s", path);
+	return dirname(copy);
+}
+
 static int open_folder_of(const char *path)
 {
 	char copy[PATH_MAX];
 
-	snprintf(copy, sizeof(copy), "%s", path);
-	return DESCRIPTOR_FROM(open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	return DESCRIPTOR_FROM(open(folder_of(path, copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
 static int check_medium(const struct medium *medium, struct pool_wishes wishes)
@@ -82,20 +87,6 @@ static int start_device(const char *path, struct pool_wishes wishes, struct pool
 	return mapping_adopt(objects, super->pool_bytes, true, &pool->mapping);
 }
 
-/* Returns 0 or an errno value. */
-static int try_disk_under(const char *path)
-{
-	const int folder = open_folder_of(path);
-
-	if (folder < 0)
-		return 0;
-
-	const int error = disk_guard_try_folder(folder);
-
-	descriptor_close(folder);
-	return error;
-}
-
 static int start_file(const char *path, struct pool_wishes wishes, struct pool *pool)
 {
 	struct superblock *super = &pool->layout.super;
@@ -116,7 +107,7 @@ static int start_file(const char *path, struct pool_wishes wishes, struct pool *
 	if (snprintf(draft, sizeof(draft), "%s.%08" PRIx32 ".partial", path, suffix) >= PATH_MAX)
 		return fail(RPKV_INVALID, "the pool's path is too long; choose a shorter one");
 
-	errno = try_disk_under(path);
+	errno = disk_guard_try_folder(folder_of(path, (char[PATH_MAX]){0}));
 
 	PMEMobjpool *objects =
 		errno != 0 ? NULL

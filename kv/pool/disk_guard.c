@@ -18,9 +18,9 @@ int disk_guard_try_file(int fd)
 	return 0;
 }
 
-int disk_guard_try_folder(int folder_fd)
+int disk_guard_try_folder(const char *folder)
 {
-	const int fd = openat(folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	const int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 
 	if (fd < 0)
 		return 0;

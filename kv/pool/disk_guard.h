@@ -6,7 +6,7 @@
 int disk_guard_try_file(int fd);
 
 /* The same before pmemobj_create, with a file of no name. 0 where none can be made. */
-int disk_guard_try_folder(int folder_fd);
+int disk_guard_try_folder(const char *folder);
 
 /* Before pmemobj_close of an ordinary file: what it then writes stays in this process. */
 void disk_guard_detach(void *base);

@@ -32,24 +32,6 @@ static uint64_t next_tag(const struct table *table, uint32_t shard, uint32_t fro
 	return lowest;
 }
 
-int scan_append(const struct store *store, const struct filter *filter, const struct found *found,
-                struct buffer *out)
-{
-	if (found->damaged)
-		return read_append_found(store, found, (struct destination){0}, out);
-
-	const uint8_t *key = slot_record(store, found->slot) + record_key_offset(&found->header);
-	const struct item item = {found->stamp & STAMP_SEQUENCE, found->expiry_ms, 0,
-	                          found->header.key_length};
-
-	if (item.key_length < filter->prefix_length ||
-	    memcmp(key, filter->prefix, filter->prefix_length) != 0)
-		return RPKV_OK;
-	if (!filter->keys_only)
-		return read_append_found(store, found, (struct destination){0}, out);
-	return item_append(out, RPKV_OK, item, key) == NULL ? RPKV_IO : RPKV_OK;
-}
-
 static int emit(struct store *store, const struct scan *scan, uint64_t slot, struct buffer *out)
 {
 	struct found found;
@@ -59,7 +41,7 @@ static int emit(struct store *store, const struct scan *scan, uint64_t slot, str
 	    !(scan->snapshot != NULL ? snapshot_holds(store, scan->snapshot, &found)
 	                             : read_is_visible(store, &found)))
 		return RPKV_OK;
-	return scan_append(store, &scan->filter, &found, out);
+	return filter_append(store, &scan->filter, &found, out);
 }
 
 /* Keys that share a tag share a position, so they leave together. */

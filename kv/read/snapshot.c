@@ -1,8 +1,8 @@
-/* A snapshot's life, and what writers put aside for it. scan.h explains the method. */
+#include "kv/read/snapshot.h"
+
 #include <stdlib.h>
 
 #include "kv/base/error.h"
-#include "kv/read/scan.h"
 
 #define MOST_SNAPSHOTS 8
 #define LEAST_ASIDE (128 * MIB)
@@ -187,7 +187,7 @@ void snapshots_preserve(struct store *store, uint64_t hash, const struct found *
 			continue;
 		lock_acquire(&store->aside_lock);
 		if (snapshot->loss == NULL &&
-		    scan_append(store, &snapshot->filter, before, &snapshot->aside) != RPKV_OK)
+		    filter_append(store, &snapshot->filter, before, &snapshot->aside) != RPKV_OK)
 			give_up(snapshot, "the store ran out of memory for the snapshot; "
 			                  "free some, and start again");
 		keep_within_allowance(store);

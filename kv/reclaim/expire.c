@@ -3,7 +3,7 @@
 #include "kv/base/clock.h"
 #include "kv/log/space.h"
 #include "kv/log/time_mark.h"
-#include "kv/read/scan.h"
+#include "kv/read/snapshot.h"
 
 #define PASS_EVERY_MS 1000
 

@@ -3,6 +3,7 @@
 #include "kv/log/segment.h"
 #include "kv/session/session.h"
 #include "kv/write/addition.h"
+#include "kv/write/writer.h"
 
 #define HASH_BITS (64 * COUNT_OF(((struct round *)NULL)->hashes))
 
@@ -131,7 +132,7 @@ void round_finish(struct round *round)
 			used += writes[i].size;
 		}
 	}
-	commit_messages(round->store, &round->favourite_writer, writes, count);
+	writer_commit(round->store, &round->favourite_writer, writes, count);
 
 	uint16_t changed_keys = 0;
 

@@ -119,7 +119,13 @@ static int serve_commit(struct session *session, struct lease_chain *chain, cons
 	/* Across a NIC, release 1.0 flushes only its last word if the flush is a native one. */
 	const bool flushed =
 		request.flushed && (!is_release_1_0(session) || chain->access.disconnect == NULL);
-	const int status = chain_commit(chain, request.end, flushed ? IN_LEASE_FLUSHED : IN_LEASE);
+	const enum placement placement = flushed ? IN_LEASE_FLUSHED : IN_LEASE;
+	int status = chain_commit(chain, request.end, placement, false);
+
+	if (status == RPKV_AGAIN && (status = answer_writes(session, chain->writer)) == RPKV_OK) {
+		leases_reclaim_budget(chain->writer);
+		status = chain_commit(chain, request.end, placement, true);
+	}
 
 	/*
 	 * The client is dropped. It may have called appends in that range durable, so it is told.

@@ -1,6 +1,7 @@
 #include "kv/session/name.h"
 
 #include "kv/base/error.h"
+#include "kv/write/writer.h"
 
 static uint64_t current_stamp(struct store *store, const struct key *key)
 {
@@ -46,7 +47,7 @@ int name_claim(struct session *session, const uint8_t *name, size_t length, uint
 	write.origin = &session->origin;
 
 	/* Durable first: a fence that a restart could undo would let both writers go on. */
-	commit_messages(store, &favourite, &write, 1);
+	writer_commit(store, &favourite, &write, 1);
 	if (write.status != RPKV_OK)
 		return fail(write.status == RPKV_UNKNOWN ? RPKV_READ_ONLY : write.status,
 		            "cannot record the writer's name (%s); "

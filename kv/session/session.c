@@ -6,7 +6,8 @@
 
 #include "kv/base/error.h"
 #include "kv/base/fork.h"
-#include "kv/read/scan.h"
+#include "kv/engine/engine.h"
+#include "kv/read/snapshot.h"
 #include "kv/reclaim/expire.h"
 #include "kv/session/name.h"
 
@@ -205,7 +206,7 @@ void sessions_describe(struct store *store, const struct medium *medium, rpkv_st
 		.survives_power_loss = medium->survives_power_loss && has_a_name(medium),
 		.cpu_ns = clock_cpu_ns(),
 	};
-	store_describe(store, stats);
+	engine_describe(store, stats);
 	lock_acquire(&store->sessions_lock);
 	stats->served_gets = store->gets_of_closed_sessions;
 	stats->one_sided_gets = store->one_sided_gets_of_closed_sessions;

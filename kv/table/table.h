@@ -9,66 +9,7 @@
 #ifndef KV_TABLE_TABLE_H
 #define KV_TABLE_TABLE_H
 
-#include "kv/base/bytes.h"
-#include "kv/base/wait.h"
-
-#define MOST_SHARD_BITS 20
-#define BUCKET_SLOTS 5
-#define STRIPE_BUCKETS 16 /* a shard's buckets that lie side by side */
-
-/*
- * A slot: where the record is, whether the key is gone (deleted or expired), and how many records
- * with a value the key has in the pool. That is at least one, so an empty slot is 0. A tombstone
- * is needed exactly until the count reaches zero. A count that reaches its top stays there.
- */
-#define SLOT_OFFSET_BITS 24
-#define SLOT_LOCATION ((UINT64_C(1) << 40) - 1)
-#define SLOT_GONE (UINT64_C(1) << 40)
-#define SLOT_ONE_VALUE (UINT64_C(1) << 41)
-#define SLOT_VALUES (SLOT_CHANGING - SLOT_ONE_VALUE)
-/* Set only while its shard's version is odd; see table_announce_change. */
-#define SLOT_CHANGING (UINT64_C(1) << 63)
-
-static inline uint64_t location_of(uint32_t segment, uint32_t offset)
-{
-	return (uint64_t)segment << SLOT_OFFSET_BITS | offset / 8;
-}
-
-static inline uint32_t slot_segment(uint64_t slot)
-{
-	return (uint32_t)((slot & SLOT_LOCATION) >> SLOT_OFFSET_BITS);
-}
-
-static inline uint32_t slot_offset(uint64_t slot)
-{
-	return (uint32_t)(slot & ((UINT64_C(1) << SLOT_OFFSET_BITS) - 1)) * 8;
-}
-
-/* The key's count of values, with one more. */
-static inline uint64_t slot_values_plus_one(uint64_t slot)
-{
-	const uint64_t values = slot & SLOT_VALUES;
-
-	return values == SLOT_VALUES ? values : values + SLOT_ONE_VALUE;
-}
-
-struct bucket {
-	_Atomic uint32_t tags[BUCKET_SLOTS];
-	_Atomic uint32_t overflow; /* slots that belong here or before, and lie further on */
-	_Atomic uint64_t slots[BUCKET_SLOTS];
-};
-
-struct shard {
-	_Alignas(CACHE_LINE) _Atomic uint64_t version; /* odd while the shard changes */
-	_Atomic uint32_t buckets;
-	_Atomic uint32_t slots;
-	struct lock lock;
-	uint64_t last_stamp; /* of any of its keys, so a stamp needs no counter that cores share */
-};
-
-/* Clients read these, so they are part of the protocol, as are the slots' bits. */
-_Static_assert(sizeof(struct shard) == 64 && sizeof(struct bucket) == 64 && STRIPE_BUCKETS == 16,
-               "sent layout");
+#include "kv/wire/table_layout.h"
 
 struct table {
 	struct shard *shards; /* also the start of the mapping */
@@ -107,23 +48,6 @@ uint32_t table_typical_slots(const struct table *table);
 /* Spares an empty table its growth. */
 void table_presize(struct table *table, uint64_t slots);
 
-/* A hash's top bits choose the shard, and its low half is the tag, which chooses the bucket. */
-static inline uint32_t shard_number(uint32_t shard_bits, uint64_t hash)
-{
-	return (uint32_t)(hash >> (64 - shard_bits));
-}
-
-static inline uint32_t home_bucket(uint32_t tag, uint32_t buckets)
-{
-	return (uint32_t)((uint64_t)tag * buckets >> 32);
-}
-
-static inline uint64_t bucket_position(uint32_t shard_bits, uint32_t shard, uint32_t bucket)
-{
-	return (((uint64_t)(bucket / STRIPE_BUCKETS) << shard_bits) + shard) * STRIPE_BUCKETS +
-	       bucket % STRIPE_BUCKETS;
-}
-
 static inline struct shard *table_shard(const struct table *table, uint64_t hash)
 {
 	return &table->shards[shard_number(table->shard_bits, hash)];
@@ -134,9 +58,6 @@ static inline struct bucket *table_bucket(const struct table *table, uint32_t sh
 {
 	return &table->buckets[bucket_position(table->shard_bits, shard, bucket)];
 }
-
-#define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)
-#define store_relaxed(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
 
 /* A walk over the slots that carry one hash's tag. */
 struct probe {

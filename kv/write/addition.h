@@ -5,7 +5,7 @@
 #ifndef KV_WRITE_ADDITION_H
 #define KV_WRITE_ADDITION_H
 
-#include "kv/write/commit.h"
+#include "kv/write/write.h"
 
 /* The key's bytes must stay in place. Before commit, point `room` at write->size bytes. */
 void addition_load(const struct store *store, const uint8_t *key, size_t key_length, int64_t amount,

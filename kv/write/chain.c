@@ -154,12 +154,13 @@ int chain_offer(struct lease_chain *chain, struct lease_offer *offer)
 	return RPKV_OK;
 }
 
-int chain_commit(struct lease_chain *chain, uint32_t end, enum placement placement)
+int chain_commit(struct lease_chain *chain, uint32_t end, enum placement placement,
+                 bool reclaim_tried)
 {
 	turn_to(chain, 0);
 	note_use(chain);
 	chain->announced = true;
-	return tail_commit(chain->writer, chain->owner, end, placement);
+	return tail_commit(chain->writer, chain->owner, end, placement, reclaim_tried);
 }
 
 int chain_move(struct lease_chain *chain, uint64_t nonce)

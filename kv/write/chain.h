@@ -79,7 +79,8 @@ bool chain_can_grow(const struct lease_chain *chain);
 int chain_offer(struct lease_chain *chain, struct lease_offer *offer);
 
 /* Commits the oldest lease's records up to `end`, as tail_commit does. */
-int chain_commit(struct lease_chain *chain, uint32_t end, enum placement placement);
+int chain_commit(struct lease_chain *chain, uint32_t end, enum placement placement,
+                 bool reclaim_tried);
 
 /* Closes the leases in front of the one with this nonce. RPKV_INVALID if there is no such lease. */
 int chain_move(struct lease_chain *chain, uint64_t nonce);

@@ -3,13 +3,10 @@
 #include "kv/base/error.h"
 #include "kv/log/space.h"
 #include "kv/log/stamps.h"
-#include "kv/read/scan.h"
-#include "kv/reclaim/clean.h"
+#include "kv/read/snapshot.h"
 #include "kv/reclaim/expire.h"
 #include "kv/wire/reference.h"
 #include "kv/write/addition.h"
-#include "kv/write/lease.h"
-#include "kv/write/loan.h"
 #include "kv/write/plan.h"
 
 #define STAGING_BYTES (64 * KIB)
@@ -425,89 +422,43 @@ static void count_outcomes(struct writer *writer, const struct write *writes, si
 	}
 }
 
-/* Gets the writer a lease with room for the first unit. Returns how many writes have their status.
- */
-static size_t renew(struct group *group, uint32_t needed)
+void commit_refuse(struct writer *writer, struct write *writes, size_t count, int status)
 {
-	struct write *unit = group->writes;
-	int status = lease_renew(group->writer, needed);
-
-	if (status == RPKV_OK)
-		return 0;
-	group->count = unit_length(unit);
-	if (status == RPKV_FULL)
-		status = loan_take(group->writer, unit);
-	if (status == RPKV_OK) {
-		commit_group(group, true);
-		loan_repay(group->writer, unit);
-	} else {
-		refuse(unit, group->count, status);
-	}
-	return group->count;
+	refuse(writes, count, status);
+	count_outcomes(writer, writes, count);
 }
 
-void commit(struct writer *writer, struct write *writes, size_t count, enum placement placement)
+struct commit_progress commit(struct writer *writer, struct write *writes, size_t count,
+                              enum placement placement, bool reclaim_tried)
 {
 	struct store *store = writer->store;
-	bool relieved = false;
+	struct commit_progress progress = {0};
 
-	while (count > 0) {
+	while (progress.done < count && !progress.needs_budget) {
+		struct write *next = writes + progress.done;
+		const size_t left = count - progress.done;
 		const uint32_t room =
 			writer->segment == NULL ? 0 : segment_room(store, writer->segment);
 		uint32_t needed;
-		struct group group = {.writer = writer,
-		                      .writes = writes,
-		                      .count = count_fitting(writes, count, room, &needed),
-		                      .placement = placement};
-		size_t done = 0;
+		const size_t fitting = count_fitting(next, left, room, &needed);
+		struct group group = {
+			.writer = writer, .writes = next, .count = fitting, .placement = placement};
+		size_t done = left;
 
 		if (load_relaxed(&store->failure) != 0) {
-			done = count;
-			refuse(writes, done, RPKV_READ_ONLY);
-		} else if (writer->segment == NULL || group.count == 0) {
-			done = renew(&group, needed);
-		} else {
-			const size_t offered = group.count;
-
-			done = commit_group(&group, relieved);
-			if (done < offered) {
-				expire_all(store);
-				leases_recall_credit(writer);
-				relieved = true;
-			} else if (placement != IN_MESSAGES && writes[done - 1].status == RPKV_IO) {
-				/* These have no stamps, so nothing behind them may get one. */
-				refuse(writes + done, count - done, RPKV_IO);
-				done = count;
-			}
-		}
-		count_outcomes(writer, writes, done);
-		writes += done;
-		count -= done;
-	}
-}
-
-void commit_messages(struct store *store, uint32_t *favourite, struct write *writes, size_t count)
-{
-	uint32_t tries = 0;
-
-	/* Threads spread over the writers only when they collide, so few segments are open. */
-	while (!lock_try(&store->writers[*favourite].lock)) {
-		*favourite = (*favourite + 1) % store->engine_writers;
-		if (++tries == store->engine_writers) {
-			lock_acquire(&store->writers[*favourite].lock);
+			refuse(next, left, RPKV_READ_ONLY);
+		} else if (writer->segment == NULL || fitting == 0) {
+			progress.needs_room = needed;
 			break;
+		} else if ((done = commit_group(&group, reclaim_tried)) < fitting) {
+			progress.needs_budget = true;
+		} else if (placement != IN_MESSAGES && next[done - 1].status == RPKV_IO) {
+			/* These have no stamps, so nothing behind them may get one. */
+			refuse(next + done, left - done, RPKV_IO);
+			done = left;
 		}
+		count_outcomes(writer, next, done);
+		progress.done += done;
 	}
-
-	struct writer *writer = &store->writers[*favourite];
-
-	commit(writer, writes, count, IN_MESSAGES);
-	lock_release(&writer->lock);
-	if (clean_is_due(store)) {
-		uint64_t bytes = 0;
-
-		for (size_t i = 0; i < count; i++)
-			bytes += writes[i].status == RPKV_OK ? footprint(writes[i].size) : 0;
-		clean_step(store, bytes);
-	}
+	return progress;
 }

@@ -2,41 +2,9 @@
 #ifndef KV_WRITE_COMMIT_H
 #define KV_WRITE_COMMIT_H
 
-#include "kv/read/read.h"
+#include "kv/write/write.h"
 
 #define MOST_GROUP_WRITES 4096
-
-/* One record on its way in. A batch is a run of them, all but the last with RECORD_CONTINUES. */
-struct write {
-	struct record header;  /* a private copy; its stamp is the version afterwards */
-	const uint8_t *record; /* in a message, or already in place in a client's lease */
-	bool refers;           /* see reference.h */
-	struct key key;
-	struct origin *origin; /* NULL for an append that was acknowledged without the engine */
-	size_t reply;          /* the caller's */
-	int status;
-
-	/* See addition.h. */
-	bool adds;
-	int64_t amount;
-	int64_t sum;
-	uint8_t *room;
-
-	/* commit's own */
-	int32_t earlier; /* the group's previous write to this key, or -1 */
-	bool effective;
-	uint32_t size;
-	uint64_t expiry_ms;
-	struct found before; /* what it supersedes */
-	uint64_t location;
-};
-
-static inline uint64_t write_slot(const struct write *write)
-{
-	return write->location | (write->header.kind == RECORD_VALUE
-	                                  ? slot_values_plus_one(write->before.slot)
-	                                  : SLOT_GONE | (write->before.slot & SLOT_VALUES));
-}
 
 /* Where a group's records are. */
 enum placement {
@@ -49,10 +17,22 @@ enum placement {
 bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
                 struct write *write);
 
-/* Gives each write its status. The caller holds the writer's lock. */
-void commit(struct writer *writer, struct write *writes, size_t count, enum placement placement);
+/* How far a commit came, and what the next write lacks. */
+struct commit_progress {
+	size_t done;         /* so many writes have their status */
+	uint32_t needs_room; /* a lease with this many bytes; or 0 */
+	bool needs_budget;
+};
 
-/* Commits records from messages through one of the engine's writers, by preference `*favourite`. */
-void commit_messages(struct store *store, uint32_t *favourite, struct write *writes, size_t count);
+/*
+ * Commits the writes in order, as far as the writer's lease and the budget go. The caller holds the
+ * writer's lock, gets what is lacking, and calls again. With `reclaim_tried`, a batch that lacks
+ * budget is refused instead.
+ */
+struct commit_progress commit(struct writer *writer, struct write *writes, size_t count,
+                              enum placement placement, bool reclaim_tried);
+
+/* Gives writes their status without committing them. */
+void commit_refuse(struct writer *writer, struct write *writes, size_t count, int status);
 
 #endif

@@ -68,8 +68,9 @@ static void demand_of_others(struct writer *needy, enum demand demand)
 	space_recheck_held(store);
 }
 
-void leases_recall_credit(struct writer *needy)
+void leases_reclaim_budget(struct writer *needy)
 {
+	expire_all(needy->store);
 	demand_of_others(needy, DEMAND_CREDIT);
 }
 

@@ -41,8 +41,8 @@ void lease_surrender(struct origin *origin, bool link_lost);
 /* Where a recent lease ended. False if that is no longer known. */
 bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end);
 
-/* Brings unspent credit back to the budget, for a writer that lacks it. */
-void leases_recall_credit(struct writer *needy);
+/* For a writer that lacks budget: gives back that of expired keys, and others' unspent credit. */
+void leases_reclaim_budget(struct writer *needy);
 
 /* Publishes appends that have arrived. Returns the nanoseconds until the next look is due. */
 uint64_t leases_poll(struct store *store);

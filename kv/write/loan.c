@@ -2,7 +2,6 @@
 
 #include "kv/log/space.h"
 #include "kv/reclaim/clean.h"
-#include "kv/write/plan.h"
 
 /* Only saves taking a loan in vain. The plan decides, with all the shards locked. */
 static bool seems_to_add_bytes(struct store *store, const struct write *unit, size_t length)

@@ -9,7 +9,7 @@
 #ifndef KV_WRITE_LOAN_H
 #define KV_WRITE_LOAN_H
 
-#include "kv/write/commit.h"
+#include "kv/write/write.h"
 
 /* Gives a writer without a lease one on the reserve, for this unit alone. Else RPKV_FULL. */
 int loan_take(struct writer *writer, const struct write *unit);

@@ -2,17 +2,7 @@
 #ifndef KV_WRITE_PLAN_H
 #define KV_WRITE_PLAN_H
 
-#include "kv/write/commit.h"
-
-/* How many writes belong with the first: one, or its batch. */
-static inline size_t unit_length(const struct write *writes)
-{
-	size_t length = 1;
-
-	while (writes[length - 1].header.flags & RECORD_CONTINUES)
-		length++;
-	return length;
-}
+#include "kv/write/write.h"
 
 /* Fills in `earlier`. `scratch` has room for plan_scratch_bytes(count). */
 void plan_link_keys(struct write *writes, size_t count, void *scratch);

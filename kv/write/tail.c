@@ -53,13 +53,22 @@ static void keep(struct gathering *gathering, const struct write *write)
 }
 
 /* Fails if the records did not all get their stamps. */
-static int commit_gathered(const struct gathering *gathering, enum placement placement)
+static int commit_gathered(const struct gathering *gathering, enum placement placement,
+                           bool reclaim_tried)
 {
 	struct writer *writer = gathering->writer;
 
 	if (gathering->count == 0)
 		return RPKV_OK;
-	commit(writer, (struct write *)buffer_data(&writer->writes), gathering->count, placement);
+
+	const struct commit_progress progress =
+		commit(writer, (struct write *)buffer_data(&writer->writes), gathering->count,
+	               placement, reclaim_tried);
+
+	if (progress.needs_budget) {
+		buffer_truncate(&writer->writes, progress.done * sizeof(struct write));
+		return RPKV_AGAIN;
+	}
 	if (writer->segment->tail == gathering->offset)
 		return RPKV_OK;
 
@@ -81,7 +90,8 @@ static void prefetch_until(const struct segment *segment, uint32_t *next, uint32
 		__builtin_prefetch(segment->base + *next, 0, 2);
 }
 
-int tail_commit(struct writer *writer, struct origin *owner, uint32_t end, enum placement placement)
+int tail_commit(struct writer *writer, struct origin *owner, uint32_t end, enum placement placement,
+                bool reclaim_tried)
 {
 	struct gathering gathering = begin_gathering(writer);
 	const uint32_t limit = (uint32_t)min_u64(end, writer->store->segment_bytes);
@@ -110,7 +120,7 @@ int tail_commit(struct writer *writer, struct origin *owner, uint32_t end, enum 
 	}
 	if (unit != 0)
 		return fail(RPKV_INVALID, "it named a range that ends inside a batch");
-	return commit_gathered(&gathering, placement);
+	return commit_gathered(&gathering, placement, reclaim_tried);
 }
 
 int tail_publish_appends(struct writer *writer, enum tail_reading reading, uint32_t most_bytes)
@@ -135,8 +145,9 @@ int tail_publish_appends(struct writer *writer, enum tail_reading reading, uint3
 		if (status == RPKV_IO)
 			return status;
 
-		/* Nobody has said that these are flushed, so they are flushed whole. */
-		status = commit_gathered(&gathering, IN_LEASE);
+		/* Nobody has said that these are flushed, so they are flushed whole. They are paid
+		 * for. */
+		status = commit_gathered(&gathering, IN_LEASE, true);
 		if (status != RPKV_OK)
 			return status;
 	} while (gathering.count == APPENDS_AT_ONCE);

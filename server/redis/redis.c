@@ -7,8 +7,6 @@
 #include "kv/base/text.h"
 
 #define STRANGERS_LIMIT (8 * KIB)
-/* Beside the largest value: keys, and the protocol's own bytes. */
-#define REQUEST_SLACK (128 * KIB)
 #define FRAMES_AT_ONCE (64 * KIB)
 #define STEPS_ALONE 16
 #define ANY SIZE_MAX
@@ -60,12 +58,6 @@ static const struct command_spec {
 	{"host:", redis_http, 1, ANY, BEFORE_AUTH, 0},
 };
 
-void redis_admit(struct redis *redis)
-{
-	redis->session->greeted = true;
-	redis->reader.limit = redis->session->store->layout.super.max_value + REQUEST_SLACK;
-}
-
 void redis_open(struct redis *redis, struct session *session, const struct gate *gate)
 {
 	*redis = (struct redis){.session = session, .gate = gate, .reader.limit = STRANGERS_LIMIT};
@@ -82,61 +74,6 @@ void redis_trim(struct redis *redis)
 
 	for (size_t i = 0; i < COUNT_OF(buffers); i++)
 		buffer_free(buffers[i]);
-}
-
-static int add_step(struct redis *redis, struct redis_step step)
-{
-	return buffer_append(&redis->steps, &step, sizeof(step));
-}
-
-int redis_expect(struct redis *redis, redis_answer *answer)
-{
-	return add_step(redis, (struct redis_step){answer, 0});
-}
-
-int redis_refuse(struct redis *redis, const char *text)
-{
-	return resp_line(&redis->ready, '-', text);
-}
-
-int redis_hold(struct redis *redis, struct word key, struct word value)
-{
-	struct redis_held *held = &redis->held;
-
-	buffer_clear(&held->bytes);
-
-	uint8_t *bytes = buffer_extend(&held->bytes, key.length + value.length);
-
-	if (bytes == NULL)
-		return RPKV_IO;
-	copy_bytes(bytes, key.bytes, key.length);
-	copy_bytes(bytes + key.length, value.bytes, value.length);
-	held->key = (struct word){bytes, key.length};
-	held->value = (struct word){bytes + key.length, value.length};
-	redis->holding = true;
-	held->conflicts = 0;
-	return RPKV_OK;
-}
-
-int redis_explain(struct redis *redis, const uint8_t *reply)
-{
-	const struct frame frame = frame_at(reply);
-	char text[ERROR_TEXT_BYTES];
-
-	if (frame.status == RPKV_FULL)
-		return resp_line(&redis->out, '-',
-		                 "OOM the pool is full; delete keys, or move to a larger pool with "
-		                 "kvcli copy");
-	if (frame.status == RPKV_CORRUPT)
-		return resp_line(&redis->out, '-',
-		                 "ERR the key's record is damaged; set or delete the key, or "
-		                 "restore a copy");
-	if (frame.type == FRAME_WRITE || frame.type == FRAME_GET)
-		snprintf(text, sizeof(text), "ERR %s; see the server's log",
-		         rpkv_strerror(frame.status));
-	else
-		snprintf(text, sizeof(text), "ERR %s", (const char *)reply + sizeof(frame));
-	return resp_line(&redis->out, '-', text);
 }
 
 static int refuse_unknown(struct redis *redis, struct word name)
@@ -245,9 +182,9 @@ static int translate(struct redis *redis, const uint8_t *bytes, size_t length, s
 			return RPKV_OK;
 		*consumed += taken;
 		if (status == RPKV_OK && buffer_length(&redis->ready) > ready_before)
-			status = add_step(redis,
-			                  (struct redis_step){NULL, buffer_length(&redis->ready) -
-			                                                    ready_before});
+			status = redis_add_step(
+				redis, (struct redis_step){NULL, buffer_length(&redis->ready) -
+			                                                 ready_before});
 	}
 	return status;
 }

@@ -81,6 +81,8 @@ redis_handler redis_get, redis_set, redis_setex, redis_del, redis_exists, redis_
 redis_handler redis_ping, redis_echo, redis_auth, redis_hello, redis_quit, redis_select,
 	redis_client, redis_config, redis_command, redis_multi, redis_exec, redis_http;
 
+int redis_add_step(struct redis *redis, struct redis_step step);
+
 /* Follows a frame. A handler without one appends its answer to `ready`. */
 int redis_expect(struct redis *redis, redis_answer *answer);
 

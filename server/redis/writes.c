@@ -44,7 +44,7 @@ static int write_one(struct redis *redis, struct change change, redis_answer *an
 
 static bool is_too_large(const struct redis *redis, uint64_t bytes)
 {
-	return bytes > redis->session->store->layout.super.max_value;
+	return bytes > store_max_value(redis->session->store);
 }
 
 /* One batch: of keys for tombstones, else of keys and values. */

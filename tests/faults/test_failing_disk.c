@@ -74,23 +74,14 @@ static rpkv *open_with_a_key(void)
 
 static void expect_kept_key_once_mended(void)
 {
-	rpkv *db = NULL;
-	const void *value;
-	size_t length;
-
 	failing = false;
-	expect_ok(rpkv_open(scratch.pool, NULL, &db));
-	expect_ok(rpkv_get(db, "kept", 4, &value, &length));
-	assert_int_equal(length, 5);
-	assert_memory_equal(value, "value", 5);
-	rpkv_close(db);
+	expect_kept_key(scratch.pool);
 }
 
 static void expect_disk_error(int status)
 {
 	expect_status(status, RPKV_IO);
-	if (strstr(rpkv_errmsg(), strerror(EIO)) == NULL)
-		fail_msg("the cause is missing from: %s", rpkv_errmsg());
+	expect_cause(EIO);
 }
 
 static void an_open_pool_closes(void **state)

@@ -101,22 +101,8 @@ static void expect_no_room(int status)
 	glob_t files;
 
 	expect_status(status, RPKV_IO);
-	if (strstr(rpkv_errmsg(), strerror(ENOSPC)) == NULL)
-		fail_msg("the cause is missing from: %s", rpkv_errmsg());
+	expect_cause(ENOSPC);
 	assert_int_equal(glob("new*", 0, NULL, &files), GLOB_NOMATCH);
-}
-
-static void expect_kept_key(const char *path)
-{
-	rpkv *db = NULL;
-	const void *value;
-	size_t length;
-
-	expect_ok(rpkv_open(path, NULL, &db));
-	expect_ok(rpkv_get(db, "kept", 4, &value, &length));
-	assert_int_equal(length, 5);
-	assert_memory_equal(value, "value", 5);
-	rpkv_close(db);
 }
 
 static void no_pool_is_made_without_room(void **state)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "client/reply.h"
+#include "kv/engine/engine.h"
 #include "tests/fuzz/arena.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -92,7 +93,7 @@ static void make_image(void)
 	struct peer peer;
 	struct record header;
 
-	require(store_open(&arena->layout, (struct store_options){0}, &store) == RPKV_OK);
+	require(engine_open(&arena->layout, (struct store_options){0}, &store) == RPKV_OK);
 	require(peer_open(&peer, store) == RPKV_OK);
 	for (unsigned i = 0; i < 30; i++)
 		require(put(&peer, i % 11, i % 7 == 6 ? 0 : 15 * (size_t)i + 1,
@@ -111,7 +112,7 @@ static void make_image(void)
 	image.random = arena->plain.random;
 	image.made = true;
 	peer_close(&peer);
-	store_close(store);
+	engine_close(store);
 }
 
 static uint8_t *cell_in(const struct arena *arena, uint32_t cell)
@@ -229,7 +230,7 @@ void fuzz_one(struct input input)
 
 	struct arena *arena = damage(input, treatment);
 	const struct store_options options = {.rescuer = treatment & SALVAGES ? hear_loss : NULL};
-	const int status = store_open(&arena->layout, options, &store);
+	const int status = engine_open(&arena->layout, options, &store);
 
 	require(status == RPKV_OK || (status == RPKV_CORRUPT && input.length > 0));
 	if (status != RPKV_OK)
@@ -240,13 +241,13 @@ void fuzz_one(struct input input)
 	/* More than the pool holds, so that the cleaner meets the damage. */
 	if ((treatment & (CHURNS | SALVAGES)) == CHURNS) {
 		arena->plain.now_ms += 1000;
-		store_tick(store);
+		engine_tick(store);
 		for (unsigned i = 0; i < 130; i++)
 			put(&peer, 8 + i % 40, SMALL_MAX_VALUE, 0);
 		read_everything(&peer);
 	}
 	peer_close(&peer);
-	store_close(store);
+	engine_close(store);
 }
 
 void fuzz_make_seeds(void)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "kv/base/decimal.h"
+#include "kv/engine/engine.h"
 #include "server/redis/redis.h"
 #include "tests/fuzz/arena.h"
 #include "tests/fuzz/fuzz.h"
@@ -166,7 +167,7 @@ static void play(struct scene *scene, struct steering steering, struct input inp
 		require_rest(scene);
 		if (steering.options & TIME_PASSES) {
 			scene->arena->plain.now_ms += 1000;
-			store_tick(scene->store);
+			engine_tick(scene->store);
 			redis_trim(&scene->redis);
 		}
 	}
@@ -223,7 +224,7 @@ void fuzz_one(struct input input)
 
 	struct gate *gate = open_gate(steering.options & HAS_SECRET);
 
-	require(store_open(&scene.arena->layout, (struct store_options){0}, &scene.store) ==
+	require(engine_open(&scene.arena->layout, (struct store_options){0}, &scene.store) ==
 	        RPKV_OK);
 	round_open(&scene.round, scene.store);
 	session_open(&scene.peer.session, scene.store, &host);
@@ -239,7 +240,7 @@ void fuzz_one(struct input input)
 	peer_close(&scene.peer);
 	round_close(&scene.round);
 	inspect(scene.store, stayed_a_stranger);
-	store_close(scene.store);
+	engine_close(scene.store);
 	gate_close(gate);
 }
 

@@ -8,6 +8,7 @@
  */
 #include "client/rpkv.h"
 #include "kv/base/error.h"
+#include "kv/engine/engine.h"
 #include "tests/fuzz/arena.h"
 #include "tests/fuzz/fuzz.h"
 #include "transport/tcp/tcp.h"
@@ -395,7 +396,7 @@ void fuzz_make_seeds(void)
 		const struct store_options options = {.read_across_nic = choice >= 12};
 
 		answers_view_with_lease = choice / 6 == 1;
-		require(store_open(&arena_format()->layout, options, &store) == RPKV_OK);
+		require(engine_open(&arena_format()->layout, options, &store) == RPKV_OK);
 		require(peer_open(&peer, store) == RPKV_OK);
 
 		/* A fresh session, for the handle to greet. */
@@ -412,7 +413,7 @@ void fuzz_make_seeds(void)
 		buffer_free(&recording);
 		server = NULL;
 		peer_close(&peer);
-		store_close(store);
+		engine_close(store);
 	}
 	buffer_free(&last_lease);
 }

@@ -4,6 +4,7 @@
  *
  * A request has no use for its status byte, so that steers the harness.
  */
+#include "kv/engine/engine.h"
 #include "tests/fuzz/arena.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -122,7 +123,7 @@ static void deliver(struct scene *scene, uint8_t *bytes, size_t length)
 		finish_round(scene);
 	if (steering & TIME_PASSES) {
 		scene->arena->plain.now_ms += 1000;
-		store_tick(scene->store);
+		engine_tick(scene->store);
 	}
 }
 
@@ -156,7 +157,7 @@ static void inspect_and_close(struct store *store)
 	read_everything(&bystander);
 	require(check_everything(&bystander) == 0);
 	peer_close(&bystander);
-	store_close(store);
+	engine_close(store);
 }
 
 void fuzz_one(struct input input)
@@ -164,7 +165,7 @@ void fuzz_one(struct input input)
 	struct scene scene = {.arena = arena_format()};
 	const struct layout *layout = &scene.arena->layout;
 
-	require(store_open(layout, (struct store_options){0}, &scene.store) == RPKV_OK);
+	require(engine_open(layout, (struct store_options){0}, &scene.store) == RPKV_OK);
 	round_open(&scene.round, scene.store);
 	for (size_t i = 0; i < CLIENTS; i++)
 		require(peer_open(&scene.clients[i].peer, scene.store) == RPKV_OK);
@@ -173,7 +174,7 @@ void fuzz_one(struct input input)
 		peer_close(&scene.clients[i].peer);
 	round_close(&scene.round);
 	inspect_and_close(scene.store);
-	require(store_open(layout, (struct store_options){0}, &scene.store) == RPKV_OK);
+	require(engine_open(layout, (struct store_options){0}, &scene.store) == RPKV_OK);
 	inspect_and_close(scene.store);
 }
 

@@ -1,5 +1,6 @@
 #include "tests/sim/audit.h"
 
+#include "kv/engine/engine.h"
 #include "tests/sim/verdict.h"
 #include "tests/sim/workload.h"
 #include "tests/support/seeded.h"
@@ -26,7 +27,7 @@ struct store *audit_open(struct device *device)
 
 	memcpy(&layout.super, device->visible, sizeof(layout.super));
 
-	const int status = store_open(&layout, (struct store_options){0}, &store);
+	const int status = engine_open(&layout, (struct store_options){0}, &store);
 
 	expect(status == RPKV_OK, "the pool does not open: %s", rpkv_errmsg());
 	return store;
@@ -84,7 +85,7 @@ static void audit_crash(struct audit *earlier, const struct device *device, enum
 		/* What has just been read must stay, though it may have come from the caches. */
 		if (crash == CRASH_OF_PROCESS)
 			audit_crash(&audit, audit.device, CRASH_KEEPS_NONE);
-		store_close(store);
+		engine_close(store);
 	}
 	audit.device->observer = NULL;
 	verdict_explain("; after a crash of kind %d", crash);

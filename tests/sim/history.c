@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "kv/engine/engine.h"
 #include "kv/reclaim/expire.h"
 #include "tests/sim/one_sided.h"
 #include "tests/sim/verdict.h"
@@ -51,13 +52,13 @@ static void stop(struct world *world)
 	if (world->store == NULL)
 		return;
 	expire_all(world->store);
-	store_describe(world->store, &stats);
+	engine_describe(world->store, &stats);
 	world->tally->cleaned_segments += stats.cleaned_segments;
 	for (size_t i = 0; i < MESSAGE_PEERS; i++)
 		peer_close(&world->peers[i]);
 	for (size_t i = 0; i < LEASE_CLIENTS; i++)
 		peer_close(&world->clients[i].peer);
-	store_close(world->store);
+	engine_close(world->store);
 }
 
 static void restart(struct world *world)
@@ -122,7 +123,7 @@ static void idle(struct world *world)
 {
 	world->device.clock_ms = world->model.now_ms += roll(world, 100);
 	for (uint32_t ticks = 1 + roll(world, 3); ticks > 0; ticks--)
-		store_tick(world->store);
+		engine_tick(world->store);
 }
 
 static void step(struct world *world, bool disk)

@@ -1,5 +1,6 @@
 #include "tests/sim/one_sided.h"
 
+#include "kv/engine/engine.h"
 #include "kv/log/segment.h"
 #include "tests/sim/verdict.h"
 #include "tests/support/seeded.h"
@@ -112,7 +113,7 @@ static void land(struct world *world, struct lease_client *client, const uint8_t
 	memcpy(client->peer.window + start, image + start, late - start);
 	memcpy(client->peer.window + rest, image + rest, client->tail - rest);
 	if (roll(world, 4) == 0)
-		store_tick(world->store);
+		engine_tick(world->store);
 	if (client->peer.window != NULL)
 		memcpy(client->peer.window + late, image + late, WORD_BYTES);
 	if (roll(world, 4) == 0)

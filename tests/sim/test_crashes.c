@@ -14,6 +14,7 @@
 
 #include <cmocka.h>
 
+#include "kv/engine/engine.h"
 #include "kv/log/store.h"
 #include "tests/sim/audit.h"
 #include "tests/sim/history.h"
@@ -121,7 +122,7 @@ static void crash_creation(void *observer)
 		if (store == NULL)
 			return;
 		audit_contents(store, &empty, VIEW_RECOVERED);
-		store_close(store);
+		engine_close(store);
 		creation->pools++;
 	}
 }
@@ -169,12 +170,12 @@ static void a_rebuilt_index_is_durable(void **state)
 	assert_int_equal(frame_at(peer_ask(&peer, FRAME_WRITE, record, sizeof(record))).status,
 	                 RPKV_OK);
 	peer_close(&peer);
-	store_close(store);
+	engine_close(store);
 
 	const uint8_t good = device.durable[first_entry];
 
 	device.durable[first_entry] = device.visible[first_entry] = good ^ 1;
-	store_close(audit_open(&device));
+	engine_close(audit_open(&device));
 	assert_int_equal(device.durable[first_entry], good);
 }
 

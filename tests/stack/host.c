@@ -1,6 +1,7 @@
 #include "tests/stack/host.h"
 
 #include "client/reply.h"
+#include "kv/engine/engine.h"
 #include "kv/read/read.h"
 #include "tests/sim/verdict.h"
 #include "tests/stack/mappings.h"
@@ -270,7 +271,7 @@ void host_audit(void)
 	device_crash(&host.device, crash, dice_word(), &after_crash);
 
 	const struct layout layout = layout_on(&after_crash);
-	const int status = store_open(&layout, (struct store_options){0}, &store);
+	const int status = engine_open(&layout, (struct store_options){0}, &store);
 
 	if (!expect(status == RPKV_OK, "the pool does not open: %s", rpkv_errmsg()))
 		return;
@@ -286,6 +287,6 @@ void host_audit(void)
 		seen[number] = oracle_identify(number, &result);
 	}
 	buffer_free(&out);
-	store_close(store);
+	engine_close(store);
 	oracle_judge_recovery(seen);
 }

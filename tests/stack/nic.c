@@ -346,7 +346,7 @@ static int nic_register_memory(struct link *link, void *base, size_t length)
 
 static void nic_unregister_memory(struct link *link, void *base)
 {
-	memory_remove(enter(link), base);
+	access_unregister(enter(link), base);
 }
 
 static int nic_attach(struct link *link, const struct region_key *key, struct window **window)

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "kv/engine/engine.h"
+
 static int write_words(void *context, void *target, const void *source, size_t length)
 {
 	return ((struct rig *)context)->writes_fail ? ENOSPC
@@ -19,7 +21,7 @@ static int persist(void *context, const struct span *spans, size_t count)
 
 int rig_open(struct rig *rig)
 {
-	const int status = store_open(&rig->layout, (struct store_options){0}, &rig->store);
+	const int status = engine_open(&rig->layout, (struct store_options){0}, &rig->store);
 
 	return status != RPKV_OK ? status : peer_open(&rig->peer, rig->store);
 }
@@ -29,7 +31,7 @@ void rig_close(struct rig *rig)
 	if (rig->store == NULL)
 		return;
 	peer_close(&rig->peer);
-	store_close(rig->store);
+	engine_close(rig->store);
 	rig->store = NULL;
 }
 

@@ -1,4 +1,5 @@
 /* A client's chain of leases: the order in which it is stamped, and when it may be taken back. */
+#include "kv/engine/engine.h"
 #include "kv/log/space.h"
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
@@ -79,9 +80,9 @@ static void a_poll_passes_no_lease_that_may_still_grow(void **state)
 
 	take_two_leases(rig);
 	hurried = rig;
-	store_tick(rig->store);
+	engine_tick(rig->store);
 	assert_null(hurried);
-	store_tick(rig->store);
+	engine_tick(rig->store);
 	assert_int_equal(read_expecting(&rig->peer, "key", "newer"), RPKV_OK);
 }
 
@@ -178,7 +179,7 @@ static const uint8_t *run_low_on_budget(struct rig *rig)
 	const int64_t budget = atomic_exchange(&rig->store->budget, 0);
 
 	chain_of(&rig->peer)->active_at_ms -= 1000;
-	store_tick(rig->store);
+	engine_tick(rig->store);
 	atomic_fetch_add(&rig->store->budget, budget);
 	assert_int_equal(peer_exchange(&rig->peer), RPKV_OK);
 	assert_int_equal(load_relaxed(&rig->store->client_leases), 1);

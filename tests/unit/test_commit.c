@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "kv/engine/engine.h"
 #include "tests/unit/rig.h"
 
 #define SESSIONS 5
@@ -50,13 +51,13 @@ static void assert_read_only_until_reopened(struct rig *rig)
 	const uint64_t persists = rig->persists;
 	rpkv_store_stats stats = {0};
 
-	store_describe(rig->store, &stats);
+	engine_describe(rig->store, &stats);
 	assert_true(stats.read_only);
 	assert_int_equal(read_expecting(&rig->peer, "a", "old"), RPKV_OK);
 	assert_int_equal(read_expecting(&rig->peer, "b", ""), RPKV_NOT_FOUND);
 	assert_int_equal(write_now(&rig->peer, "refused", "value"), RPKV_READ_ONLY);
 	assert_int_equal(write_now(&rig->peer, "a", NULL), RPKV_READ_ONLY);
-	store_tick(rig->store);
+	engine_tick(rig->store);
 	assert_int_equal(rig->persists, persists);
 
 	rig_close(rig);
@@ -147,7 +148,7 @@ static void describing_the_store_writes_nothing(void **state)
 
 	const uint64_t persists = rig->persists;
 
-	store_describe(rig->store, &stats);
+	engine_describe(rig->store, &stats);
 	assert_int_equal(stats.keys, 1);
 	assert_int_equal(rig->persists, persists);
 }

@@ -1,6 +1,7 @@
 /* A flipped bit gives right values, RPKV_CORRUPT for one key, or a refused open. Nothing else. */
 #include <stdio.h>
 
+#include "kv/engine/engine.h"
 #include "tests/unit/rig.h"
 
 static const struct {
@@ -148,7 +149,7 @@ static void a_segment_that_the_cleaner_gives_up_is_counted(void **state)
 	flip(rig, record_bit(rig, 0));
 	for (int i = 0; i < 10000 && stats.damaged_segments == 0; i++) {
 		assert_int_equal(write_now(&rig->peer, "filler", "some value"), RPKV_OK);
-		store_describe(rig->store, &stats);
+		engine_describe(rig->store, &stats);
 	}
 	assert_int_equal(stats.damaged_segments, 1);
 	assert_int_equal(read_all(rig), 0);

@@ -1,4 +1,5 @@
 /* A run of crashes too particular for the simulator to meet in a short run. */
+#include "kv/engine/engine.h"
 #include "tests/unit/rig.h"
 
 /* Returns where the append ends. */
@@ -104,7 +105,7 @@ static void a_held_lease_keeps_its_end_among_any_number_of_segments(void **state
 	super->pool_bytes = super->extents[0].offset + segments * SMALL_SEGMENT_BYTES;
 	layout.base = must_have(calloc(1, super->pool_bytes));
 	assert_int_equal(layout_format(&layout, false), 0);
-	assert_int_equal(store_open(&layout, (struct store_options){0}, &store), RPKV_OK);
+	assert_int_equal(engine_open(&layout, (struct store_options){0}, &store), RPKV_OK);
 	assert_int_equal(peer_open(&peer, store), RPKV_OK);
 	memset(value, 'v', sizeof(value) - 1);
 	while (store->free_segments > segments / 4)
@@ -113,13 +114,13 @@ static void a_held_lease_keeps_its_end_among_any_number_of_segments(void **state
 	const struct descriptor first = store->segments[0].stored;
 
 	peer_close(&peer);
-	store_close(store);
+	engine_close(store);
 	held_byte = layout.base + super->extents[0].offset;
 	layout.platform.is_held = holds_one_byte;
-	assert_int_equal(store_open(&layout, (struct store_options){0}, &store), RPKV_OK);
+	assert_int_equal(engine_open(&layout, (struct store_options){0}, &store), RPKV_OK);
 	assert_true(lease_find_end(store, first.lease_nonce, &end));
 	assert_int_equal(end, first.end);
-	store_close(store);
+	engine_close(store);
 	free(layout.base);
 }
 

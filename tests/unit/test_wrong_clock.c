@@ -1,6 +1,7 @@
 /* Expiries, versions and admission under a clock that is set wrong, and put right. */
 #include <stdio.h>
 
+#include "kv/engine/engine.h"
 #include "kv/log/stamps.h"
 #include "kv/read/scan.h"
 #include "kv/reclaim/expire.h"
@@ -72,7 +73,7 @@ static void what_expired_early_is_swept_and_is_in_no_snapshot(void **state)
 	assert_false(snapshot_holds(rig->store, snapshot_find(rig->store, rig, id), &found));
 	snapshot_close(rig->store, rig, id);
 	expire_all(rig->store);
-	store_describe(rig->store, &stats);
+	engine_describe(rig->store, &stats);
 	assert_int_equal(stats.keys, 1);
 }
 

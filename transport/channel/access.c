@@ -38,7 +38,7 @@ void access_detach(struct link *link, struct window *window)
 	struct channel *channel = (struct channel *)link;
 
 	if (!link->inherited)
-		access_post_run(channel);
+		post_staged(channel);
 	for (struct channel_window **entry = &channel->windows; *entry != NULL;
 	     entry = &(*entry)->next) {
 		struct channel_window *found = *entry;
@@ -49,6 +49,12 @@ void access_detach(struct link *link, struct window *window)
 			return;
 		}
 	}
+}
+
+void access_unregister(struct link *link, void *base)
+{
+	memory_remove(link, base);
+	channel_progress((struct channel *)link);
 }
 
 void access_close(struct channel *channel)
@@ -78,40 +84,15 @@ bool access_can_stage(const struct channel *channel)
 /* Makes way for a new run or a read: a slot in the queue, and RUN_HEADROOM in one piece. */
 static bool begin_staging(struct channel *channel)
 {
-	access_post_run(channel);
+	post_staged(channel);
 	if (!access_can_stage(channel))
-		queue_progress(channel);
+		channel_progress(channel);
 	if (has_failed(channel) || !access_can_stage(channel)) {
 		channel->stalls |= STALL_STAGING;
 		return false;
 	}
 	channel->staging.taken = staging_place(channel);
 	return true;
-}
-
-static void post_run(struct channel *channel, uint64_t ticket)
-{
-	const struct run run = channel->run;
-	const struct operation operation = {.staging_end = channel->staging.taken,
-	                                    .ticket = ticket};
-
-	channel->run.length = 0;
-	if (has_failed(channel))
-		return;
-
-	const struct transfer transfer = {.window = run.window,
-	                                  .offset = run.offset,
-	                                  .local_offset = (channel->staging.taken - run.length) %
-	                                                  STAGING_BYTES,
-	                                  .length = run.length};
-
-	channel->driver->write(channel, &transfer, queue_enter(channel, &operation));
-}
-
-void access_post_run(struct channel *channel)
-{
-	if (channel->run.length > 0)
-		post_run(channel, 0);
 }
 
 static uint64_t run_room(const struct channel *channel)
@@ -159,9 +140,9 @@ static int refuse(const struct channel *channel)
 
 static bool find_slot(struct channel *channel)
 {
-	access_post_run(channel);
+	post_staged(channel);
 	if (!queue_has_room(channel, 1))
-		queue_progress(channel);
+		channel_progress(channel);
 	if (!has_failed(channel) && queue_has_room(channel, 1))
 		return true;
 	channel->stalls |= STALL_QUEUE;
@@ -291,7 +272,7 @@ int access_post(struct link *link, uint64_t *ticket)
 		return failure_report(&channel->failure);
 	if (channel->run.length > 0) {
 		*ticket = ++channel->last_ticket;
-		post_run(channel, *ticket);
+		post_staged_with_ticket(channel, *ticket);
 		return failure_report(&channel->failure);
 	}
 
@@ -360,7 +341,7 @@ int access_completed(struct link *link, uint64_t *ticket)
 {
 	struct channel *channel = (struct channel *)link;
 
-	queue_progress(channel);
+	channel_progress(channel);
 	*ticket = channel->reported_ticket = channel->completed_ticket;
 	return failure_report(&channel->failure);
 }

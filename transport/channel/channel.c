@@ -90,7 +90,7 @@ bool channel_has_news(struct link *link, bool blocked)
 
 	if (!channel->established)
 		return channel->connected || has_failed(channel);
-	queue_progress(channel);
+	channel_progress(channel);
 	return has_failed(channel) || channel->incoming_head < channel->incoming_tail ||
 	       channel->completed_ticket > channel->reported_ticket ||
 	       (blocked && can_go_on(channel));
@@ -102,7 +102,7 @@ void channel_probe(struct link *link)
 	struct channel *channel = (struct channel *)link;
 	const uint64_t now_ns = clock_now_ns();
 
-	queue_progress(channel);
+	channel_progress(channel);
 	if (!channel->connected || has_failed(channel))
 		return;
 	if (channel->retired < channel->probed) {

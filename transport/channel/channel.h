@@ -209,7 +209,7 @@ bool channel_has_news(struct link *link, bool blocked);
 /* An empty write, which the peer's NIC or kernel acknowledges without its program. */
 void channel_probe(struct link *link);
 
-/* channel_queue.c */
+/* queue.c */
 
 /* Whether `count` more requests fit, beside the one that an open run is owed. */
 bool queue_has_room(const struct channel *channel, uint32_t count);
@@ -222,10 +222,21 @@ void queue_complete(struct channel *channel, struct operation *operation);
 /* A ticket that completes with all that is posted, or 0 if no completion is due for that. */
 uint64_t queue_share_ticket(struct channel *channel);
 
-/* Takes completions, and posts what waited for them. No system call when there are none. */
-void queue_progress(struct channel *channel);
+/* post.c */
 
-/* channel_stream.c */
+/* Posts waiting messages, and credits that are due. */
+void post_messages(struct channel *channel);
+
+/* Posts the open run, if there is one. */
+void post_staged(struct channel *channel);
+
+/* The same, where there is one, to complete this ticket. */
+void post_staged_with_ticket(struct channel *channel, uint64_t ticket);
+
+/* Takes completions, and posts what waited for them. No system call when there are none. */
+void channel_progress(struct channel *channel);
+
+/* stream.c */
 
 int stream_send(struct link *link, const void *bytes, size_t length, size_t *sent);
 int stream_receive(struct link *link, void *bytes, size_t capacity, size_t *received);
@@ -242,10 +253,7 @@ struct arrival {
 /* False if the peer broke the rules, which fails the link. */
 bool stream_arrived(struct channel *channel, const struct arrival *arrival);
 
-/* Posts waiting messages, and credits that are due. */
-void stream_post(struct channel *channel);
-
-/* channel_access.c */
+/* access.c */
 
 int access_attach(struct link *link, const struct region_key *key, struct window **window);
 void access_detach(struct link *link, struct window *window);
@@ -257,15 +265,14 @@ int access_read(struct link *link, struct window *window, uint64_t offset, void 
                 size_t length, size_t *taken, uint64_t *ticket);
 int access_completed(struct link *link, uint64_t *ticket);
 
-bool access_can_stage(const struct channel *channel);
+void access_unregister(struct link *link, void *base);
 
-/* Posts the open run, if there is one. */
-void access_post_run(struct channel *channel);
+bool access_can_stage(const struct channel *channel);
 
 /* Frees the windows and registered memories, once the connection is gone. */
 void access_close(struct channel *channel);
 
-/* channel_memory.c */
+/* memory.c */
 
 int memory_add(struct link *link, void *base, size_t length);
 void memory_remove(struct link *link, void *base);

@@ -40,7 +40,6 @@ void memory_remove(struct link *link, void *base)
 	*entry = found->next;
 	found->next = channel->removed_memories;
 	channel->removed_memories = found;
-	queue_progress(channel);
 }
 
 struct channel_memory *memory_find(const struct channel *channel, const void *bytes, size_t length,

@@ -84,13 +84,3 @@ void queue_complete(struct channel *channel, struct operation *operation)
 		covered = covered && oldest != operation;
 	}
 }
-
-void queue_progress(struct channel *channel)
-{
-	if (has_failed(channel))
-		return;
-	channel->driver->poll(channel);
-	stream_post(channel);
-	if (channel->removed_memories != NULL)
-		memory_sweep(channel);
-}

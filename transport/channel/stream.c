@@ -20,34 +20,6 @@ bool stream_can_send(const struct channel *channel)
 	return can_queue(channel, SLOT_BYTES);
 }
 
-/* Every SEND carries the credits that are owed. One of no bytes carries nothing else. */
-static void post_send(struct channel *channel, uint64_t end, size_t length)
-{
-	const size_t offset = length > 0 ? RECEIVE_BYTES + (end - length) % OUTBOX_BYTES : 0;
-
-	channel->driver->send(channel, offset, length, channel->credits_owed,
-	                      queue_enter(channel, &(struct operation){.outbox_end = end}));
-	channel->credits_owed = 0;
-}
-
-void stream_post(struct channel *channel)
-{
-	while (channel->outgoing_head < channel->outgoing_tail && !has_failed(channel) &&
-	       queue_has_room(channel, 1)) {
-		const struct outgoing *message =
-			&channel->outgoing[channel->outgoing_head % DATA_CREDITS];
-
-		/* A flush is a READ, which a SEND may overtake, and not every library can fence. */
-		if (message->after_ticket > channel->completed_ticket)
-			break;
-		post_send(channel, message->end, message->length);
-		channel->outgoing_head++;
-	}
-	if (channel->credits_owed >= CREDIT_BATCH && !has_failed(channel) &&
-	    queue_has_room(channel, 1))
-		post_send(channel, 0, 0);
-}
-
 static void queue_message(struct channel *channel, const uint8_t *bytes, size_t length)
 {
 	const uint64_t start = outbox_place(channel, length);
@@ -67,19 +39,19 @@ int stream_send(struct link *link, const void *bytes, size_t length, size_t *sen
 
 	*sent = 0;
 	channel->stalls &= ~(unsigned)STALL_SEND;
-	access_post_run(channel);
+	post_staged(channel);
 	while (*sent < length && !has_failed(channel)) {
 		const size_t piece = min_u64(length - *sent, SLOT_BYTES);
 
 		if (!can_queue(channel, piece) || !queue_has_room(channel, 1))
-			queue_progress(channel);
+			channel_progress(channel);
 		if (!can_queue(channel, piece)) {
 			channel->stalls |= STALL_SEND;
 			break;
 		}
 		queue_message(channel, (const uint8_t *)bytes + *sent, piece);
 		*sent += piece;
-		stream_post(channel);
+		post_messages(channel);
 	}
 	return failure_report(&channel->failure);
 }
@@ -125,7 +97,7 @@ int stream_receive(struct link *link, void *bytes, size_t capacity, size_t *rece
 	struct channel *channel = (struct channel *)link;
 
 	*received = 0;
-	queue_progress(channel);
+	channel_progress(channel);
 	while (*received < capacity && channel->incoming_head < channel->incoming_tail) {
 		struct incoming *message =
 			&channel->incoming[channel->incoming_head % DATA_CREDITS];
@@ -143,6 +115,6 @@ int stream_receive(struct link *link, void *bytes, size_t capacity, size_t *rece
 	}
 	if (*received == 0)
 		return failure_report(&channel->failure);
-	stream_post(channel);
+	post_messages(channel);
 	return RPKV_OK;
 }

@@ -55,9 +55,15 @@ struct connection_event {
 	uint8_t data[256];       /* the peer's, padded with zeros */
 };
 
-/* ofi.c */
+/* link.c */
 
-extern const struct transport ofi_transport;
+/* These are the transport's own calls; see transport.h. */
+int ofi_link_connect(const struct transport *transport, const struct address *address,
+                     const struct secret *secret, uint32_t attempt, struct link **link);
+int ofi_link_establish(struct link *link);
+void ofi_link_woken(struct link *link);
+void ofi_link_close(struct link *link);
+bool ofi_link_arm(struct link *link, bool blocked);
 
 /* False if there is none. */
 bool ofi_next_event(struct fid_eq *events, struct connection_event *event);
@@ -66,31 +72,31 @@ bool ofi_next_event(struct fid_eq *events, struct connection_event *event);
  * A server's endpoint with its receives posted, ready to accept. Unless memory ran out, `*link`
  * is set also on failure, for the caller to close.
  */
-int ofi_link_accept(const struct provider *provider, struct fi_info *request,
-                    struct ofi_link **link);
+int ofi_link_accept(const struct transport *transport, const struct provider *provider,
+                    struct fi_info *request, struct ofi_link **link);
 
 int ofi_fail_to_connect(int result);
 
-/* ofi_listener.c */
+/* listener.c */
 
 int ofi_listen(const struct address *address, struct gate *gate, struct listener **listener);
 int ofi_accept(struct listener *listener, struct link **link);
 void ofi_stop(struct listener *listener);
 
-/* ofi_driver.c */
+/* driver.c */
 
 extern const struct channel_driver ofi_driver;
 
 /* RPKV_IO, with what `error` means for a connection that was up. */
 int ofi_fail_connection(int error);
 
-/* ofi_memory.c */
+/* memory.c */
 
 int ofi_memory_open(struct channel *channel, void *base, size_t length,
                     struct channel_memory **memory);
 void ofi_memory_close(struct channel_memory *memory);
 
-/* ofi_region.c */
+/* region.c */
 
 extern const struct one_sided ofi_one_sided;
 

@@ -62,8 +62,7 @@ int ofi_listen(const struct address *address, struct gate *gate, struct listener
 	}
 	ofi->gate = gate;
 	ofi->base =
-		(struct listener){.transport = &ofi_transport,
-	                          .address = *address,
+		(struct listener){.address = *address,
 	                          .loopback = endpoint_is_loopback(&endpoint),
 	                          .flush_refusal = flush_refusal(&ofi->provider, device.is_iwarp)};
 
@@ -104,7 +103,8 @@ static int admit(struct ofi_listener *ofi, const struct connection_event *event,
 	int status = judge(ofi->gate, event, &verdict);
 
 	if (status == RPKV_OK)
-		status = ofi_link_accept(&ofi->provider, event->request, &opened);
+		status = ofi_link_accept(ofi->base.transport, &ofi->provider, event->request,
+		                         &opened);
 	if (status == RPKV_OK) {
 		const int result = fi_accept(opened->endpoint, &verdict, sizeof(verdict));
 

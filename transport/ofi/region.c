@@ -60,7 +60,7 @@ static int region_expose(struct listener *listener, const struct region *region,
 	if (exposed == NULL)
 		return fail_memory();
 	*exposed = (struct ofi_exposure){
-		.base.transport = &ofi_transport,
+		.base.transport = listener->transport,
 		.key = {.length = region->length, .writable = region->writable},
 	};
 
@@ -116,7 +116,7 @@ const struct one_sided ofi_one_sided = {
 	.grant = region_grant,
 	.revoke = region_revoke,
 	.register_memory = memory_add,
-	.unregister_memory = memory_remove,
+	.unregister_memory = access_unregister,
 	.attach = access_attach,
 	.detach = access_detach,
 	.write = access_write,

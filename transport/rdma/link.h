@@ -6,7 +6,6 @@
 
 #include "transport/channel/channel.h"
 #include "transport/rdma/library.h"
-#include "transport/rdma/rdma.h"
 
 struct rdma_link {
 	struct channel channel;
@@ -49,13 +48,21 @@ struct rdma_listener {
 	atomic_bool flushes_natively; /* learnt from the first exposure that shows it */
 };
 
-/* rdma.c */
+/* link.c */
+
+/* These are the transport's own calls; see transport.h. */
+int rdma_link_connect(const struct transport *transport, const struct address *address,
+                      const struct secret *secret, uint32_t attempt, struct link **link);
+int rdma_link_establish(struct link *link);
+void rdma_link_woken(struct link *link);
+void rdma_link_close(struct link *link);
 
 /* A server's link. Consumes the request, also when it fails. */
-int rdma_link_accept(struct rpma_peer *peer, struct rpma_conn_req **request,
-                     const struct rpma_conn_private_data *hello, struct link **link);
+int rdma_link_accept(const struct transport *transport, struct rpma_peer *peer,
+                     struct rpma_conn_req **request, const struct rpma_conn_private_data *hello,
+                     struct link **link);
 
-/* rdma_device.c */
+/* device.c */
 
 int rdma_resolve(const struct address *address, uint32_t turn, struct endpoint *endpoint);
 
@@ -69,27 +76,27 @@ void rdma_request_close(struct rpma_conn_req **request);
 
 int rdma_fail_to_connect(int result);
 
-/* rdma_listener.c */
+/* listener.c */
 
 int rdma_listener_open(const struct address *address, struct gate *gate,
                        struct listener **listener);
 int rdma_listener_accept(struct listener *listener, struct link **link);
 void rdma_listener_stop(struct listener *listener);
 
-/* rdma_driver.c */
+/* driver.c */
 
 extern const struct channel_driver rdma_driver;
 
 /* Fails the link unless librpma's `result` is 0. */
 void rdma_check(struct rdma_link *rdma, int result);
 
-/* rdma_memory.c */
+/* memory.c */
 
 int rdma_memory_open(struct channel *channel, void *base, size_t length,
                      struct channel_memory **memory);
 void rdma_memory_close(struct channel_memory *memory);
 
-/* rdma_region.c */
+/* region.c */
 
 extern const struct one_sided rdma_one_sided;
 

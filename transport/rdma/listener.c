@@ -103,7 +103,7 @@ int rdma_listener_open(const struct address *address, struct gate *gate, struct 
 
 	if (rdma == NULL)
 		return fail_memory();
-	rdma->base = (struct listener){.transport = &rdma_transport, .address = *address, .fd = -1};
+	rdma->base = (struct listener){.address = *address, .fd = -1};
 	rdma->timer_fd = rdma->request_fd = -1;
 	rdma->gate = gate;
 
@@ -182,7 +182,7 @@ static int admit(struct rdma_listener *rdma, struct rpma_conn_req **request, str
 		return status;
 	}
 	data = (struct rpma_conn_private_data){.ptr = &verdict, .len = sizeof(verdict)};
-	return rdma_link_accept(rdma->peer, request, &data, link);
+	return rdma_link_accept(rdma->base.transport, rdma->peer, request, &data, link);
 }
 
 int rdma_listener_accept(struct listener *listener, struct link **link)

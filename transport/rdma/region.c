@@ -106,7 +106,7 @@ static int region_expose(struct listener *listener, const struct region *region,
 	}
 	if (on_demand)
 		prefetch(region, exposed->registration);
-	exposed->base.transport = &rdma_transport;
+	exposed->base.transport = listener->transport;
 	*exposure = &exposed->base;
 	return RPKV_OK;
 }
@@ -168,7 +168,7 @@ const struct one_sided rdma_one_sided = {
 	.grant = region_grant,
 	.revoke = region_revoke,
 	.register_memory = memory_add,
-	.unregister_memory = memory_remove,
+	.unregister_memory = access_unregister,
 	.attach = access_attach,
 	.detach = access_detach,
 	.write = access_write,

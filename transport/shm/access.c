@@ -44,7 +44,6 @@ struct shm_window {
 static int shm_expose(struct listener *listener, const struct region *region,
                       struct exposure **exposure)
 {
-	(void)listener;
 	if (region->fd < 0)
 		return fail(RPKV_UNSUPPORTED,
 		            "this memory has no file that another process could map");
@@ -53,7 +52,7 @@ static int shm_expose(struct listener *listener, const struct region *region,
 
 	if (made == NULL)
 		return fail_memory();
-	*made = (struct shm_exposure){{&shm_transport}, *region};
+	*made = (struct shm_exposure){{listener->transport}, *region};
 	*exposure = &made->base;
 	return RPKV_OK;
 }

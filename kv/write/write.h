@@ -1,0 +1,49 @@
+/* A record on its way into the log, with what the write path learns about it. */
+#ifndef KV_WRITE_WRITE_H
+#define KV_WRITE_WRITE_H
+
+#include "kv/read/read.h"
+
+/* One record on its way in. A batch is a run of them, all but the last with RECORD_CONTINUES. */
+struct write {
+	struct record header;  /* a private copy; its stamp is the version afterwards */
+	const uint8_t *record; /* in a message, or already in place in a client's lease */
+	bool refers;           /* see reference.h */
+	struct key key;
+	struct origin *origin; /* NULL for an append that was acknowledged without the engine */
+	size_t reply;          /* the caller's */
+	int status;
+
+	/* See addition.h. */
+	bool adds;
+	int64_t amount;
+	int64_t sum;
+	uint8_t *room;
+
+	/* commit's own */
+	int32_t earlier; /* the group's previous write to this key, or -1 */
+	bool effective;
+	uint32_t size;
+	uint64_t expiry_ms;
+	struct found before; /* what it supersedes */
+	uint64_t location;
+};
+
+static inline uint64_t write_slot(const struct write *write)
+{
+	return write->location | (write->header.kind == RECORD_VALUE
+	                                  ? slot_values_plus_one(write->before.slot)
+	                                  : SLOT_GONE | (write->before.slot & SLOT_VALUES));
+}
+
+/* How many writes belong with the first: one, or its batch. */
+static inline size_t unit_length(const struct write *writes)
+{
+	size_t length = 1;
+
+	while (writes[length - 1].header.flags & RECORD_CONTINUES)
+		length++;
+	return length;
+}
+
+#endif
