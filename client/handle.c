@@ -48,9 +48,9 @@ int handle_check_pool_path(const char *path)
 	return status;
 }
 
-struct pool_wishes handle_pool_wishes(const rpkv_options *options)
+struct create_options handle_create_options(const rpkv_options *options)
 {
-	return (struct pool_wishes){
+	return (struct create_options){
 		.pool_bytes = options->pool_size,
 		.max_value = options->max_value,
 		.needs_apm = options->method == RPKV_METHOD_APM,

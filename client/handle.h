@@ -178,7 +178,7 @@ static inline struct key op_key(const rpkv *db, struct op *op)
 int handle_read_options(const rpkv_options *given, rpkv_options *options);
 
 int handle_check_pool_path(const char *path);
-struct pool_wishes handle_pool_wishes(const rpkv_options *options);
+struct create_options handle_create_options(const rpkv_options *options);
 
 /* Makes appends from operation `number` on fail, until the next sync. */
 void handle_fail_appends(rpkv *db, uint64_t number, int status);

@@ -7,16 +7,16 @@
 #define BUSY_RECEIVE_BYTES (64 * KIB)
 #define GREETING_NS (10 * NS_PER_S)
 #define STALL_NS (30 * NS_PER_S)
-#define PROBE_NS (10 * NS_PER_S)
+#define KEEPALIVE_NS (10 * NS_PER_S)
 /* A busy client answers a recall within a round trip. An idle one is disconnected, unharmed. */
 #define RECALL_NS (100 * NS_PER_MS)
 #define TRIM_NS NS_PER_S
 #define IDLE_BUFFER_BYTES (12 * KIB)
 
-int connection_open(struct loop *loop, struct entrance *entrance, struct link *link,
+int connection_open(struct loop *loop, struct endpoint *endpoint, struct link *link,
                     struct connection **connection)
 {
-	struct connection *opened = malloc(sizeof(*opened) + entrance->protocol->state_bytes);
+	struct connection *opened = malloc(sizeof(*opened) + endpoint->protocol->state_bytes);
 
 	if (opened == NULL) {
 		link_close(link);
@@ -25,23 +25,23 @@ int connection_open(struct loop *loop, struct entrance *entrance, struct link *l
 	*opened = (struct connection){
 		.watched = WATCHED_CONNECTION,
 		.loop = loop,
-		.entrance = entrance,
-		.link = {.severable = entrance->kept_segments != NULL, .link = link},
+		.endpoint = endpoint,
+		.link = {.severable = endpoint->kept_segments != NULL, .link = link},
 		.active_at_ns = clock_now_ns(),
 	};
 
-	const struct session_host host = entrance_host(opened);
+	const struct session_host host = endpoint_host(opened);
 
 	session_open(&opened->session, loop->server->store, &host);
-	entrance->protocol->open(opened);
+	endpoint->protocol->open(opened);
 	*connection = opened;
 	return RPKV_OK;
 }
 
 static void trim_protocol(struct connection *connection)
 {
-	if (connection->entrance->protocol->trim != NULL)
-		connection->entrance->protocol->trim(connection);
+	if (connection->endpoint->protocol->trim != NULL)
+		connection->endpoint->protocol->trim(connection);
 }
 
 void connection_close(struct connection *connection)
@@ -55,9 +55,9 @@ void connection_close(struct connection *connection)
 	trim_protocol(connection);
 	if (connection->admitted) {
 		atomic_fetch_sub(&connection->loop->server->connection_count, 1);
-		atomic_fetch_sub(&connection->entrance->counts.open, 1);
+		atomic_fetch_sub(&connection->endpoint->counts.open, 1);
 	} else {
-		connection->loop->strangers--;
+		connection->loop->unauthenticated--;
 	}
 	free(connection);
 }
@@ -66,7 +66,7 @@ void connection_drop(struct connection *connection, int status)
 {
 	/* A peer that merely leaves is not worth a line. */
 	if (status != RPKV_IO && !connection->failed)
-		server_log_refusal(connection->loop->server, connection->entrance, "dropped",
+		server_log_refusal(connection->loop->server, connection->endpoint, "dropped",
 		                   status);
 	connection->failed = true;
 }
@@ -101,14 +101,14 @@ static int receive(struct connection *connection)
 	return status;
 }
 
-/* Only the admitted count against the limit, so that strangers cannot use it up. */
+/* Only the admitted count against the limit, so that unauthenticated callers cannot use it up. */
 static int count_if_admitted(struct connection *connection)
 {
 	rpkv_server *server = connection->loop->server;
-	struct entrance *entrance = connection->entrance;
+	struct endpoint *endpoint = connection->endpoint;
 
 	if (connection->admitted ||
-	    (entrance->protocol->admits_by_greeting && !connection->session.greeted))
+	    (endpoint->protocol->admits_by_greeting && !connection->session.greeted))
 		return RPKV_OK;
 	if (atomic_fetch_add(&server->connection_count, 1) >= server->options.max_connections) {
 		atomic_fetch_sub(&server->connection_count, 1);
@@ -116,9 +116,9 @@ static int count_if_admitted(struct connection *connection)
 		            server->options.max_connections);
 	}
 	connection->admitted = true;
-	connection->loop->strangers--;
-	atomic_fetch_add(&entrance->counts.open, 1);
-	atomic_fetch_add(&entrance->counts.admitted, 1);
+	connection->loop->unauthenticated--;
+	atomic_fetch_add(&endpoint->counts.open, 1);
+	atomic_fetch_add(&endpoint->counts.admitted, 1);
 	return RPKV_OK;
 }
 
@@ -139,13 +139,13 @@ static int enforce_recall(struct connection *connection)
 	server_log(loop->server,
 	           "%s: disconnected an idle client to take its lease back; it will connect again "
 	           "when it needs to",
-	           connection->entrance->address);
+	           connection->endpoint->address);
 	return RPKV_IO;
 }
 
 void connection_take_input(struct connection *connection)
 {
-	const struct protocol *protocol = connection->entrance->protocol;
+	const struct protocol *protocol = connection->endpoint->protocol;
 	int status = RPKV_OK;
 
 	connection->progressed = false;
@@ -177,7 +177,7 @@ void connection_take_input(struct connection *connection)
 
 void connection_give_output(struct connection *connection)
 {
-	const struct protocol *protocol = connection->entrance->protocol;
+	const struct protocol *protocol = connection->endpoint->protocol;
 	struct buffer *out = connection->out;
 	size_t sent = 0;
 
@@ -250,15 +250,15 @@ static bool trim(struct buffer *buffer, bool now)
 }
 
 /* A machine that dies sends no goodbye, and its lease would stay pinned. */
-static bool probe_if_idle(struct connection *connection, uint64_t idle_ns, uint64_t now_ns)
+static bool keep_alive_if_idle(struct connection *connection, uint64_t idle_ns, uint64_t now_ns)
 {
-	if (connection->entrance->listener->transport->probe == NULL)
+	if (connection->endpoint->listener->transport->keepalive == NULL)
 		return false;
-	if (idle_ns > PROBE_NS && now_ns - connection->probed_at_ns > PROBE_NS) {
+	if (idle_ns > KEEPALIVE_NS && now_ns - connection->keepalive_at_ns > KEEPALIVE_NS) {
 		struct link *link = shared_link_borrow(&connection->link);
 
-		connection->probed_at_ns = now_ns;
-		link->transport->probe(link);
+		connection->keepalive_at_ns = now_ns;
+		link->transport->keepalive(link);
 		shared_link_give_back(&connection->link);
 	}
 	return true;
@@ -284,12 +284,12 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 		return true;
 	}
 
-	const bool probes = probe_if_idle(connection, idle_ns, now_ns);
+	const bool keeps_alive = keep_alive_if_idle(connection, idle_ns, now_ns);
 	const bool large_input = trim(&connection->in, idle_ns > TRIM_NS);
-	const bool trims_later = connection->entrance->protocol->trim != NULL && idle_ns <= TRIM_NS;
+	const bool trims_later = connection->endpoint->protocol->trim != NULL && idle_ns <= TRIM_NS;
 
 	if (!trims_later && !connection->busy)
 		trim_protocol(connection);
-	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input || probes ||
+	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input || keeps_alive ||
 	       trims_later;
 }

@@ -8,64 +8,64 @@
 _Static_assert(sizeof(struct region_key) == REGION_KEY_BYTES, "keys travel in the engine's frames");
 
 /* Whether this memory can be exposed at all, which on fsdax depends on the NIC. */
-static int probe(const rpkv_server *server, const struct entrance *entrance)
+static int try_exposing(const rpkv_server *server, const struct endpoint *endpoint)
 {
-	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
+	const struct one_sided *one_sided = endpoint->listener->transport->one_sided;
 	struct region region =
 		server_pool_region(server, server->store->segments[0].base, PAGE_BYTES);
 	struct exposure *exposure = NULL;
 
 	region.writable = true;
 
-	const int status = one_sided->expose(entrance->listener, &region, &exposure);
+	const int status = one_sided->expose(endpoint->listener, &region, &exposure);
 
 	if (status == RPKV_OK)
 		one_sided->revoke(exposure);
 	return status;
 }
 
-int entrance_choose_offer(rpkv_server *server, struct entrance *entrance)
+int endpoint_choose_offer(rpkv_server *server, struct endpoint *endpoint)
 {
-	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
+	const struct one_sided *one_sided = endpoint->listener->transport->one_sided;
 
 	if (one_sided == NULL) {
-		entrance->apm_refusal = "this transport carries only messages, which the server "
+		endpoint->apm_refusal = "this transport carries only messages, which the server "
 					"flushes; use method gpspm, or shm:// or rdma://";
 	} else if (server->pool.medium.kind == RPKV_MEDIUM_FILE) {
 		/* Never exposed: a NIC does not dirty pages, so a sync would skip what it wrote. */
-		entrance->apm_refusal = APM_NEEDS_MEMORY;
-	} else if (probe(server, entrance) == RPKV_UNSUPPORTED) {
-		snprintf(entrance->refusal_text, sizeof(entrance->refusal_text), "%s",
+		endpoint->apm_refusal = APM_NEEDS_MEMORY;
+	} else if (try_exposing(server, endpoint) == RPKV_UNSUPPORTED) {
+		snprintf(endpoint->refusal_text, sizeof(endpoint->refusal_text), "%s",
 		         rpkv_errmsg());
-		entrance->apm_refusal = entrance->refusal_text;
+		endpoint->apm_refusal = endpoint->refusal_text;
 	} else {
-		entrance->offers_leases = true;
-		if (entrance->listener->flush_refusal != NULL)
-			entrance->apm_refusal = entrance->listener->flush_refusal;
+		endpoint->offers_leases = true;
+		if (endpoint->listener->flush_refusal != NULL)
+			endpoint->apm_refusal = endpoint->listener->flush_refusal;
 		else if (one_sided->flush_needs_operator && !server->options.direct_write_to_pmem)
-			entrance->apm_refusal =
+			endpoint->apm_refusal =
 				"a NIC's writes may stop in the server's caches; turn DDIO off and "
 				"start kvserver with --direct-write-to-pmem, or use method gpspm";
 	}
-	if (one_sided != NULL && entrance->apm_refusal != NULL)
-		server_log_once(server, "%s offers no APM: %s", entrance->address,
-		                entrance->apm_refusal);
-	if (one_sided == NULL || !entrance->offers_leases || one_sided->shares_mappings)
+	if (one_sided != NULL && endpoint->apm_refusal != NULL)
+		server_log_once(server, "%s offers no APM: %s", endpoint->address,
+		                endpoint->apm_refusal);
+	if (one_sided == NULL || !endpoint->offers_leases || one_sided->shares_mappings)
 		return RPKV_OK;
-	entrance->kept_segments =
-		calloc(server->store->segment_count, sizeof(*entrance->kept_segments));
-	return entrance->kept_segments == NULL ? fail_memory() : RPKV_OK;
+	endpoint->kept_segments =
+		calloc(server->store->segment_count, sizeof(*endpoint->kept_segments));
+	return endpoint->kept_segments == NULL ? fail_memory() : RPKV_OK;
 }
 
 static int expose_lease(void *context, const struct store *store, const struct segment *segment,
                         bool ahead, void **exposure)
 {
 	struct connection *connection = context;
-	struct entrance *entrance = connection->entrance;
+	struct endpoint *endpoint = connection->endpoint;
 	rpkv_server *server = connection->loop->server;
 	struct registration *registration = NULL;
 	struct registration_order order = {
-		.listener = entrance->listener,
+		.listener = endpoint->listener,
 		.region = server_pool_region(server, segment->base + segment->tail,
 	                                     segment_room(store, segment)),
 		.prefault = {segment->base, segment->prepared ? 0 : store->segment_bytes, false},
@@ -78,8 +78,8 @@ static int expose_lease(void *context, const struct store *store, const struct s
 	                            (uintptr_t)store->layout.base;
 	order.region.guard_value = segment->stored.lease_nonce;
 	/* Only a whole segment is ever leased again as the same range. */
-	if (entrance->kept_segments != NULL && segment->tail == 0) {
-		order.shelf = &entrance->kept_segments[segment->number];
+	if (endpoint->kept_segments != NULL && segment->tail == 0) {
+		order.shelf = &endpoint->kept_segments[segment->number];
 		connection->has_leased = true;
 	}
 
@@ -92,14 +92,14 @@ static int expose_lease(void *context, const struct store *store, const struct s
 static int grant_lease(void *context, void *exposure, uint8_t key[REGION_KEY_BYTES])
 {
 	struct connection *connection = context;
-	struct entrance *entrance = connection->entrance;
+	struct endpoint *endpoint = connection->endpoint;
 	const struct registration *registration = exposure;
 	const int status = registration_grant(&connection->link, registration, key);
 
-	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&entrance->told_of_locked_memory))
+	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&endpoint->told_of_locked_memory))
 		server_log_once(connection->loop->server,
 		                "%s: some clients will wait for leases, or write by messages: %s",
-		                entrance->address, rpkv_errmsg());
+		                endpoint->address, rpkv_errmsg());
 	return status;
 }
 
@@ -113,27 +113,27 @@ static void disconnect(void *context)
 	shared_link_sever(&((struct connection *)context)->link);
 }
 
-static void summon(void *context)
+static void wake_connection(void *context)
 {
 	struct connection *connection = context;
 
-	atomic_store(&connection->summoned, true);
+	atomic_store(&connection->wake_requested, true);
 	loop_wake(connection->loop);
 }
 
-struct session_host entrance_host(struct connection *connection)
+struct session_host endpoint_host(struct connection *connection)
 {
-	const struct entrance *entrance = connection->entrance;
+	const struct endpoint *endpoint = connection->endpoint;
 
 	return (struct session_host){
 		.medium = &connection->loop->server->pool.medium,
-		.apm_refusal = entrance->apm_refusal,
+		.apm_refusal = endpoint->apm_refusal,
 		.access = {.context = connection,
-	                   .expose = entrance->offers_leases ? expose_lease : NULL,
+	                   .expose = endpoint->offers_leases ? expose_lease : NULL,
 	                   .grant = grant_lease,
 	                   .release = release_lease,
 	                   .disconnect = connection->link.severable ? disconnect : NULL},
-		.wake = summon,
+		.wake = wake_connection,
 		.show = view_show,
 		.damaged = server_report_damage,
 		.refused = server_report_refusal,

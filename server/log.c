@@ -50,18 +50,18 @@ void server_log_once(rpkv_server *server, const char *format, ...)
 	va_end(arguments);
 }
 
-void server_log_refusal(rpkv_server *server, struct entrance *entrance, const char *deed,
+void server_log_refusal(rpkv_server *server, struct endpoint *endpoint, const char *deed,
                         int status)
 {
-	metrics_count_refusal(&entrance->counts, status);
-	server_log(server, "%s: %s a client: %s", entrance->address, deed, rpkv_errmsg());
+	metrics_count_refusal(&endpoint->counts, status);
+	server_log(server, "%s: %s a client: %s", endpoint->address, deed, rpkv_errmsg());
 }
 
 void server_report_refusal(void *context, int status)
 {
 	const struct connection *connection = context;
 
-	server_log_refusal(connection->loop->server, connection->entrance, "refused", status);
+	server_log_refusal(connection->loop->server, connection->endpoint, "refused", status);
 }
 
 void server_report_damage(void *context, const struct key *key)

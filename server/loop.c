@@ -11,7 +11,7 @@
 
 #define EVENTS_AT_ONCE 256
 #define ACCEPTS_AT_ONCE 64
-#define MOST_STRANGERS 256
+#define MOST_UNAUTHENTICATED 256
 #define STAYS_HOT_NS (200 * NS_PER_US)
 /* While only hot connections are busy, the epoll set waits this many turns, or this long. */
 #define QUIET_TURNS 128
@@ -39,14 +39,14 @@ int loop_open(struct loop *loop, rpkv_server *server)
 		.spinner.mode = server->options.wait,
 		.review_due_ns = NEVER,
 	};
-	round_open(&loop->round, server->store);
+	commit_queue_open(&loop->queue, server->store);
 
 	int status = watch(loop, loop->waker_fd, &loop->watched);
 
-	for (size_t i = 0; loop == server->loops && i < server->entrance_count && status == RPKV_OK;
+	for (size_t i = 0; loop == server->loops && i < server->endpoint_count && status == RPKV_OK;
 	     i++)
-		status = watch(loop, server->entrances[i].listener->fd,
-		               &server->entrances[i].watched);
+		status = watch(loop, server->endpoints[i].listener->fd,
+		               &server->endpoints[i].watched);
 	return status;
 }
 
@@ -55,22 +55,22 @@ static void heat(struct loop *loop, struct connection *connection)
 	if (connection->hot)
 		return;
 	connection->hot = true;
-	connection->next_hot = loop->hot;
-	loop->hot = connection;
+	LIST_INSERT_HEAD(&loop->hot, connection, hot_entry);
 	loop->hot_count++;
 }
 
 /* The list is roughly newest first, and who has waited longest is least likely a client. */
-static void drop_oldest_strangers(struct loop *loop)
+static void drop_oldest_unauthenticated(struct loop *loop)
 {
 	size_t seen = 0;
 
-	for (struct connection *connection = loop->connections; connection != NULL;
-	     connection = connection->next) {
-		if (!connection->admitted && ++seen > MOST_STRANGERS) {
+	struct connection *connection;
+
+	LIST_FOREACH (connection, &loop->connections, entry) {
+		if (!connection->admitted && ++seen > MOST_UNAUTHENTICATED) {
 			connection_drop(connection,
 			                fail(RPKV_BUSY, "over %d callers wait to be admitted",
-			                     MOST_STRANGERS));
+			                     MOST_UNAUTHENTICATED));
 			heat(loop, connection);
 		}
 	}
@@ -79,78 +79,70 @@ static void drop_oldest_strangers(struct loop *loop)
 static void adopt_arrivals(struct loop *loop)
 {
 	lock_acquire(&loop->arrivals_lock);
-	while (loop->arrivals != NULL) {
-		struct connection *connection = loop->arrivals;
+	while (!LIST_EMPTY(&loop->arrivals)) {
+		struct connection *connection = LIST_FIRST(&loop->arrivals);
 
-		loop->arrivals = connection->next;
-		connection->next = loop->connections;
-		connection->link_to_it = &loop->connections;
-		if (connection->next != NULL)
-			connection->next->link_to_it = &connection->next;
-		loop->connections = connection;
-		loop->strangers++;
+		LIST_REMOVE(connection, entry);
+		LIST_INSERT_HEAD(&loop->connections, connection, entry);
+		loop->unauthenticated++;
 		heat(loop, connection);
 	}
 	lock_release(&loop->arrivals_lock);
-	if (loop->strangers > MOST_STRANGERS)
-		drop_oldest_strangers(loop);
+	if (loop->unauthenticated > MOST_UNAUTHENTICATED)
+		drop_oldest_unauthenticated(loop);
 }
 
 static void remove_connection(struct connection *connection)
 {
-	*connection->link_to_it = connection->next;
-	if (connection->next != NULL)
-		connection->next->link_to_it = connection->link_to_it;
+	LIST_REMOVE(connection, entry);
 	connection_close(connection);
 }
 
 void loop_close(struct loop *loop)
 {
 	adopt_arrivals(loop);
-	for (struct connection *next = loop->connections; next != NULL;) {
-		struct connection *connection = next;
-
-		next = connection->next;
-		connection_close(connection);
+	for (struct connection *connection = LIST_FIRST(&loop->connections), *next;
+	     connection != NULL; connection = next) {
+		next = LIST_NEXT(connection, entry);
+		remove_connection(connection);
 	}
-	round_close(&loop->round);
+	commit_queue_close(&loop->queue);
 	descriptor_close(loop->epoll_fd);
 	descriptor_close(loop->waker_fd);
 }
 
-static int admit(rpkv_server *server, struct entrance *entrance, struct link *link)
+static int admit(rpkv_server *server, struct endpoint *endpoint, struct link *link)
 {
 	struct loop *home = &server->loops[server->next_loop++ % server->loop_count];
 	struct connection *connection = NULL;
-	const int status = connection_open(home, entrance, link, &connection);
+	const int status = connection_open(home, endpoint, link, &connection);
 
 	if (status != RPKV_OK)
 		return status;
 	lock_acquire(&home->arrivals_lock);
-	connection->next = home->arrivals;
-	home->arrivals = connection;
+	LIST_INSERT_HEAD(&home->arrivals, connection, entry);
 	lock_release(&home->arrivals_lock);
 	if (home != server->loops)
 		loop_wake(home);
 	return RPKV_OK;
 }
 
-static void accept_clients(struct loop *loop, struct entrance *entrance)
+static void accept_clients(struct loop *loop, struct endpoint *endpoint)
 {
 	for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
 		struct link *link = NULL;
 
 		standard_descriptors_guard();
 
-		int status = entrance->listener->transport->accept(entrance->listener, &link);
+		int status = endpoint->listener->transport->accept(endpoint->listener, &link);
 
 		standard_descriptors_unguard();
 		if (status == RPKV_AGAIN)
 			break;
 		if (status == RPKV_OK)
-			status = admit(loop->server, entrance, link);
+			status = admit(loop->server, endpoint, link);
 		if (status != RPKV_OK)
-			server_log_refusal(loop->server, entrance, "refused", status);
+			server_log_refusal(loop->server, endpoint, "refused", status);
 	}
 	adopt_arrivals(loop);
 }
@@ -161,9 +153,10 @@ static void answer_waker(struct loop *loop)
 
 	eventfd_read(loop->waker_fd, &count);
 	adopt_arrivals(loop);
-	for (struct connection *connection = loop->connections; connection != NULL;
-	     connection = connection->next)
-		if (atomic_exchange(&connection->summoned, false) ||
+	struct connection *connection;
+
+	LIST_FOREACH (connection, &loop->connections, entry)
+		if (atomic_exchange(&connection->wake_requested, false) ||
 		    session_awaits_host(&connection->session))
 			heat(loop, connection);
 }
@@ -180,7 +173,7 @@ static bool take_events(struct loop *loop, uint64_t deadline_ns)
 
 		if (*watched == WATCHED_WAKER) {
 			answer_waker(loop);
-		} else if (*watched == WATCHED_ENTRANCE) {
+		} else if (*watched == WATCHED_ENDPOINT) {
 			accept_clients(loop, events[i].data.ptr);
 		} else {
 			struct connection *connection = events[i].data.ptr;
@@ -197,23 +190,21 @@ static bool stays_hot(const struct loop *loop, const struct connection *connecti
 {
 	return loop->spinner.mode != RPKV_WAIT_SLEEP &&
 	       now_ns - connection->active_at_ns < STAYS_HOT_NS && connection->in_epoll_set &&
-	       (connection->entrance->listener->transport->polls_memory || loop->hot_alone);
+	       (connection->endpoint->listener->transport->polls_memory || loop->hot_alone);
 }
 
 /* Takes failed connections, and those that cool, off the hot list. */
 static void sift_hot(struct loop *loop, uint64_t now_ns, bool before_sleep)
 {
 	loop->hot_alone = loop->hot_count == 1;
-	for (struct connection **link = &loop->hot; *link != NULL;) {
-		struct connection *connection = *link;
-
+	for (struct connection *connection = LIST_FIRST(&loop->hot), *next; connection != NULL;
+	     connection = next) {
+		next = LIST_NEXT(connection, hot_entry);
 		if (!connection->failed &&
 		    ((!before_sleep && stays_hot(loop, connection, now_ns)) ||
-		     !connection_cool(connection))) {
-			link = &connection->next_hot;
+		     !connection_cool(connection)))
 			continue;
-		}
-		*link = connection->next_hot;
+		LIST_REMOVE(connection, hot_entry);
 		connection->hot = false;
 		loop->hot_count--;
 		loop->review_due_ns = min_u64(
@@ -228,19 +219,19 @@ static bool serve_hot(struct loop *loop, uint64_t now_ns)
 {
 	bool progressed = false;
 
-	for (struct connection *connection = loop->hot; connection != NULL;
-	     connection = connection->next_hot)
+	struct connection *connection;
+
+	LIST_FOREACH (connection, &loop->hot, hot_entry)
 		connection_take_input(connection);
-	round_finish(&loop->round);
-	for (struct connection *connection = loop->hot; connection != NULL;
-	     connection = connection->next_hot) {
+	commit_queue_drain(&loop->queue);
+	LIST_FOREACH (connection, &loop->hot, hot_entry) {
 		connection_give_output(connection);
 		if (connection->progressed)
 			connection->active_at_ns = now_ns;
 		progressed |= connection->progressed;
 	}
 	if (progressed)
-		metrics_count_requests(loop->latencies, &loop->round, clock_now_ns() - now_ns);
+		metrics_count_requests(loop->latencies, &loop->queue, clock_now_ns() - now_ns);
 	sift_hot(loop, now_ns, false);
 	return progressed;
 }
@@ -248,12 +239,13 @@ static bool serve_hot(struct loop *loop, uint64_t now_ns)
 static void review(struct loop *loop, uint64_t now_ns)
 {
 	loop->review_due_ns = NEVER;
-	for (struct connection *connection = loop->connections; connection != NULL;
-	     connection = connection->next) {
+	struct connection *connection;
+
+	LIST_FOREACH (connection, &loop->connections, entry) {
 		if (connection_review(connection, now_ns))
 			loop->review_due_ns = now_ns + REVIEW_NS;
 		if (connection->failed || !connection->in_epoll_set ||
-		    connection->recall_due_ns != 0 || connection->probed_at_ns == now_ns) {
+		    connection->recall_due_ns != 0 || connection->keepalive_at_ns == now_ns) {
 			connection_woken(connection);
 			heat(loop, connection);
 		}
@@ -272,7 +264,7 @@ void loop_run(struct loop *loop)
 	while (!load_relaxed(&loop->server->stopping)) {
 		const uint64_t now_ns = clock_now_ns();
 
-		if (loop->hot == NULL || now_ns >= loop->events_due_ns ||
+		if (LIST_EMPTY(&loop->hot) || now_ns >= loop->events_due_ns ||
 		    ++loop->turns % QUIET_TURNS == 0) {
 			if (take_events(loop, 0))
 				loop->events_seen_ns = now_ns;
@@ -294,7 +286,7 @@ void loop_run(struct loop *loop)
 			spinner_progress(&loop->spinner);
 		} else if (!spinner_continues(&loop->spinner, now_ns)) {
 			sift_hot(loop, now_ns, true);
-			if (loop->hot == NULL)
+			if (LIST_EMPTY(&loop->hot))
 				take_events(loop,
 				            min_u64(min_u64(loop->tick_due_ns, loop->review_due_ns),
 				                    loop->wake_to_watch_ns));

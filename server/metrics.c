@@ -40,7 +40,7 @@ void metrics_count_refusal(struct connection_counts *counts, int status)
 	atomic_fetch_add(&counts->refusals[refusal_for(status)], 1);
 }
 
-void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct round *round,
+void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct commit_queue *queue,
                             uint64_t duration_ns)
 {
 	size_t bucket = 0;
@@ -48,7 +48,7 @@ void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct ro
 	while (duration_ns > latency_bounds_ns[bucket])
 		bucket++;
 	for (size_t type = 0; type < FRAME_TYPES; type++) {
-		const uint32_t count = round->requests[type];
+		const uint32_t count = queue->requests[type];
 		struct latencies *kind = &latencies[request_kinds[type]];
 
 		if (count == 0)
@@ -56,6 +56,6 @@ void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct ro
 		counter_add(&kind->counts[bucket], count);
 		store_relaxed(&kind->total_ns,
 		              load_relaxed(&kind->total_ns) + (double)(count * duration_ns));
-		round->requests[type] = 0;
+		queue->requests[type] = 0;
 	}
 }

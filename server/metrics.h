@@ -46,8 +46,8 @@ extern const uint64_t latency_bounds_ns[LATENCY_BUCKETS];
 /* `status` is why a client was refused or dropped. */
 void metrics_count_refusal(struct connection_counts *counts, int status);
 
-/* Counts the round's requests, which were answered together, and clears its tally of them. */
-void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct round *round,
+/* Counts the queue's requests, which were answered together, and clears its tally of them. */
+void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct commit_queue *queue,
                             uint64_t duration_ns);
 
 #endif

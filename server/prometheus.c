@@ -164,11 +164,11 @@ static void print_space(struct page *page, const rpkv_store_stats *stats)
 }
 
 /* A socket's path may hold any bytes. The caller closes the braces. */
-static void print_listener(const struct page *page, const struct entrance *entrance)
+static void print_listener(const struct page *page, const struct endpoint *endpoint)
 {
 	char text[4 * ADDRESS_TEXT_BYTES + 4];
 
-	escape_bytes(entrance->address, strlen(entrance->address), text, sizeof(text));
+	escape_bytes(endpoint->address, strlen(endpoint->address), text, sizeof(text));
 	fprintf(page->stream, "%s{listener=\"", page->family);
 	for (const char *next = text; *next != '\0'; next++) {
 		if (*next == '\\' || *next == '"')
@@ -184,27 +184,27 @@ static void print_connections(struct page *page, const rpkv_server *server)
 		[REFUSAL_DENIED] = "denied",       [REFUSAL_LIMIT] = "limit",
 		[REFUSAL_MALFORMED] = "malformed", [REFUSAL_STALLED] = "stalled",
 		[REFUSAL_VERSION] = "version",     [REFUSAL_OTHER] = "other"};
-	const struct entrance *end = server->entrances + server->entrance_count;
+	const struct endpoint *end = server->endpoints + server->endpoint_count;
 
 	single(page, "rpkv_max_connections", "gauge", "The limit on connections.",
 	       server->options.max_connections);
 	begin(page, "rpkv_connections", "gauge", "Admitted clients that are connected.");
-	for (const struct entrance *entrance = server->entrances; entrance < end; entrance++) {
-		print_listener(page, entrance);
-		fprintf(page->stream, "} %" PRId64 "\n", load_relaxed(&entrance->counts.open));
+	for (const struct endpoint *endpoint = server->endpoints; endpoint < end; endpoint++) {
+		print_listener(page, endpoint);
+		fprintf(page->stream, "} %" PRId64 "\n", load_relaxed(&endpoint->counts.open));
 	}
 	begin(page, "rpkv_admitted_connections_total", "counter", "Clients that were admitted.");
-	for (const struct entrance *entrance = server->entrances; entrance < end; entrance++) {
-		print_listener(page, entrance);
-		fprintf(page->stream, "} %" PRId64 "\n", load_relaxed(&entrance->counts.admitted));
+	for (const struct endpoint *endpoint = server->endpoints; endpoint < end; endpoint++) {
+		print_listener(page, endpoint);
+		fprintf(page->stream, "} %" PRId64 "\n", load_relaxed(&endpoint->counts.admitted));
 	}
 	begin(page, "rpkv_refused_connections_total", "counter",
 	      "Clients that were refused or dropped.");
-	for (const struct entrance *entrance = server->entrances; entrance < end; entrance++) {
+	for (const struct endpoint *endpoint = server->endpoints; endpoint < end; endpoint++) {
 		for (size_t kind = 0; kind < REFUSAL_KINDS; kind++) {
-			print_listener(page, entrance);
+			print_listener(page, endpoint);
 			fprintf(page->stream, ",reason=\"%s\"} %" PRId64 "\n", reasons[kind],
-			        load_relaxed(&entrance->counts.refusals[kind]));
+			        load_relaxed(&endpoint->counts.refusals[kind]));
 		}
 	}
 }

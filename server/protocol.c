@@ -10,7 +10,7 @@ static void open_native(struct connection *connection)
 
 static int execute_native(struct connection *connection)
 {
-	return session_execute(&connection->session, &connection->loop->round,
+	return session_execute(&connection->session, &connection->loop->queue,
 	                       buffer_data(&connection->in), buffer_length(&connection->in),
 	                       &connection->executed);
 }
@@ -32,7 +32,7 @@ static int execute_redis(struct connection *connection)
 {
 	struct redis *redis = redis_of(connection);
 	const int status =
-		redis_execute(redis, &connection->loop->round, buffer_data(&connection->in),
+		redis_execute(redis, &connection->loop->queue, buffer_data(&connection->in),
 	                      buffer_length(&connection->in), &connection->executed);
 
 	connection->progressed |= redis->executed > 0;

@@ -8,14 +8,14 @@ struct connection;
 
 struct protocol {
 	size_t state_bytes; /* at the connection's `state` */
-	/* The link admits everyone, so a client is a stranger until its session is greeted. */
+	/* The link admits everyone, so a client is unauthenticated until its session is greeted. */
 	bool admits_by_greeting;
 	/* A client may shut its side and still wait for the answers. */
 	bool answers_after_hang_up;
 
 	/* Points the connection's `out` at the bytes to send. */
 	void (*open)(struct connection *connection);
-	/* Before round_finish. Sets the connection's `executed`. */
+	/* Before commit_queue_drain. Sets the connection's `executed`. */
 	int (*execute)(struct connection *connection);
 	/* After it: completes `out`, and sets `busy` and `closing`. May be NULL. */
 	int (*collect)(struct connection *connection);

@@ -50,9 +50,9 @@ static int read_options(const rpkv_server_options *given, rpkv_server_options *o
 	return RPKV_OK;
 }
 
-static int open_entrance(rpkv_server *server, const char *text)
+static int open_endpoint(rpkv_server *server, const char *text)
 {
-	struct entrance *entrance = &server->entrances[server->entrance_count];
+	struct endpoint *endpoint = &server->endpoints[server->endpoint_count];
 	const struct transport *transport = NULL;
 	struct address address;
 	int status = parse_address(text, &address);
@@ -65,27 +65,27 @@ static int open_entrance(rpkv_server *server, const char *text)
 	if (status != RPKV_OK)
 		return status;
 	standard_descriptors_guard();
-	status = transport->listen(&address, server->gate, &entrance->listener);
+	status = transport->listen(&address, server->gate, &endpoint->listener);
 	standard_descriptors_unguard();
 	if (status != RPKV_OK)
 		return status;
-	server->entrance_count++;
-	entrance->watched = WATCHED_ENTRANCE;
-	entrance->protocol = protocol_of(address.scheme);
-	format_address(&entrance->listener->address, entrance->address);
+	server->endpoint_count++;
+	endpoint->watched = WATCHED_ENDPOINT;
+	endpoint->protocol = protocol_of(address.scheme);
+	format_address(&endpoint->listener->address, endpoint->address);
 	if (address.scheme == SCHEME_SHM && server->options.socket_mode != 0 &&
 	    chmod(address.host, server->options.socket_mode & ACCESSPERMS) != 0)
-		return fail_errno("cannot set the mode of %s", entrance->address);
-	if (!entrance->listener->loopback && server->options.auth_file == NULL &&
+		return fail_errno("cannot set the mode of %s", endpoint->address);
+	if (!endpoint->listener->loopback && server->options.auth_file == NULL &&
 	    !server->options.no_auth)
 		return fail(RPKV_INVALID,
 		            "%s can be reached from other machines; give --auth-file FILE, or "
 		            "--no-auth to admit everyone",
-		            entrance->address);
+		            endpoint->address);
 	return RPKV_OK;
 }
 
-static int open_entrances(rpkv_server *server)
+static int open_endpoints(rpkv_server *server)
 {
 	struct secret secret;
 	int status = secret_load(server->options.auth_file, &secret);
@@ -95,11 +95,11 @@ static int open_entrances(rpkv_server *server)
 	secret_wipe(&secret);
 	if (status != RPKV_OK)
 		return status;
-	server->entrances = calloc(server->options.listen_count, sizeof(*server->entrances));
-	if (server->entrances == NULL)
+	server->endpoints = calloc(server->options.listen_count, sizeof(*server->endpoints));
+	if (server->endpoints == NULL)
 		return fail_memory();
 	for (size_t i = 0; i < server->options.listen_count && status == RPKV_OK; i++)
-		status = open_entrance(server, server->options.listen[i]);
+		status = open_endpoint(server, server->options.listen[i]);
 	return status;
 }
 
@@ -124,7 +124,7 @@ static int open_pool(rpkv_server *server)
 	int status = anchor_path(path, &server->watch);
 
 	if (status == RPKV_OK && size != 0)
-		status = pool_create_if_missing(path, (struct pool_wishes){.pool_bytes = size},
+		status = pool_create_if_missing(path, (struct create_options){.pool_bytes = size},
 		                                deadline_ns, &created);
 	if (created)
 		server_log_once(server, "created an empty pool at %s", path);
@@ -137,7 +137,7 @@ static int open_pool(rpkv_server *server)
 		                "ignored --size, since %s exists already, with %" PRIu64
 		                "M; to change a pool's size, use kvcli copy --size",
 		                path, server->pool.layout.super.pool_bytes / MIB);
-	return pool_announce_server(&server->pool, server->entrances[0].address);
+	return pool_announce_server(&server->pool, server->endpoints[0].address);
 }
 
 static int open_store(rpkv_server *server)
@@ -150,9 +150,9 @@ static int open_store(rpkv_server *server)
 
 	struct store_options options = {0};
 
-	for (size_t i = 0; i < server->entrance_count; i++) {
+	for (size_t i = 0; i < server->endpoint_count; i++) {
 		const struct one_sided *one_sided =
-			server->entrances[i].listener->transport->one_sided;
+			server->endpoints[i].listener->transport->one_sided;
 
 		options.shareable |= one_sided != NULL;
 		options.read_across_nic |= one_sided != NULL && !one_sided->shares_mappings &&
@@ -161,8 +161,8 @@ static int open_store(rpkv_server *server)
 	status = engine_open(&server->pool.layout, options, &server->store);
 	if (status != RPKV_OK)
 		return fail(status, "%s: %s", path, rpkv_errmsg());
-	for (size_t i = 0; i < server->entrance_count && status == RPKV_OK; i++)
-		status = entrance_choose_offer(server, &server->entrances[i]);
+	for (size_t i = 0; i < server->endpoint_count && status == RPKV_OK; i++)
+		status = endpoint_choose_offer(server, &server->endpoints[i]);
 	return status;
 }
 
@@ -205,7 +205,7 @@ int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server)
 	int status = read_options(options, &opened->options);
 
 	if (status == RPKV_OK)
-		status = open_entrances(opened);
+		status = open_endpoints(opened);
 	if (status == RPKV_OK)
 		status = open_store(opened);
 	if (status == RPKV_OK)
@@ -220,7 +220,7 @@ int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server)
 
 const char *rpkv_server_address(const rpkv_server *server, size_t index)
 {
-	return index < server->entrance_count ? server->entrances[index].address : NULL;
+	return index < server->endpoint_count ? server->endpoints[index].address : NULL;
 }
 
 static void *run_thread(void *loop)
@@ -284,8 +284,8 @@ static void stop_serving(rpkv_server *server)
 	}
 	for (size_t i = 0; i < server->loop_count; i++)
 		loop_close(&server->loops[i]);
-	for (size_t i = 0; i < server->entrance_count; i++)
-		view_withdraw(&server->entrances[i]);
+	for (size_t i = 0; i < server->endpoint_count; i++)
+		view_withdraw(&server->endpoints[i]);
 	registrar_close(&server->registrar);
 }
 
@@ -302,19 +302,19 @@ void rpkv_server_close(rpkv_server *server)
 		stop_serving(server);
 	if (server->store != NULL)
 		engine_close(server->store);
-	for (size_t i = 0; i < server->entrance_count; i++) {
-		struct listener *listener = server->entrances[i].listener;
+	for (size_t i = 0; i < server->endpoint_count; i++) {
+		struct listener *listener = server->endpoints[i].listener;
 
 		if (inherited)
 			free(listener);
 		else
 			listener->transport->stop(listener);
-		free(server->entrances[i].kept_segments);
+		free(server->endpoints[i].kept_segments);
 	}
 	pool_close(&server->pool);
 	if (server->gate != NULL)
 		gate_close(server->gate);
 	free(server->loops);
-	free(server->entrances);
+	free(server->endpoints);
 	free(server);
 }

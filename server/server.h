@@ -3,6 +3,7 @@
 #define SERVER_SERVER_H
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include "kv/base/error.h"
 #include "kv/base/fork.h"
@@ -18,12 +19,12 @@
 /* What an epoll event's cookie points to. */
 enum watched {
 	WATCHED_WAKER,
-	WATCHED_ENTRANCE,
+	WATCHED_ENDPOINT,
 	WATCHED_CONNECTION,
 };
 
 /* What a listener has exposed for one-sided gets. */
-struct shown {
+struct read_exposures {
 	struct lock lock;
 	struct registration *pool;
 	struct registration *change_counts;
@@ -33,7 +34,7 @@ struct shown {
 };
 
 /* A listener, and what its clients are offered. */
-struct entrance {
+struct endpoint {
 	enum watched watched;
 	struct listener *listener;
 	const struct protocol *protocol;
@@ -42,7 +43,7 @@ struct entrance {
 	const char *apm_refusal;
 	char refusal_text[ERROR_TEXT_BYTES];
 	atomic_flag told_of_locked_memory;
-	struct shown shown;
+	struct read_exposures exposures;
 	struct registration **kept_segments; /* the registrar's shelves, where leases cross a NIC */
 	struct connection_counts counts;
 };
@@ -50,12 +51,12 @@ struct entrance {
 struct connection {
 	enum watched watched;
 	struct loop *loop;
-	struct entrance *entrance;
+	struct endpoint *endpoint;
 	struct shared_link link;
 	struct session session;
 	struct buffer *out;
 	struct buffer in;
-	size_t executed; /* the bytes of `in` that the current round refers to */
+	size_t executed; /* the bytes of `in` that the commit queue refers to */
 	bool established;
 	bool admitted; /* and so counted against the limit */
 	bool hot;      /* the loop polls it, rather than waiting for an event */
@@ -68,15 +69,14 @@ struct connection {
 	bool has_leased;
 	bool hung_up;
 	bool progressed;
-	_Atomic bool summoned; /* by another thread */
+	_Atomic bool wake_requested; /* by another thread */
 	uint64_t active_at_ns;
-	uint64_t probed_at_ns;
+	uint64_t keepalive_at_ns;
 	uint64_t recall_due_ns; /* by when it must have given its leases back; 0: they are not
 	                           wanted */
-	struct connection *next_hot;
-	struct connection *next;
-	struct connection **link_to_it;
-	max_align_t state[]; /* its protocol's */
+	LIST_ENTRY(connection) hot_entry;
+	LIST_ENTRY(connection) entry; /* in its loop's arrivals, and then in its connections */
+	max_align_t state[];          /* its protocol's */
 };
 
 struct loop {
@@ -85,12 +85,12 @@ struct loop {
 	pthread_t thread;
 	int epoll_fd;
 	int waker_fd;
-	struct round round;
+	struct commit_queue queue;
 	struct spinner spinner;
-	struct connection *connections;
-	struct connection *hot;
+	LIST_HEAD(, connection) connections;
+	LIST_HEAD(, connection) hot;
 	size_t hot_count;
-	size_t strangers; /* connections that are not admitted yet */
+	size_t unauthenticated; /* connections that are not admitted yet */
 	bool hot_alone;
 	uint32_t turns;
 	uint64_t events_seen_ns;
@@ -101,7 +101,7 @@ struct loop {
 	uint64_t wake_to_watch_ns; /* if it is not */
 	struct latencies latencies[REQUEST_KINDS];
 	struct lock arrivals_lock;
-	struct connection *arrivals; /* accepted on another thread */
+	LIST_HEAD(, connection) arrivals; /* accepted on another thread */
 };
 
 /* What is known, and has been told, of the pool and the store. */
@@ -124,8 +124,8 @@ struct rpkv_server {
 	struct store *store;
 	struct gate *gate;
 	struct registrar registrar;
-	struct entrance *entrances;
-	size_t entrance_count;
+	struct endpoint *endpoints;
+	size_t endpoint_count;
 	struct loop *loops;
 	size_t loop_count;
 	size_t next_loop;
@@ -146,7 +146,7 @@ __attribute__((format(printf, 2, 3))) void server_log_once(rpkv_server *server, 
                                                            ...);
 
 /* Counts and logs that a client was "refused" or "dropped", for this thread's error. */
-void server_log_refusal(rpkv_server *server, struct entrance *entrance, const char *deed,
+void server_log_refusal(rpkv_server *server, struct endpoint *endpoint, const char *deed,
                         int status);
 
 /* The same, as a session host's `refused`. */
@@ -155,17 +155,17 @@ void server_report_refusal(void *context, int status);
 /* A session host's `damaged`: logs and counts it. */
 void server_report_damage(void *context, const struct key *key);
 
-/* Works out what the entrance offers, once the store is open. */
-int entrance_choose_offer(rpkv_server *server, struct entrance *entrance);
+/* Works out what the endpoint offers, once the store is open. */
+int endpoint_choose_offer(rpkv_server *server, struct endpoint *endpoint);
 
 /* What a connection's session may use. */
-struct session_host entrance_host(struct connection *connection);
+struct session_host endpoint_host(struct connection *connection);
 
 struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint64_t length);
 
 /* A session host's `show`. */
 int view_show(void *context, struct view *view, struct view_extras *extras);
-void view_withdraw(struct entrance *entrance);
+void view_withdraw(struct endpoint *endpoint);
 
 /* Between two turns of a loop: acts on what has become of the pool, and logs it. */
 void watch_over_pool(struct loop *loop, uint64_t now_ns);
@@ -181,9 +181,9 @@ void loop_wake(const struct loop *loop);
 void loop_close(struct loop *loop);
 
 /* Takes the link, also on failure. */
-int connection_open(struct loop *loop, struct entrance *entrance, struct link *link,
+int connection_open(struct loop *loop, struct endpoint *endpoint, struct link *link,
                     struct connection **connection);
-/* Before round_finish: receives, and executes. */
+/* Before commit_queue_drain: receives, and executes. */
 void connection_take_input(struct connection *connection);
 /* After it: sends. */
 void connection_give_output(struct connection *connection);

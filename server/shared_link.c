@@ -50,7 +50,7 @@ void shared_link_sever(struct shared_link *shared)
 	                                         .receive = receive_nothing,
 	                                         .arm = has_news,
 	                                         .woken = do_nothing,
-	                                         .probe = do_nothing,
+	                                         .keepalive = do_nothing,
 	                                         .close = do_nothing};
 
 	link_close(shared_link_borrow(shared));

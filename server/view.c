@@ -33,7 +33,7 @@ static struct region pool_region(const rpkv_server *server)
 static int expose(struct connection *connection, struct region region,
                   struct registration **registration)
 {
-	const struct registration_order order = {.listener = connection->entrance->listener,
+	const struct registration_order order = {.listener = connection->endpoint->listener,
 	                                         .region = region};
 	int status = RPKV_OK;
 
@@ -52,23 +52,23 @@ static int expose(struct connection *connection, struct region region,
 /* A NIC pins what it may read, so it gets only the part in use. Older, shorter views stay valid. */
 static int expose_table(struct connection *connection, const struct table *table, bool whole)
 {
-	struct shown *shown = &connection->entrance->shown;
-	const bool is_last = whole || shown->table_count + 1 == COUNT_OF(shown->tables);
+	struct read_exposures *exposures = &connection->endpoint->exposures;
+	const bool is_last = whole || exposures->table_count + 1 == COUNT_OF(exposures->tables);
 	const struct region region = {.base = table->shards,
 	                              .length = is_last ? table->mapped_bytes
 	                                                : table_used_bytes(table),
 	                              .fd = table->fd,
 	                              .file_bytes = table->mapped_bytes};
 
-	if (shown->table_count > 0 &&
-	    shown->tables[shown->table_count - 1]->order.region.length >= region.length)
+	if (exposures->table_count > 0 &&
+	    exposures->tables[exposures->table_count - 1]->order.region.length >= region.length)
 		return RPKV_OK;
 
-	const int status = expose(connection, region, &shown->next_table);
+	const int status = expose(connection, region, &exposures->next_table);
 
 	if (status == RPKV_OK) {
-		shown->tables[shown->table_count++] = shown->next_table;
-		shown->next_table = NULL;
+		exposures->tables[exposures->table_count++] = exposures->next_table;
+		exposures->next_table = NULL;
 	}
 	return status;
 }
@@ -76,25 +76,25 @@ static int expose_table(struct connection *connection, const struct table *table
 static int show_change_counts(struct connection *connection, const struct table *table,
                               struct view_extras *extras)
 {
-	struct shown *shown = &connection->entrance->shown;
+	struct read_exposures *exposures = &connection->endpoint->exposures;
 	const struct region region = {
 		.base = table->change_counts, .length = table_change_counts_bytes(table), .fd = -1};
-	const int status = expose(connection, region, &shown->change_counts);
+	const int status = expose(connection, region, &exposures->change_counts);
 
 	extras->change_count_bits = table->change_count_bits;
 	return status != RPKV_OK ? status
-	                         : registration_grant(&connection->link, shown->change_counts,
+	                         : registration_grant(&connection->link, exposures->change_counts,
 	                                              extras->change_counts_key);
 }
 
 int view_show(void *context, struct view *view, struct view_extras *extras)
 {
 	struct connection *connection = context;
-	struct entrance *entrance = connection->entrance;
-	struct shown *shown = &entrance->shown;
+	struct endpoint *endpoint = connection->endpoint;
+	struct read_exposures *exposures = &endpoint->exposures;
 	rpkv_server *server = connection->loop->server;
 	const struct table *table = &server->store->table;
-	const struct one_sided *one_sided = entrance->listener->transport->one_sided;
+	const struct one_sided *one_sided = endpoint->listener->transport->one_sided;
 
 	if (one_sided == NULL)
 		return fail(RPKV_UNSUPPORTED, "this transport carries only messages; use served "
@@ -107,9 +107,9 @@ int view_show(void *context, struct view *view, struct view_extras *extras)
 		return fail(RPKV_UNSUPPORTED, "an ordinary file is never exposed to a NIC; use "
 		                              "served reads, or a pool on DAX or tmpfs");
 
-	lock_acquire(&shown->lock);
+	lock_acquire(&exposures->lock);
 
-	int status = expose(connection, pool_region(server), &shown->pool);
+	int status = expose(connection, pool_region(server), &exposures->pool);
 
 	if (status == RPKV_OK)
 		status = expose_table(connection, table, one_sided->shares_mappings);
@@ -117,24 +117,25 @@ int view_show(void *context, struct view *view, struct view_extras *extras)
 		status = show_change_counts(connection, table, extras);
 	if (status == RPKV_OK)
 		status = registration_grant(&connection->link,
-		                            shown->tables[shown->table_count - 1], view->table_key);
+		                            exposures->tables[exposures->table_count - 1],
+		                            view->table_key);
 	if (status == RPKV_OK)
-		status = registration_grant(&connection->link, shown->pool, view->pool_key);
-	lock_release(&shown->lock);
+		status = registration_grant(&connection->link, exposures->pool, view->pool_key);
+	lock_release(&exposures->lock);
 
-	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&entrance->told_of_locked_memory))
-		server_log(server, "%s: clients will read by messages: %s", entrance->address,
+	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&endpoint->told_of_locked_memory))
+		server_log(server, "%s: clients will read by messages: %s", endpoint->address,
 		           rpkv_errmsg());
 	return status;
 }
 
-void view_withdraw(struct entrance *entrance)
+void view_withdraw(struct endpoint *endpoint)
 {
-	struct shown *shown = &entrance->shown;
+	struct read_exposures *exposures = &endpoint->exposures;
 
-	registration_release(shown->pool);
-	registration_release(shown->change_counts);
-	registration_release(shown->next_table);
-	for (size_t i = 0; i < shown->table_count; i++)
-		registration_release(shown->tables[i]);
+	registration_release(exposures->pool);
+	registration_release(exposures->change_counts);
+	registration_release(exposures->next_table);
+	for (size_t i = 0; i < exposures->table_count; i++)
+		registration_release(exposures->tables[i]);
 }

@@ -69,6 +69,8 @@ mutants:
 
 lint:
 	@$(INSTALL_PACKAGES) build test bench lint
-	@CC='$(CC)' PREPROCESS='$(PREPROCESS)' WARNINGS='$(WARNINGS)' tools/scripts/lint.sh
+	@$(MAKE) -s -j$$(nproc) $(INTERNAL)
+	@CC='$(CC)' PREPROCESS='$(PREPROCESS)' WARNINGS='$(WARNINGS)' OBJECTS='$(LIBRARY_OBJECTS)' \
+		tools/scripts/lint.sh
 
 include tests/checks.mk

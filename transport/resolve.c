@@ -5,7 +5,7 @@
 
 #include "kv/base/error.h"
 
-int resolve_endpoint(const struct address *address, uint32_t turn, struct endpoint *endpoint)
+int resolve_ip(const struct address *address, uint32_t turn, struct ip_address *ip)
 {
 	const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
 	struct addrinfo *list = NULL;
@@ -26,24 +26,23 @@ int resolve_endpoint(const struct address *address, uint32_t turn, struct endpoi
 
 	const struct addrinfo *chosen = list;
 
-	*endpoint = (struct endpoint){.choices = 1};
+	*ip = (struct ip_address){.choices = 1};
 	for (const struct addrinfo *entry = list->ai_next; entry != NULL; entry = entry->ai_next)
-		endpoint->choices++;
-	for (uint32_t skip = turn % endpoint->choices; skip > 0 && chosen->ai_next != NULL; skip--)
+		ip->choices++;
+	for (uint32_t skip = turn % ip->choices; skip > 0 && chosen->ai_next != NULL; skip--)
 		chosen = chosen->ai_next;
-	endpoint->length = chosen->ai_addrlen;
-	memcpy(&endpoint->v6, chosen->ai_addr, chosen->ai_addrlen);
+	ip->length = chosen->ai_addrlen;
+	memcpy(&ip->v6, chosen->ai_addr, chosen->ai_addrlen);
 	freeaddrinfo(list);
 	return RPKV_OK;
 }
 
-uint16_t endpoint_port(const struct endpoint *endpoint)
+uint16_t ip_port(const struct ip_address *ip)
 {
-	return ntohs(endpoint->any.sa_family == AF_INET ? endpoint->v4.sin_port
-	                                                : endpoint->v6.sin6_port);
+	return ntohs(ip->any.sa_family == AF_INET ? ip->v4.sin_port : ip->v6.sin6_port);
 }
 
-void endpoint_set_port(struct sockaddr *address, uint16_t port)
+void ip_set_port(struct sockaddr *address, uint16_t port)
 {
 	if (address->sa_family == AF_INET)
 		((struct sockaddr_in *)address)->sin_port = htons(port);
@@ -51,27 +50,27 @@ void endpoint_set_port(struct sockaddr *address, uint16_t port)
 		((struct sockaddr_in6 *)address)->sin6_port = htons(port);
 }
 
-bool endpoint_is_loopback(const struct endpoint *endpoint)
+bool ip_is_loopback(const struct ip_address *ip)
 {
-	const struct in6_addr *v6 = &endpoint->v6.sin6_addr;
+	const struct in6_addr *v6 = &ip->v6.sin6_addr;
 
-	if (endpoint->any.sa_family == AF_INET)
-		return ntohl(endpoint->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	if (ip->any.sa_family == AF_INET)
+		return ntohl(ip->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 	return IN6_IS_ADDR_LOOPBACK(v6) ||
 	       (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
 }
 
-bool endpoint_is_wildcard(const struct endpoint *endpoint)
+bool ip_is_wildcard(const struct ip_address *ip)
 {
-	if (endpoint->any.sa_family == AF_INET)
-		return endpoint->v4.sin_addr.s_addr == htonl(INADDR_ANY);
-	return IN6_IS_ADDR_UNSPECIFIED(&endpoint->v6.sin6_addr);
+	if (ip->any.sa_family == AF_INET)
+		return ip->v4.sin_addr.s_addr == htonl(INADDR_ANY);
+	return IN6_IS_ADDR_UNSPECIFIED(&ip->v6.sin6_addr);
 }
 
-int endpoint_spell(const struct endpoint *endpoint, char host[NI_MAXHOST])
+int ip_spell(const struct ip_address *ip, char host[NI_MAXHOST])
 {
-	const int result = getnameinfo(&endpoint->any, endpoint->length, host, NI_MAXHOST, NULL, 0,
-	                               NI_NUMERICHOST);
+	const int result =
+		getnameinfo(&ip->any, ip->length, host, NI_MAXHOST, NULL, 0, NI_NUMERICHOST);
 
 	if (result != 0)
 		return fail(RPKV_IO, "cannot spell the host's address: %s; give an IP address",

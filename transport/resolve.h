@@ -8,7 +8,7 @@
 
 #include "kv/base/parse.h"
 
-struct endpoint {
+struct ip_address {
 	union {
 		struct sockaddr any;
 		struct sockaddr_in v4;
@@ -19,14 +19,14 @@ struct endpoint {
 };
 
 /* Successive values of `turn` go round the name's addresses. May block on the resolver. */
-int resolve_endpoint(const struct address *address, uint32_t turn, struct endpoint *endpoint);
+int resolve_ip(const struct address *address, uint32_t turn, struct ip_address *ip);
 
-uint16_t endpoint_port(const struct endpoint *endpoint);
-void endpoint_set_port(struct sockaddr *address, uint16_t port);
-bool endpoint_is_loopback(const struct endpoint *endpoint);
-bool endpoint_is_wildcard(const struct endpoint *endpoint);
+uint16_t ip_port(const struct ip_address *ip);
+void ip_set_port(struct sockaddr *address, uint16_t port);
+bool ip_is_loopback(const struct ip_address *ip);
+bool ip_is_wildcard(const struct ip_address *ip);
 
 /* The address in digits, for a library that takes a host as text. */
-int endpoint_spell(const struct endpoint *endpoint, char host[NI_MAXHOST]);
+int ip_spell(const struct ip_address *ip, char host[NI_MAXHOST]);
 
 #endif

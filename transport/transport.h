@@ -185,7 +185,7 @@ struct transport {
 	 * makes the link fail if the peer's machine is gone, and needs nothing from the peer's
 	 * program.
 	 */
-	void (*probe)(struct link *link);
+	void (*keepalive)(struct link *link);
 
 	/*
 	 * Once it returns, the peer writes nothing more through this link, unless mappings are

@@ -119,23 +119,23 @@ static int copy(struct copying *copying, rpkv *db, const char *destination,
 	if (status != RPKV_OK)
 		return status;
 
-	struct pool_wishes wishes = handle_pool_wishes(&options);
+	struct create_options wanted = handle_create_options(&options);
 
-	wishes.needs_apm = false; /* the method is for the source */
-	if (wishes.pool_bytes == 0 &&
+	wanted.needs_apm = false; /* the method is for the source */
+	if (wanted.pool_bytes == 0 &&
 	    !(stat(destination, &existing) == 0 && S_ISCHR(existing.st_mode)))
-		wishes.pool_bytes = source.pool_bytes;
-	if (wishes.max_value == 0)
-		wishes.max_value = source.max_value;
+		wanted.pool_bytes = source.pool_bytes;
+	if (wanted.max_value == 0)
+		wanted.max_value = source.max_value;
 	/* A full pool of another format or value limit may hold more than a new one of its size. */
 	do {
 		copying->progress = (rpkv_progress){0};
-		status = import_open(&copying->import, destination, wishes);
+		status = import_open(&copying->import, destination, wanted);
 		if (status == RPKV_OK)
 			status = fill(copying, db, destination);
 		import_close(&copying->import);
-		wishes.pool_bytes += align_up(wishes.pool_bytes / 4, MIB);
-	} while (status == RPKV_FULL && options.pool_size == 0 && wishes.pool_bytes != 0);
+		wanted.pool_bytes += align_up(wanted.pool_bytes / 4, MIB);
+	} while (status == RPKV_FULL && options.pool_size == 0 && wanted.pool_bytes != 0);
 	return status;
 }
 

@@ -88,15 +88,15 @@ int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item)
 	if (is_inherited(cursor->generation))
 		return fail_inherited();
 	while (!cursor->lost) {
-		struct buffer *held = &cursor->items;
+		struct buffer *fetched = &cursor->items;
 		int status;
 
-		if (buffer_length(held) > 0) {
-			struct items items = {buffer_data(held),
-			                      buffer_data(held) + buffer_length(held)};
+		if (buffer_length(fetched) > 0) {
+			struct items items = {buffer_data(fetched),
+			                      buffer_data(fetched) + buffer_length(fetched)};
 
 			status = decode_next_item(&items, (struct destination){0}, item);
-			buffer_consume(held, (size_t)(items.next - buffer_data(held)));
+			buffer_consume(fetched, (size_t)(items.next - buffer_data(fetched)));
 			if (cursor->keys_only || item->status != RPKV_OK) {
 				item->value = NULL;
 				item->value_len = 0;

@@ -20,7 +20,7 @@ int rpkv_create(const char *path, const rpkv_options *options)
 	if (chosen.read_only)
 		return fail(RPKV_INVALID,
 		            "a pool cannot be created read-only; leave that option out");
-	return pool_create(path, handle_pool_wishes(&chosen));
+	return pool_create(path, handle_create_options(&chosen));
 }
 
 static int start(rpkv *db, const char *text, const rpkv_options *options,

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 #include "kv/session/session.h"
 
 struct shared_store {
-	struct shared_store *next;
+	LIST_ENTRY(shared_store) entry;
 	struct stat file;
 	enum pool_access access;
 	uint32_t generation; /* a forked child must not mistake its parent's stores for its own */
@@ -23,11 +24,11 @@ struct shared_store {
 struct local {
 	struct shared_store *shared;
 	struct session session;
-	struct round round;
+	struct commit_queue queue;
 };
 
 static struct lock registry_lock;
-static struct shared_store *registry;
+static LIST_HEAD(, shared_store) registry;
 
 static void lock_registry(void)
 {
@@ -43,12 +44,8 @@ static void unlock_registry(void)
 
 static void unregister(struct shared_store *shared)
 {
-	struct shared_store **link = &registry;
-
 	lock_registry();
-	while (*link != shared)
-		link = &(*link)->next;
-	*link = shared->next;
+	LIST_REMOVE(shared, entry);
 	unlock_registry();
 	free(shared);
 }
@@ -69,17 +66,15 @@ static int find_or_register(const struct stat *file, enum pool_access access, co
 
 	lock_registry();
 
-	struct shared_store *shared = registry;
+	struct shared_store *shared = LIST_FIRST(&registry);
 
 	while (shared != NULL && !is_shared_with(shared, file, access))
-		shared = shared->next;
+		shared = LIST_NEXT(shared, entry);
 	*is_new = shared == NULL;
 	if (shared == NULL && (shared = malloc(sizeof(*shared))) != NULL) {
-		*shared = (struct shared_store){.next = registry,
-		                                .file = *file,
-		                                .access = access,
-		                                .generation = fork_generation};
-		registry = shared;
+		*shared = (struct shared_store){
+			.file = *file, .access = access, .generation = fork_generation};
+		LIST_INSERT_HEAD(&registry, shared, entry);
 	}
 	if (shared == NULL)
 		status = fail_memory();
@@ -174,9 +169,9 @@ static int execute(struct local *local, const uint8_t *requests, size_t length)
 {
 	size_t consumed;
 	const int status =
-		session_execute(&local->session, &local->round, requests, length, &consumed);
+		session_execute(&local->session, &local->queue, requests, length, &consumed);
 
-	round_finish(&local->round);
+	commit_queue_drain(&local->queue);
 	return status;
 }
 
@@ -223,7 +218,7 @@ static void close_local(rpkv *db)
 	struct local *local = db->state;
 
 	session_close(&local->session);
-	round_close(&local->round);
+	commit_queue_close(&local->queue);
 	release(local->shared);
 	free(local);
 }
@@ -256,8 +251,8 @@ int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 	int status = local == NULL ? fail_memory() : RPKV_OK;
 
 	if (status == RPKV_OK && db->options.create)
-		status = pool_create_if_missing(path, handle_pool_wishes(&db->options), deadline_ns,
-		                                &(bool){false});
+		status = pool_create_if_missing(path, handle_create_options(&db->options),
+		                                deadline_ns, &(bool){false});
 	if (status == RPKV_OK && rescue != NULL)
 		status = acquire(path, POOL_SALVAGE, deadline_ns, *rescue, &local->shared);
 	else if (status == RPKV_OK)
@@ -277,7 +272,7 @@ int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 	};
 
 	session_open(&local->session, local->shared->store, &host);
-	round_open(&local->round, local->shared->store);
+	commit_queue_open(&local->queue, local->shared->store);
 	db->backend = &backend;
 	db->state = local;
 	db->results = &local->session.out;

@@ -117,7 +117,7 @@ uint64_t direct_nonce_offset(const struct direct *direct, uint32_t segment)
 {
 	const struct superblock *super = &direct->view.super;
 
-	return superblock_cell_offset(super, FIRST_DESCRIPTOR_CELL + segment, 0) -
+	return superblock_meta_slot_offset(super, FIRST_DESCRIPTOR_META_SLOT + segment, 0) -
 	       super->root_offset + offsetof(struct descriptor, nonce);
 }
 
@@ -134,7 +134,7 @@ bool direct_is_current(const struct direct *direct)
 
 	return direct->pool->mapped == NULL ||
 	       load_u64(direct->pool->mapped + superblock_notice_offset(super) -
-	                super->root_offset + offsetof(struct notice_board, epoch)) ==
+	                super->root_offset + offsetof(struct runtime_info, epoch)) ==
 	               direct->view.epoch;
 }
 

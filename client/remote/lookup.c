@@ -99,16 +99,17 @@ static bool plan_buckets(const struct search *search)
 {
 	struct lookup *lookup = search->lookup;
 	const uint32_t count = search->mapped ? 1 : BUCKETS_AT_ONCE;
-	const uint32_t in_run =
+	const uint32_t in_stripe =
 		(uint32_t)min_u64(count, STRIPE_BUCKETS - lookup->position % STRIPE_BUCKETS);
 
 	lookup->bucket_count = count;
 	return plan_read(lookup, search->direct->table, bucket_place(search, lookup->position),
-	                 lookup->buckets, in_run * sizeof(struct bucket)) &&
-	       (in_run == count ||
+	                 lookup->buckets, in_stripe * sizeof(struct bucket)) &&
+	       (in_stripe == count ||
 	        plan_read(lookup, search->direct->table,
-	                  bucket_place(search, bucket_after(lookup, in_run)),
-	                  lookup->buckets + in_run, (count - in_run) * sizeof(struct bucket)));
+	                  bucket_place(search, bucket_after(lookup, in_stripe)),
+	                  lookup->buckets + in_stripe,
+	                  (count - in_stripe) * sizeof(struct bucket)));
 }
 
 static uint32_t room_in_segment(const struct search *search)

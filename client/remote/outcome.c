@@ -3,7 +3,7 @@
 
 #include "client/remote/remote.h"
 
-void fate_decide(rpkv *db, uint64_t number, int status)
+void outcome_decide(rpkv *db, uint64_t number, int status)
 {
 	struct remote *remote = db->state;
 	struct op *op = op_at(db, number);
@@ -29,10 +29,10 @@ static void deliver(rpkv *db, struct op *op)
 
 	op->has_reply = status == RPKV_OK;
 	if (status != RPKV_OK)
-		fate_decide(db, db->finished, status);
+		outcome_decide(db, db->finished, status);
 }
 
-void fate_collect(rpkv *db)
+void outcome_collect(rpkv *db)
 {
 	struct remote *remote = db->state;
 
@@ -45,7 +45,7 @@ void fate_collect(rpkv *db)
 		 */
 		if (!op->decided && op->route == ROUTE_LEASE_SILENT && op->announced &&
 		    remote->server.state == LINK_READY)
-			fate_decide(db, db->finished, RPKV_OK);
+			outcome_decide(db, db->finished, RPKV_OK);
 		if (!op->decided)
 			break;
 		if (op->route == ROUTE_DIRECT)
@@ -84,7 +84,7 @@ static void start_over(rpkv *db)
 	remote->server.asking = 0;
 	remote->server.ask_again_at_ns = 0;
 	remote->server.lease_refusal = RPKV_OK;
-	fate_collect(db);
+	outcome_collect(db);
 }
 
 static bool writes_key(const rpkv *db, const struct op *write, struct key key)
@@ -112,7 +112,7 @@ static bool is_overtaken(const rpkv *db, uint64_t get)
 	return false;
 }
 
-void fate_after_loss(rpkv *db)
+void outcome_after_loss(rpkv *db)
 {
 	const struct remote *remote = db->state;
 
@@ -122,11 +122,11 @@ void fate_after_loss(rpkv *db)
 		if (op->decided)
 			continue;
 		if (op->kind == OP_GET && is_overtaken(db, number))
-			fate_decide(db, number, RPKV_IO);
+			outcome_decide(db, number, RPKV_IO);
 		else if (!may_have_happened(remote, op))
 			take_back(op);
 		else if (op->route == ROUTE_MESSAGE)
-			fate_decide(db, number, RPKV_UNKNOWN);
+			outcome_decide(db, number, RPKV_UNKNOWN);
 	}
 	start_over(db);
 }
@@ -137,7 +137,7 @@ static bool awaits_lease_end(const struct remote *remote, const struct op *op)
 	       may_have_happened(remote, op);
 }
 
-uint64_t fate_doubted_lease(const rpkv *db)
+uint64_t outcome_doubted_lease(const rpkv *db)
 {
 	for (uint64_t number = db->finished; number < db->tail; number++)
 		if (awaits_lease_end(db->state, op_at(db, number)))
@@ -145,7 +145,7 @@ uint64_t fate_doubted_lease(const rpkv *db)
 	return 0;
 }
 
-void fate_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
+void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 {
 	struct remote *remote = db->state;
 	/* A chain is stamped in order, so nothing behind a gap took effect. */
@@ -169,19 +169,19 @@ void fate_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 		if (past_end)
 			take_back(op);
 		else if (known && op->route == ROUTE_LEASE_SILENT)
-			fate_decide(db, number, RPKV_OK);
+			outcome_decide(db, number, RPKV_OK);
 		else
-			fate_decide(db, number,
-			            fail(RPKV_UNKNOWN,
-			                 "its lease at %s ended before it was answered",
-			                 remote->server.name));
+			outcome_decide(db, number,
+			               fail(RPKV_UNKNOWN,
+			                    "its lease at %s ended before it was answered",
+			                    remote->server.name));
 	}
 	own_leases_drop(&remote->server.leases, remote->server.link);
 	remote->server.appends_unpublished = false;
 	start_over(db);
 }
 
-void fate_give_up(rpkv *db, int status, uint64_t due_ns)
+void outcome_give_up(rpkv *db, int status, uint64_t due_ns)
 {
 	for (uint64_t number = db->finished; number < db->tail; number++) {
 		const struct op *op = op_at(db, number);
@@ -189,8 +189,8 @@ void fate_give_up(rpkv *db, int status, uint64_t due_ns)
 		if (op->deadline_ns > due_ns)
 			break;
 		if (!op->decided)
-			fate_decide(db, number,
-			            may_have_happened(db->state, op) ? RPKV_UNKNOWN : status);
+			outcome_decide(db, number,
+			               may_have_happened(db->state, op) ? RPKV_UNKNOWN : status);
 	}
-	fate_collect(db);
+	outcome_collect(db);
 }

@@ -63,10 +63,10 @@ int reads_take_view(rpkv *db, const uint8_t *frame)
 	remote->server.view_refused = status != RPKV_OK;
 	if (remote->server.view_refused && is_forced(db) &&
 	    op_at(db, remote->written)->kind == OP_CONNECT) {
-		fate_decide(db, remote->written,
-		            fail(RPKV_UNSUPPORTED, "one-sided reads are not on offer: %s",
-		                 rpkv_errmsg()));
-		fate_collect(db);
+		outcome_decide(db, remote->written,
+		               fail(RPKV_UNSUPPORTED, "one-sided reads are not on offer: %s",
+		                    rpkv_errmsg()));
+		outcome_collect(db);
 	}
 	return RPKV_OK;
 }
@@ -208,7 +208,7 @@ static int take_answer(rpkv *db, struct op *op)
 	struct remote *remote = db->state;
 
 	op->route = ROUTE_DIRECT;
-	fate_decide(db, remote->written, RPKV_OK);
+	outcome_decide(db, remote->written, RPKV_OK);
 	db->counters.one_sided_gets++;
 	if (++remote->server.unreported_gets >= TALLY_EVERY &&
 	    buffer_length(&remote->server.outgoing) == 0)

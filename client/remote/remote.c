@@ -34,9 +34,9 @@ static void lose_link(rpkv *db, int status, uint64_t now_ns)
 		          remote->server.obstacle);
 	else
 		error_set("%s: %s", remote->server.name, remote->server.obstacle);
-	fate_after_loss(db);
+	outcome_after_loss(db);
 	if (status == RPKV_CORRUPT || (status != RPKV_IO && !was_ready))
-		fate_give_up(db, status, NEVER);
+		outcome_give_up(db, status, NEVER);
 	uplink_back_off(&remote->server, now_ns);
 	remote->progressed = true;
 }
@@ -54,7 +54,7 @@ static int connect_step(rpkv *db, uint64_t now_ns)
 
 	if (status != RPKV_OK || server->state != LINK_GREETING)
 		return status;
-	remote->doubted_lease = fate_doubted_lease(db);
+	remote->doubted_lease = outcome_doubted_lease(db);
 	return handle_greet(db,
 	                    (struct hello){.handle_id = remote->handle_id,
 	                                   .connection = ++server->connections,
@@ -104,11 +104,11 @@ static int take_welcome(rpkv *db, const uint8_t *frame)
 	/* Where this fails, values are copied as from any other memory. */
 	for (size_t i = 0; i < handle_registered_count(db); i++)
 		register_memory(db, handle_registered(db)[i]);
-	fate_after_lease(db,
-	                 (struct lease_notice){db->store.lease_end,
-	                                       (db->store.flags & WELCOME_LEASE_END_KNOWN) != 0,
-	                                       remote->doubted_lease},
-	                 false);
+	outcome_after_lease(db,
+	                    (struct lease_notice){db->store.lease_end,
+	                                          (db->store.flags & WELCOME_LEASE_END_KNOWN) != 0,
+	                                          remote->doubted_lease},
+	                    false);
 	return RPKV_OK;
 }
 
@@ -156,7 +156,7 @@ static int take_reply(rpkv *db, const uint8_t *frame)
 	count_path(db, op);
 	remote->server.appends_unpublished = false;
 	handle_answer(db, reply);
-	fate_collect(db);
+	outcome_collect(db);
 	remote->server.attempts = 0;
 	return RPKV_OK;
 }
@@ -165,12 +165,12 @@ static int take_reply(rpkv *db, const uint8_t *frame)
 static int take_lease_notice(rpkv *db, const uint8_t *frame)
 {
 	struct remote *remote = db->state;
-	struct lease_notice notice = {.nonce = fate_doubted_lease(db)};
+	struct lease_notice notice = {.nonce = outcome_doubted_lease(db)};
 
 	if (!frame_payload(frame, &notice, sizeof(notice)) &&
 	    !frame_payload(frame, &notice, offsetof(struct lease_notice, nonce)))
 		return fail_malformed_reply();
-	fate_after_lease(db, notice, true);
+	outcome_after_lease(db, notice, true);
 	return frame_append(&remote->server.outgoing, FRAME_RESUME, NULL, 0);
 }
 
@@ -226,7 +226,7 @@ static int exchange(rpkv *db, uint64_t now_ns)
 	const bool awaits_reply = remote->server.state == LINK_GREETING || remote->server.asking ||
 	                          remote->server.leases.asks > 0 ||
 	                          db->finished < remote->announced;
-	/* Before writing after a pause, so that a server that has left costs no write's fate. */
+	/* Before writing after a pause, so that a server that has left costs no write's outcome. */
 	const bool looks = now_ns - remote->server.looked_at_ns >= LOOK_EVERY_NS;
 	int status = RPKV_OK;
 
@@ -274,10 +274,10 @@ static void time_out(rpkv *db, uint64_t now_ns)
 	if (remote->server.state == LINK_READY ||
 	    now_ns - remote->server.connected_at_ns >= db->options.timeout_ms * NS_PER_MS) {
 		close_link(db);
-		fate_after_loss(db);
+		outcome_after_loss(db);
 		remote->server.attempts = 0;
 	}
-	fate_give_up(db, RPKV_TIMEOUT, now_ns);
+	outcome_give_up(db, RPKV_TIMEOUT, now_ns);
 	if (db->finished == db->tail) {
 		close_link(db);
 		remote->server.retry_at_ns = 0;

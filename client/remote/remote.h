@@ -64,24 +64,24 @@ int reads_take_view(rpkv *db, const uint8_t *frame);
 int reads_report(struct remote *remote);
 
 /* Gives an operation its outcome without a reply. For a failure, the error is set. */
-void fate_decide(rpkv *db, uint64_t number, int status);
+void outcome_decide(rpkv *db, uint64_t number, int status);
 
 /* Moves `finished` over operations that are decided. */
-void fate_collect(rpkv *db);
+void outcome_collect(rpkv *db);
 
 /* The link is gone. Writes that the server may have got in a message are decided: unknown. */
-void fate_after_loss(rpkv *db);
+void outcome_after_loss(rpkv *db);
 
 /* The oldest lease with a write whose outcome is open, or 0. */
-uint64_t fate_doubted_lease(const rpkv *db);
+uint64_t outcome_doubted_lease(const rpkv *db);
 
 /*
  * The chain has ended. What lies beyond its end, and all that is unanswered, is sent again. Unless
  * `whole_chain`, the notice tells of one lease, and nothing of those behind it.
  */
-void fate_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain);
+void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain);
 
 /* Without a link: fails what is due with `status`, or as unknown if it may have happened. */
-void fate_give_up(rpkv *db, int status, uint64_t due_ns);
+void outcome_give_up(rpkv *db, int status, uint64_t due_ns);
 
 #endif

@@ -171,7 +171,7 @@ static void place_in_message(rpkv *db, struct op *op)
 	struct remote *remote = db->state;
 
 	if (op->kind == OP_CONNECT) {
-		fate_decide(db, remote->written, RPKV_OK);
+		outcome_decide(db, remote->written, RPKV_OK);
 		return;
 	}
 	op->route = ROUTE_MESSAGE;
@@ -205,7 +205,7 @@ static int choose_route(rpkv *db, struct op *op, uint64_t now_ns)
 
 	if (op->kind == OP_APPEND && db->append_failure != RPKV_OK &&
 	    remote->written >= db->append_failed_at) {
-		fate_decide(db, remote->written, handle_refuse_append(db));
+		outcome_decide(db, remote->written, handle_refuse_append(db));
 		return RPKV_OK;
 	}
 	if (op->kind == OP_GET || op->kind == OP_CONNECT) {
@@ -234,8 +234,8 @@ static int choose_route(rpkv *db, struct op *op, uint64_t now_ns)
 	} else if (now_ns < server->ask_again_at_ns && (!insists(db) || op->kind == OP_CONNECT)) {
 		place_in_message(db, op);
 	} else if (insists(db) && refusal != RPKV_OK && refusal != RPKV_BUSY) {
-		fate_decide(db, remote->written,
-		            fail(refusal, "APM needs a lease: %s", server->obstacle));
+		outcome_decide(db, remote->written,
+		               fail(refusal, "APM needs a lease: %s", server->obstacle));
 	} else if (now_ns >= server->ask_again_at_ns && db->finished == remote->written &&
 	           server->leases.asks == 0) {
 		return ask_for_lease(db, op, bytes);
@@ -319,7 +319,7 @@ static int write_operations(rpkv *db, uint64_t now_ns, int64_t *slice_left)
 			*slice_left -= op->lease_end - op->lease_start;
 		remote->written++;
 		if (op->decided)
-			fate_collect(db);
+			outcome_collect(db);
 	}
 	return RPKV_OK;
 }
@@ -435,7 +435,7 @@ static int announce_operations(rpkv *db)
 		}
 		remote->announced++;
 	}
-	fate_collect(db);
+	outcome_collect(db);
 	if (leases->ready_awaits_reply ||
 	    leases->ready_end - leases->announced_end >= ANNOUNCE_APPENDS_BYTES)
 		return own_leases_announce(leases, &server->outgoing);

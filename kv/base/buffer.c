@@ -9,13 +9,13 @@
 
 uint8_t *buffer_grow(struct buffer *buffer, size_t length)
 {
-	const size_t held = buffer_length(buffer);
+	const size_t used = buffer_length(buffer);
 
 	/* Slide only when that frees as much as it moves: the cost per byte stays constant. */
-	if (buffer->head > 0 && buffer->head >= held) {
-		memmove(buffer->memory, buffer_data(buffer), held);
+	if (buffer->head > 0 && buffer->head >= used) {
+		memmove(buffer->memory, buffer_data(buffer), used);
 		buffer->head = 0;
-		buffer->tail = held;
+		buffer->tail = used;
 	}
 	if (buffer->capacity - buffer->tail <= length) {
 		const size_t needed = align_up(buffer->tail + length + 1, FIRST_CAPACITY);

@@ -87,7 +87,7 @@ static int build(struct store *store, struct store_options options)
 static void set_epoch(struct store *store, uint64_t epoch)
 {
 	store->epoch = epoch;
-	layout_notice_board(&store->layout)->epoch = epoch;
+	layout_runtime_info(&store->layout)->epoch = epoch;
 	flush_full_fence();
 }
 
@@ -143,7 +143,7 @@ static bool mark_if_idle(struct writer *writer)
 		writer->tail_at_tick = segment->tail;
 		return true;
 	}
-	segment_mark(writer->store, segment, segment->stored.state, writer->last_stamp);
+	segment_checkpoint(writer->store, segment, segment->stored.state, writer->last_stamp);
 	return false;
 }
 
@@ -195,7 +195,8 @@ void engine_describe(struct store *store, rpkv_store_stats *stats)
 {
 	const struct superblock *super = &store->layout.super;
 
-	stats->client_leases = load_relaxed(&store->client_leases) + space_recheck_held(store).all;
+	stats->client_leases =
+		load_relaxed(&store->client_leases) + space_recheck_client_locks(store).all;
 	memcpy(stats->pool_id, super->pool_id, sizeof(stats->pool_id));
 	stats->format = super->format;
 	stats->read_only = load_relaxed(&store->failure) != 0;

@@ -7,11 +7,11 @@
 
 #define GROUP_BYTES MIB
 
-int import_open(struct import *import, const char *path, struct pool_wishes wishes)
+int import_open(struct import *import, const char *path, struct create_options wanted)
 {
 	*import = (struct import){0};
 
-	const int status = pool_draft(path, wishes, true, &import->pool);
+	const int status = pool_draft(path, wanted, true, &import->pool);
 
 	return status != RPKV_OK
 	               ? status
@@ -29,7 +29,7 @@ static int commit_records(struct import *import)
 	if (writes == NULL)
 		return RPKV_IO;
 	for (size_t i = 0; i < import->count; record += writes[i++].size) {
-		writes[i].origin = NULL;
+		writes[i].sender = NULL;
 		if (!write_load(import->store, record, UINT32_MAX, &writes[i]))
 			return fail(RPKV_INVALID,
 			            "the source gave a malformed key; run kvcli check on it");

@@ -14,7 +14,7 @@ struct import {
 };
 
 /* Whatever the result, end with import_close. */
-int import_open(struct import *import, const char *path, struct pool_wishes wishes);
+int import_open(struct import *import, const char *path, struct create_options wanted);
 
 int import_add(struct import *import, const void *key, size_t key_length, const void *value,
                size_t value_length, uint64_t version, uint64_t expiry_ms);

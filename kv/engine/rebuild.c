@@ -27,7 +27,7 @@ static void count(const struct store *store, struct tally *tally, uint64_t stamp
 		tally->keys += sign;
 }
 
-/* Equal stamps are a record and the cleaner's copy of it. The copy was marked later. */
+/* Equal stamps are a record and the cleaner's copy of it. The copy has the later checkpoint. */
 static bool is_newer(const struct store *store, const struct segment *segment,
                      const struct entry *entry, const struct found *found)
 {

@@ -20,19 +20,20 @@ static int fail_untraceable(const char *what, uint32_t segment)
 }
 
 /* RPKV_CORRUPT if neither copy is good. */
-static int load_cell(struct store *store, uint32_t cell, void *payload)
+static int load_meta_slot(struct store *store, uint32_t meta_slot, void *payload)
 {
-	const enum cell_health health = cell_read(&store->layout, cell, payload);
+	const enum meta_slot_health health = meta_slot_read(&store->layout, meta_slot, payload);
 
-	if (health == CELL_LOST)
+	if (health == META_SLOT_LOST)
 		return RPKV_CORRUPT;
-	return health == CELL_WHOLE ? RPKV_OK
-	                            : store_note_result(store, cell_even_out(&store->layout, cell));
+	return health == META_SLOT_WHOLE
+	               ? RPKV_OK
+	               : store_note_result(store, meta_slot_even_out(&store->layout, meta_slot));
 }
 
 static int load_state(struct store *store)
 {
-	int status = load_cell(store, POOL_STATE_CELL, &store->state);
+	int status = load_meta_slot(store, POOL_STATE_META_SLOT, &store->state);
 
 	if (status == RPKV_CORRUPT && store->options.rescuer != NULL) {
 		salvage_report(store, "the pool's state is lost; versions will jump, and expiry "
@@ -58,7 +59,8 @@ static int load_state(struct store *store)
 static int load_descriptor(struct store *store, struct segment *segment)
 {
 	const struct descriptor *stored = &segment->stored;
-	int status = load_cell(store, FIRST_DESCRIPTOR_CELL + segment->number, &segment->stored);
+	int status = load_meta_slot(store, FIRST_DESCRIPTOR_META_SLOT + segment->number,
+	                            &segment->stored);
 
 	if (status == RPKV_CORRUPT || stored->state > SEGMENT_CLEANER_LEASE ||
 	    stored->end % 8 != 0 ||
@@ -84,65 +86,68 @@ static int load_descriptor(struct store *store, struct segment *segment)
 	return status;
 }
 
-/* The run of stamped records beyond a lease's mark. */
-struct run {
+/* The unbroken sequence of stamped records beyond a lease's checkpoint. */
+struct stamped_prefix {
 	uint32_t last_group; /* all before it was durable when its first record was stamped */
 	uint32_t end;
 	uint64_t last_stamp;
 };
 
 /* Stamps rise, except within a batch. One that does not is left from an interrupted recovery. */
-static struct run find_run(const struct store *store, const struct segment *segment)
+static struct stamped_prefix find_stamped_prefix(const struct store *store,
+                                                 const struct segment *segment)
 {
-	struct run run = {segment->tail, segment->tail, segment->stored.last_stamp};
+	struct stamped_prefix prefix = {segment->tail, segment->tail, segment->stored.last_stamp};
 	uint32_t room = segment_room(store, segment);
 	struct stamped stamped;
 	bool in_batch = false;
 
-	while (segment_load_from_lease(store, segment, run.end, &stamped)) {
+	while (segment_load_from_lease(store, segment, prefix.end, &stamped)) {
 		const uint64_t stamp = stamped.header.stamp & STAMP_SEQUENCE;
 		const uint64_t size = record_size(&stamped.header);
 
 		if (footprint(size) > room ||
-		    (in_batch ? stamp != run.last_stamp : stamp <= run.last_stamp))
+		    (in_batch ? stamp != prefix.last_stamp : stamp <= prefix.last_stamp))
 			break;
 		if (stamped.header.stamp & STAMP_GROUP_START)
-			run.last_group = run.end;
+			prefix.last_group = prefix.end;
 		in_batch = stamped.header.flags & RECORD_CONTINUES;
-		run.last_stamp = stamp;
-		run.end += (uint32_t)size;
+		prefix.last_stamp = stamp;
+		prefix.end += (uint32_t)size;
 		room -= footprint(size);
 	}
-	return run;
+	return prefix;
 }
 
-/* A group that began beyond the run proves that the run ends in damage, not in a torn write. */
+/* A group that began beyond the prefix proves that the prefix ends in damage, not in a torn write.
+ */
 static bool later_group_exists(const struct store *store, const struct segment *segment,
-                               const struct run *run)
+                               const struct stamped_prefix *prefix)
 {
 	const uint32_t limit = segment_limit(store, segment);
 	struct stamped stamped;
 
-	for (uint32_t offset = run->end + 8; offset + sizeof(struct record) <= limit; offset += 8) {
+	for (uint32_t offset = prefix->end + 8; offset + sizeof(struct record) <= limit;
+	     offset += 8) {
 		const uint64_t word = load_u64(segment->base + offset);
 
 		if ((word & ~(STAMP_SEQUENCE | STAMP_VOID)) == STAMP_GROUP_START &&
-		    (word & STAMP_SEQUENCE) > run->last_stamp &&
+		    (word & STAMP_SEQUENCE) > prefix->last_stamp &&
 		    segment_load_from_lease(store, segment, offset, &stamped))
 			return true;
 	}
 	return false;
 }
 
-/* Where the last group's whole units end. */
+/* Where the last group's whole batches end. */
 static uint32_t find_whole_end(const struct store *store, const struct segment *segment,
-                               const struct run *run)
+                               const struct stamped_prefix *prefix)
 {
-	uint32_t whole_end = run->last_group;
+	uint32_t whole_end = prefix->last_group;
 	struct stamped stamped;
 
 	for (uint32_t offset = whole_end;
-	     offset < run->end && segment_load_stamped(store, segment, offset, &stamped) &&
+	     offset < prefix->end && segment_load_stamped(store, segment, offset, &stamped) &&
 	     record_body_is_intact(&stamped.header, segment->base + offset);) {
 		offset += (uint32_t)record_size(&stamped.header);
 		if (!(stamped.header.flags & RECORD_CONTINUES))
@@ -151,18 +156,18 @@ static uint32_t find_whole_end(const struct store *store, const struct segment *
 	return whole_end;
 }
 
-/* Indexes the stamped records beyond the mark, and moves the mark past them. */
+/* Indexes the stamped records beyond the checkpoint, and moves the checkpoint past them. */
 static int adopt_tail(struct store *store, struct segment *segment)
 {
-	const struct run run = find_run(store, segment);
-	const uint32_t end = find_whole_end(store, segment, &run);
+	const struct stamped_prefix prefix = find_stamped_prefix(store, segment);
+	const uint32_t end = find_whole_end(store, segment, &prefix);
 	const struct span adopted = {segment->base + segment->tail, end - segment->tail, true};
 	const bool has_appends = segment->stored.state == SEGMENT_APPEND_LEASE;
 	const bool is_clients = has_appends || segment->stored.state == SEGMENT_CLIENT_LEASE;
 	uint64_t last_stamp = segment->stored.last_stamp;
 	struct stamped stamped;
 
-	if (later_group_exists(store, segment, &run))
+	if (later_group_exists(store, segment, &prefix))
 		return fail_untraceable("a record", segment->number);
 	while (segment->tail < end &&
 	       segment_load_stamped(store, segment, segment->tail, &stamped)) {
@@ -176,8 +181,8 @@ static int adopt_tail(struct store *store, struct segment *segment)
 
 	if (status != RPKV_OK)
 		return status;
-	return segment_mark(store, segment, is_clients ? segment->stored.state : SEGMENT_CLOSED,
-	                    last_stamp);
+	return segment_checkpoint(store, segment,
+	                          is_clients ? segment->stored.state : SEGMENT_CLOSED, last_stamp);
 }
 
 static bool is_open(const struct segment *segment)
@@ -226,8 +231,8 @@ static int recover_lease(struct store *store, struct segment *segment)
 	case SEGMENT_CLOSED:
 		return RPKV_OK;
 	case SEGMENT_CLEANER_LEASE:
-		/* Beyond its mark are only copies, whose originals have not been released. */
-		return segment_mark(store, segment, SEGMENT_CLOSED, 0);
+		/* Beyond its checkpoint are only copies, whose originals have not been released. */
+		return segment_checkpoint(store, segment, SEGMENT_CLOSED, 0);
 	default:
 		return salvage_if_asked(store, segment, adopt_tail(store, segment));
 	}
@@ -237,14 +242,14 @@ static int recover_lease(struct store *store, struct segment *segment)
  * Only so many ends are remembered. Those of the leases that were closed last, or that a client
  * still holds, are the ones that it can be in doubt about.
  */
-static void hand_over(struct store *store, struct segment *segment, bool any_held)
+static void hand_over(struct store *store, struct segment *segment, bool any_client_locked)
 {
 	int64_t deposit = store->segment_bytes;
 
-	if (segment->stored.state == SEGMENT_CLOSED && any_held) {
+	if (segment->stored.state == SEGMENT_CLOSED && any_client_locked) {
 		space_return_from_client(store, segment, &deposit);
 		atomic_fetch_sub(&store->budget, store->segment_bytes - deposit);
-		if (segment->held ||
+		if (segment->client_locked ||
 		    segment->stored.serial + REMEMBERED_LEASES / 2 > load_relaxed(&store->serial))
 			space_remember_end(store, segment);
 	} else if (!is_open(segment)) {
@@ -270,7 +275,7 @@ static struct segment *find_first_open_lease(struct store *store)
 int recover(struct store *store)
 {
 	const struct layout *layout = &store->layout;
-	int status = store_note_result(store, cells_persist(layout));
+	int status = store_note_result(store, meta_slots_persist(layout));
 
 	store->recovering = true;
 	if (status == RPKV_OK)
@@ -285,13 +290,13 @@ int recover(struct store *store)
 	if (status != RPKV_OK)
 		return status;
 
-	const bool any_held = layout->platform.is_held(layout->platform.context, layout->base,
-	                                               layout->super.pool_bytes);
+	const bool any_client_locked = layout->platform.is_client_locked(
+		layout->platform.context, layout->base, layout->super.pool_bytes);
 
 	struct segment *open;
 
 	for (uint32_t i = 0; i < store->segment_count; i++)
-		hand_over(store, &store->segments[i], any_held);
+		hand_over(store, &store->segments[i], any_client_locked);
 	/*
 	 * Clients' leases are closed last, since their appends go through commit, which needs the
 	 * table.

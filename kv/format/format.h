@@ -33,7 +33,8 @@ struct superblock {
 	uint64_t pool_bytes;
 	uint64_t root_offset;   /* of the first copy, in the file */
 	uint64_t heap_check;    /* of libpmemobj's metadata in front of the root */
-	uint64_t mirror_offset; /* of the third copy and the cells' second, far from the root */
+	uint64_t mirror_offset; /* of the third copy and the metadata slots' second, far from the
+	                           root */
 	uint32_t max_value;
 	uint32_t segment_bytes;
 	uint32_t segment_count;
@@ -43,18 +44,18 @@ struct superblock {
 };
 
 /* Follows the superblocks. For other processes to read; it means nothing after a crash. */
-struct notice_board {
+struct runtime_info {
 	uint64_t epoch; /* changes whenever an engine opens or closes the pool */
 	char server_address[504];
 	uint64_t heartbeat; /* a busy server raises it, and so can tell the file from an older copy
 	                     */
 };
 
-/* Every stored value that changes is a cell, kept in two copies. */
-#define CELL_PAYLOAD 56
+/* Every stored value that changes is a metadata slot, kept in two copies. */
+#define META_SLOT_PAYLOAD 56
 
-struct cell {
-	uint8_t payload[CELL_PAYLOAD];
+struct meta_slot {
+	uint8_t payload[META_SLOT_PAYLOAD];
 	uint64_t check;
 };
 
@@ -66,7 +67,7 @@ struct later_mark {
 	uint64_t mark_ms;
 };
 
-/* Cell 0. */
+/* Metadata slot 0. */
 struct pool_state {
 	uint64_t stamp_ceiling; /* above every stamp ever issued */
 	uint64_t time_mark_ms;  /* whatever expired by then stays expired */
@@ -84,14 +85,15 @@ enum segment_state {
 	SEGMENT_CLEANER_LEASE,
 };
 
-/* Cell 1 + n. A lease runs from `end` to the index, which grows down from the segment's top. */
+/* Metadata slot 1 + n. A lease runs from `end` to the index, which grows down from the segment's
+ * top. */
 struct descriptor {
 	uint64_t nonce;       /* fresh each time the segment stops being free */
 	uint64_t lease_nonce; /* of the open lease, or of the last one */
 	uint64_t serial;      /* orders all writes of descriptors; 0: never used */
 	uint64_t index_sum;   /* over the first `count` entries */
 	uint64_t last_stamp;  /* records beyond `end` must rise from it */
-	uint32_t end;         /* the committed mark */
+	uint32_t end;         /* the checkpoint */
 	uint32_t count;       /* records below it */
 	uint8_t state;
 	uint8_t cold; /* the cleaner began it */
@@ -151,8 +153,8 @@ struct entry {
 };
 
 _Static_assert(sizeof(struct superblock) == PAGE_BYTES, "stored layout");
-_Static_assert(sizeof(struct pool_state) == CELL_PAYLOAD, "stored layout");
-_Static_assert(sizeof(struct descriptor) == CELL_PAYLOAD, "stored layout");
+_Static_assert(sizeof(struct pool_state) == META_SLOT_PAYLOAD, "stored layout");
+_Static_assert(sizeof(struct descriptor) == META_SLOT_PAYLOAD, "stored layout");
 _Static_assert(sizeof(struct record) == 32 && sizeof(struct entry) == 24, "stored layout");
 
 #endif

@@ -64,22 +64,23 @@ static uint64_t guards_bytes(uint32_t segment_count)
 	return align_up(segment_count * sizeof(uint64_t), PAGE_BYTES);
 }
 
-static uint64_t cells_bytes(uint32_t segment_count)
+static uint64_t meta_slots_bytes(uint32_t segment_count)
 {
-	return align_up((FIRST_DESCRIPTOR_CELL + segment_count) * sizeof(struct cell), PAGE_BYTES);
+	return align_up((FIRST_DESCRIPTOR_META_SLOT + segment_count) * sizeof(struct meta_slot),
+	                PAGE_BYTES);
 }
 
 uint64_t layout_root_bytes(uint32_t segment_count)
 {
-	return 3 * PAGE_BYTES + guards_bytes(segment_count) + cells_bytes(segment_count);
+	return 3 * PAGE_BYTES + guards_bytes(segment_count) + meta_slots_bytes(segment_count);
 }
 
 uint64_t layout_mirror_bytes(uint32_t segment_count)
 {
-	return PAGE_BYTES + cells_bytes(segment_count);
+	return PAGE_BYTES + meta_slots_bytes(segment_count);
 }
 
-struct notice_board *layout_notice_board(const struct layout *layout)
+struct runtime_info *layout_runtime_info(const struct layout *layout)
 {
 	return (void *)(layout->base + superblock_notice_offset(&layout->super));
 }
@@ -90,26 +91,31 @@ _Atomic uint64_t *layout_guard(const struct layout *layout, uint32_t segment)
 	       segment;
 }
 
-uint64_t superblock_cell_offset(const struct superblock *super, uint32_t cell, unsigned copy)
+uint64_t superblock_meta_slot_offset(const struct superblock *super, uint32_t meta_slot,
+                                     unsigned copy)
 {
 	const uint64_t first =
 		copy == 0 ? super->root_offset + 3 * PAGE_BYTES + guards_bytes(super->segment_count)
 			  : super->mirror_offset + PAGE_BYTES;
 
-	return first + cell * sizeof(struct cell);
+	return first + meta_slot * sizeof(struct meta_slot);
 }
 
-static struct cell *cell_at(const struct layout *layout, uint32_t cell, unsigned copy)
+static struct meta_slot *meta_slot_at(const struct layout *layout, uint32_t meta_slot,
+                                      unsigned copy)
 {
-	return (struct cell *)(layout->base + superblock_cell_offset(&layout->super, cell, copy));
+	return (struct meta_slot *)(layout->base +
+	                            superblock_meta_slot_offset(&layout->super, meta_slot, copy));
 }
 
-static struct cell cell_of(const struct layout *layout, uint32_t cell, const void *payload)
+static struct meta_slot meta_slot_of(const struct layout *layout, uint32_t meta_slot,
+                                     const void *payload)
 {
-	struct cell made;
+	struct meta_slot made;
 
-	memcpy(made.payload, payload, CELL_PAYLOAD);
-	made.check = seeded_checksum_of(payload, CELL_PAYLOAD, layout->super.hash_seed + cell);
+	memcpy(made.payload, payload, META_SLOT_PAYLOAD);
+	made.check =
+		seeded_checksum_of(payload, META_SLOT_PAYLOAD, layout->super.hash_seed + meta_slot);
 	return made;
 }
 
@@ -122,53 +128,57 @@ static int store_durably(const struct layout *layout, void *target, const void *
 	return layout->platform.persist(layout->platform.context, &span, 1);
 }
 
-int cell_write(const struct layout *layout, uint32_t cell, const void *payload)
+int meta_slot_write(const struct layout *layout, uint32_t meta_slot, const void *payload)
 {
-	const struct cell made = cell_of(layout, cell, payload);
+	const struct meta_slot made = meta_slot_of(layout, meta_slot, payload);
 	/*
 	 * One copy after the other, so that a crash tears at most one. Both, so that later damage
 	 * to either is not taken for a torn write that falls back to an older state.
 	 */
-	const int error = store_durably(layout, cell_at(layout, cell, 0), &made, sizeof(made));
+	const int error =
+		store_durably(layout, meta_slot_at(layout, meta_slot, 0), &made, sizeof(made));
 
 	return error != 0 ? error
-	                  : store_durably(layout, cell_at(layout, cell, 1), &made, sizeof(made));
+	                  : store_durably(layout, meta_slot_at(layout, meta_slot, 1), &made,
+	                                  sizeof(made));
 }
 
-static bool copy_is_valid(const struct layout *layout, uint32_t cell, unsigned copy)
+static bool copy_is_valid(const struct layout *layout, uint32_t meta_slot, unsigned copy)
 {
-	const struct cell *stored = cell_at(layout, cell, copy);
+	const struct meta_slot *stored = meta_slot_at(layout, meta_slot, copy);
 
-	return stored->check == cell_of(layout, cell, stored->payload).check;
+	return stored->check == meta_slot_of(layout, meta_slot, stored->payload).check;
 }
 
-enum cell_health cell_read(const struct layout *layout, uint32_t cell, void *payload)
+enum meta_slot_health meta_slot_read(const struct layout *layout, uint32_t meta_slot, void *payload)
 {
-	const unsigned copy = copy_is_valid(layout, cell, 0) ? 0 : 1;
+	const unsigned copy = copy_is_valid(layout, meta_slot, 0) ? 0 : 1;
 
-	if (copy == 1 && !copy_is_valid(layout, cell, 1))
-		return CELL_LOST;
-	memcpy(payload, cell_at(layout, cell, copy)->payload, CELL_PAYLOAD);
-	return memcmp(cell_at(layout, cell, 0), cell_at(layout, cell, 1), sizeof(struct cell)) == 0
-	               ? CELL_WHOLE
-	               : CELL_UNEVEN;
+	if (copy == 1 && !copy_is_valid(layout, meta_slot, 1))
+		return META_SLOT_LOST;
+	memcpy(payload, meta_slot_at(layout, meta_slot, copy)->payload, META_SLOT_PAYLOAD);
+	return memcmp(meta_slot_at(layout, meta_slot, 0), meta_slot_at(layout, meta_slot, 1),
+	              sizeof(struct meta_slot)) == 0
+	               ? META_SLOT_WHOLE
+	               : META_SLOT_UNEVEN;
 }
 
-int cell_even_out(const struct layout *layout, uint32_t cell)
+int meta_slot_even_out(const struct layout *layout, uint32_t meta_slot)
 {
-	const unsigned good = copy_is_valid(layout, cell, 0) ? 0 : 1;
+	const unsigned good = copy_is_valid(layout, meta_slot, 0) ? 0 : 1;
 
-	return store_durably(layout, cell_at(layout, cell, 1 - good), cell_at(layout, cell, good),
-	                     sizeof(struct cell));
+	return store_durably(layout, meta_slot_at(layout, meta_slot, 1 - good),
+	                     meta_slot_at(layout, meta_slot, good), sizeof(struct meta_slot));
 }
 
-int cells_persist(const struct layout *layout)
+int meta_slots_persist(const struct layout *layout)
 {
-	const uint64_t bytes = cells_bytes(layout->super.segment_count);
-	const struct span cells[] = {{cell_at(layout, POOL_STATE_CELL, 0), bytes, true},
-	                             {cell_at(layout, POOL_STATE_CELL, 1), bytes, true}};
+	const uint64_t bytes = meta_slots_bytes(layout->super.segment_count);
+	const struct span meta_slots[] = {
+		{meta_slot_at(layout, POOL_STATE_META_SLOT, 0), bytes, true},
+		{meta_slot_at(layout, POOL_STATE_META_SLOT, 1), bytes, true}};
 
-	return layout->platform.persist(layout->platform.context, cells, COUNT_OF(cells));
+	return layout->platform.persist(layout->platform.context, meta_slots, COUNT_OF(meta_slots));
 }
 
 static uint64_t superblock_checksum(const struct superblock *super)
@@ -197,10 +207,12 @@ int layout_format(struct layout *layout, bool incomplete)
 
 	memset(root, 0, both[0].length);
 	memset(mirror, 0, both[1].length);
-	for (uint32_t cell = 0; cell < FIRST_DESCRIPTOR_CELL + super->segment_count; cell++)
-		*cell_at(layout, cell, 0) = *cell_at(layout, cell, 1) =
-			cell_of(layout, cell,
-		                cell == POOL_STATE_CELL ? (const void *)&state : &free_segment);
+	for (uint32_t meta_slot = 0; meta_slot < FIRST_DESCRIPTOR_META_SLOT + super->segment_count;
+	     meta_slot++)
+		*meta_slot_at(layout, meta_slot, 0) = *meta_slot_at(layout, meta_slot, 1) =
+			meta_slot_of(layout, meta_slot,
+		                     meta_slot == POOL_STATE_META_SLOT ? (const void *)&state
+		                                                       : &free_segment);
 
 	/* The superblock comes last, so that a half-made pool is no pool. */
 	const struct superblock copies[] = {*super, *super};

@@ -1,4 +1,4 @@
-/* Where things are in a mapped pool, and the cells that hold its changing state. */
+/* Where things are in a mapped pool, and the metadata slots that hold its changing state. */
 #ifndef KV_FORMAT_LAYOUT_H
 #define KV_FORMAT_LAYOUT_H
 
@@ -6,8 +6,8 @@
 #include "kv/format/format.h"
 #include "kv/format/platform.h"
 
-#define POOL_STATE_CELL 0
-#define FIRST_DESCRIPTOR_CELL 1
+#define POOL_STATE_META_SLOT 0
+#define FIRST_DESCRIPTOR_META_SLOT 1
 
 /* A pool as the engine sees it. */
 struct layout {
@@ -22,7 +22,7 @@ int layout_choose_segment(uint64_t pool_bytes, uint64_t max_value, uint32_t *seg
 uint64_t layout_root_bytes(uint32_t segment_count);
 uint64_t layout_mirror_bytes(uint32_t segment_count);
 
-/* Gives the pool its identity and empty cells. Returns 0 or an errno value. */
+/* Gives the pool its identity and empty metadata slots. Returns 0 or an errno value. */
 int layout_format(struct layout *layout, bool incomplete);
 
 /* RPKV_NOT_FOUND if these bytes are no superblock; RPKV_UNSUPPORTED for a newer format. */
@@ -32,31 +32,33 @@ int superblock_check(const struct superblock *super);
 struct superblock superblock_in_format(const struct superblock *super, uint32_t format);
 
 uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segment);
-uint64_t superblock_cell_offset(const struct superblock *super, uint32_t cell, unsigned copy);
+uint64_t superblock_meta_slot_offset(const struct superblock *super, uint32_t meta_slot,
+                                     unsigned copy);
 
 static inline uint64_t superblock_notice_offset(const struct superblock *super)
 {
 	return super->root_offset + 2 * PAGE_BYTES;
 }
 
-struct notice_board *layout_notice_board(const struct layout *layout);
+struct runtime_info *layout_runtime_info(const struct layout *layout);
 
 /* Holds the nonce of the segment's client lease for as long as the client may write. */
 _Atomic uint64_t *layout_guard(const struct layout *layout, uint32_t segment);
 
-/* Replaces a cell, atomically and durably. Returns 0 or an errno value. */
-int cell_write(const struct layout *layout, uint32_t cell, const void *payload);
+/* Replaces a metadata slot, atomically and durably. Returns 0 or an errno value. */
+int meta_slot_write(const struct layout *layout, uint32_t meta_slot, const void *payload);
 
-enum cell_health {
-	CELL_WHOLE,
-	CELL_UNEVEN, /* the copies differ; cell_even_out before relying on the payload */
-	CELL_LOST,
+enum meta_slot_health {
+	META_SLOT_WHOLE,
+	META_SLOT_UNEVEN, /* the copies differ; cell_even_out before relying on the payload */
+	META_SLOT_LOST,
 };
 
-enum cell_health cell_read(const struct layout *layout, uint32_t cell, void *payload);
-int cell_even_out(const struct layout *layout, uint32_t cell);
+enum meta_slot_health meta_slot_read(const struct layout *layout, uint32_t meta_slot,
+                                     void *payload);
+int meta_slot_even_out(const struct layout *layout, uint32_t meta_slot);
 
 /* A process that crashed in cell_write left a copy that reads well but is in the caches alone. */
-int cells_persist(const struct layout *layout);
+int meta_slots_persist(const struct layout *layout);
 
 #endif

@@ -22,7 +22,7 @@ struct platform {
 	/* Readies a range for fast writes. If `unused`, it holds nothing and may be overwritten. */
 	int (*prepare)(void *context, void *address, size_t length, bool unused);
 	/* Whether a client that shares the mapping may still write there. */
-	bool (*is_held)(void *context, const void *address, size_t length);
+	bool (*is_client_locked)(void *context, const void *address, size_t length);
 	uint64_t (*wall_ms)(void *context);
 	/* For measuring intervals; nobody can set it. */
 	uint64_t (*steady_ms)(void *context);

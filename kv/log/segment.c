@@ -59,7 +59,8 @@ static int write_descriptor(struct store *store, struct segment *segment, struct
 	next.shard_slots =
 		store->recovering ? store->shard_slots_at_open : table_typical_slots(&store->table);
 	if (error == 0)
-		error = cell_write(&store->layout, FIRST_DESCRIPTOR_CELL + segment->number, &next);
+		error = meta_slot_write(&store->layout,
+		                        FIRST_DESCRIPTOR_META_SLOT + segment->number, &next);
 	if (error == 0)
 		segment->stored = next;
 	return store_note_result(store, error);
@@ -119,14 +120,14 @@ static int persist_entries(struct store *store, const struct segment *segment, u
 	return store_persist(store, &entries, 1);
 }
 
-int segment_mark(struct store *store, struct segment *segment, enum segment_state state,
-                 uint64_t last_stamp)
+int segment_checkpoint(struct store *store, struct segment *segment, enum segment_state state,
+                       uint64_t last_stamp)
 {
 	struct descriptor next = segment->stored;
 	const uint32_t count = load_relaxed(&segment->count);
 
-	next.index_sum += segment->unmarked_sum;
-	segment->unmarked_sum = 0;
+	next.index_sum += segment->unsealed_sum;
+	segment->unsealed_sum = 0;
 
 	/* The entries first: the descriptor's sum vouches for them. */
 	const int status = persist_entries(store, segment, next.count, count);

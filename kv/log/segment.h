@@ -42,8 +42,9 @@ static inline void segment_add(const struct store *store, struct segment *segmen
 	const uint32_t count = load_relaxed(&segment->count);
 
 	*segment_entry(store, segment, count) = entry;
-	/* Summed from our own copy, so that damage before the next mark is not vouched for. */
-	segment->unmarked_sum += segment_entry_check(segment, &entry, count);
+	/* Summed from our own copy, so that damage before the next checkpoint is not vouched for.
+	 */
+	segment->unsealed_sum += segment_entry_check(segment, &entry, count);
 	segment_add_surcharge(store, segment, entry.size);
 	segment->tail += entry.size;
 	atomic_store_explicit(&segment->count, count + 1, memory_order_release);
@@ -91,11 +92,11 @@ int segment_lend(struct store *store, struct segment *segment, enum segment_stat
                  uint64_t lease_nonce);
 
 /*
- * Makes the index durable and moves the committed mark to the tail, below which every record must
+ * Makes the index durable and moves the checkpoint to the tail, below which every record must
  * be durable already. With SEGMENT_CLOSED, that fixes the lease's end.
  */
-int segment_mark(struct store *store, struct segment *segment, enum segment_state state,
-                 uint64_t last_stamp);
+int segment_checkpoint(struct store *store, struct segment *segment, enum segment_state state,
+                       uint64_t last_stamp);
 
 /* Durably forgets the segment's records. */
 int segment_release(struct store *store, struct segment *segment);
@@ -104,7 +105,7 @@ int segment_release(struct store *store, struct segment *segment);
 uint64_t segment_sum_entries(const struct store *store, const struct segment *segment,
                              uint32_t first, uint32_t end);
 
-/* Whether the entries below the mark are as they were written. */
+/* Whether the entries below the checkpoint are as they were written. */
 bool segment_index_is_intact(const struct store *store, const struct segment *segment);
 
 /* Rebuilds them from the records. RPKV_CORRUPT if that damage cannot be traced to a key. */

@@ -12,11 +12,11 @@ int64_t space_capacity(const struct store *store)
 	       15;
 }
 
-static bool is_held(const struct store *store, const struct segment *segment)
+static bool is_client_locked(const struct store *store, const struct segment *segment)
 {
 	const struct platform *platform = &store->layout.platform;
 
-	return platform->is_held(platform->context, segment->base, store->segment_bytes);
+	return platform->is_client_locked(platform->context, segment->base, store->segment_bytes);
 }
 
 uint64_t space_free_bytes(struct store *store, uint64_t live_bytes, uint64_t live_charge)
@@ -30,9 +30,9 @@ uint64_t space_free_bytes(struct store *store, uint64_t live_bytes, uint64_t liv
 
 		/* A lease that its client will not let go of costs its deposit when it is recalled.
 		 */
-		if (segment->held)
+		if (segment->client_locked)
 			taken += (uint64_t)segment->deposit;
-		else if (segment->use == USE_LEASED && is_held(store, segment))
+		else if (segment->use == USE_LEASED && is_client_locked(store, segment))
 			taken += store->segment_bytes;
 		else if (segment->use == USE_DAMAGED ||
 		         (segment->use == USE_IDLE && space_is_packed(store, segment)))
@@ -129,7 +129,7 @@ struct segment *space_take(struct store *store, struct space_need need)
 
 		if (segment->use == USE_FREE && first_free == NULL)
 			first_free = segment;
-		if (segment->use == USE_IDLE && !segment->held &&
+		if (segment->use == USE_IDLE && !segment->client_locked &&
 		    tail_suits(store, segment, need) &&
 		    (roomiest == NULL ||
 		     segment_room(store, segment) > segment_room(store, roomiest)))
@@ -175,7 +175,7 @@ struct segment *space_take_tightest(struct store *store, uint32_t least, uint32_
 	for (uint32_t i = 0; i < store->segment_count; i++) {
 		struct segment *segment = &store->segments[i];
 
-		if (segment->use != USE_IDLE || segment->held)
+		if (segment->use != USE_IDLE || segment->client_locked)
 			continue;
 
 		const uint32_t room = segment_room(store, segment);
@@ -203,12 +203,13 @@ void space_return(struct store *store, struct segment *segment)
 void space_return_from_client(struct store *store, struct segment *segment, int64_t *credit)
 {
 	/* The guard is already down, so a client that locks the range after this writes nothing. */
-	const bool held = is_held(store, segment);
+	const bool client_locked = is_client_locked(store, segment);
 
 	lock_acquire(&store->space_lock);
 	segment->use = USE_IDLE;
-	segment->held = held;
-	segment->deposit = held ? (int64_t)min_u64((uint64_t)*credit, store->segment_bytes) : 0;
+	segment->client_locked = client_locked;
+	segment->deposit =
+		client_locked ? (int64_t)min_u64((uint64_t)*credit, store->segment_bytes) : 0;
 	*credit -= segment->deposit;
 	lock_release(&store->space_lock);
 }
@@ -221,21 +222,22 @@ void space_remember_end(struct store *store, const struct segment *segment)
 	lock_release(&store->space_lock);
 }
 
-struct held_count space_recheck_held(struct store *store)
+struct client_locked_count space_recheck_client_locks(struct store *store)
 {
-	struct held_count held = {0};
+	struct client_locked_count client_locked = {0};
 
 	lock_acquire(&store->space_lock);
 	for (uint32_t i = 0; i < store->segment_count; i++) {
 		struct segment *segment = &store->segments[i];
 
-		if (segment->held && !is_held(store, segment)) {
-			segment->held = false;
+		if (segment->client_locked && !is_client_locked(store, segment)) {
+			segment->client_locked = false;
 			atomic_fetch_add(&store->budget, segment->deposit);
 		}
-		held.all += segment->held;
-		held.unpaid += segment->held && segment->deposit < store->segment_bytes;
+		client_locked.all += segment->client_locked;
+		client_locked.unpaid +=
+			segment->client_locked && segment->deposit < store->segment_bytes;
 	}
 	lock_release(&store->space_lock);
-	return held;
+	return client_locked;
 }

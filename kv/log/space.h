@@ -68,18 +68,19 @@ struct segment *space_take_tightest(struct store *store, uint32_t least, uint32_
 /* Hands a segment back, as USE_FREE or USE_IDLE by its state. */
 void space_return(struct store *store, struct segment *segment);
 
-/* Hands back one that a client wrote. If it is still held, up to `*credit` stays with it. */
+/* Hands back one that a client wrote. If it is still locked by that client, up to `*credit` stays
+ * with it. */
 void space_return_from_client(struct store *store, struct segment *segment, int64_t *credit);
 
 /* Keeps where the segment's lease ended, for a client that may have been cut off. */
 void space_remember_end(struct store *store, const struct segment *segment);
 
-struct held_count {
+struct client_locked_count {
 	uint32_t all;
 	uint32_t unpaid; /* without a full deposit */
 };
 
-/* Looks again at held segments, and returns how many still are. */
-struct held_count space_recheck_held(struct store *store);
+/* Looks again at segments that clients had locked, and returns how many still are. */
+struct client_locked_count space_recheck_client_locks(struct store *store);
 
 #endif

@@ -18,7 +18,8 @@ int store_write_state(struct store *store)
 {
 	const int failure = load_relaxed(&store->failure);
 
-	return store_note_result(
-		store, failure != 0 ? failure
-				    : cell_write(&store->layout, POOL_STATE_CELL, &store->state));
+	return store_note_result(store, failure != 0 ? failure
+	                                             : meta_slot_write(&store->layout,
+	                                                               POOL_STATE_META_SLOT,
+	                                                               &store->state));
 }

@@ -5,6 +5,8 @@
 #ifndef KV_LOG_STORE_H
 #define KV_LOG_STORE_H
 
+#include <sys/queue.h>
+
 #include "kv/base/buffer.h"
 #include "kv/format/layout.h"
 #include "kv/format/record.h"
@@ -29,13 +31,13 @@ struct segment {
 	uint32_t number;
 	/* Under the space lock. */
 	enum segment_use use;
-	bool held;       /* a client that shares the mapping may still write here */
-	bool packed;     /* the cleaner has filled it as tightly as it can */
-	int64_t deposit; /* budget withheld for as long as it is held */
+	bool client_locked; /* a client that shares the mapping may still write here */
+	bool packed;        /* the cleaner has filled it as tightly as it can */
+	int64_t deposit;    /* budget withheld for as long as a client has it locked */
 
 	/* These belong to whoever has taken the segment from the space. */
 	_Alignas(CACHE_LINE) struct descriptor stored;
-	uint64_t unmarked_sum; /* of the checks of the entries beyond the mark */
+	uint64_t unsealed_sum; /* of the checks of the entries beyond the checkpoint */
 	uint32_t tail;
 	_Atomic uint32_t count;
 
@@ -46,7 +48,7 @@ struct segment {
 };
 
 /* The sender of writes, as far as the engine must know it. */
-struct origin {
+struct sender {
 	_Atomic int barred; /* the status that all its writes get from now on, or RPKV_OK */
 	int append_failure; /* the status that its appends get until it syncs, or RPKV_OK */
 	struct lease_chain *chain;
@@ -55,7 +57,7 @@ struct origin {
 	_Atomic bool recalled;
 	_Atomic uint32_t lease_end; /* 1 + where its chain ended, once that is closed */
 	uint64_t last_lease_nonce;  /* of the lease in which it ended */
-	void (*wake)(struct origin *origin);
+	void (*wake)(struct sender *sender);
 };
 
 enum write_kind {
@@ -160,7 +162,7 @@ struct store {
 	uint32_t writer_count;
 	int64_t capacity;
 	uint32_t scarce_segments; /* with no more free than this, the cleaner runs */
-	struct snapshot *snapshots;
+	LIST_HEAD(, snapshot) snapshots;
 	_Atomic int failure;          /* errno of the first failed write or sync, which is final */
 	_Atomic bool refused_as_full; /* since a server last cleared this */
 	_Atomic uint64_t stamp_ceiling;
@@ -180,9 +182,9 @@ struct store {
 	struct lock space_lock;
 	struct ended_lease ended[REMEMBERED_LEASES]; /* under the space lock */
 	uint32_t ended_count;
-	struct lock aside_lock;
+	struct lock preimages_lock;
 	struct lock sessions_lock;
-	struct session *sessions;
+	LIST_HEAD(, session) sessions;
 	uint64_t gets_of_closed_sessions;
 	uint64_t one_sided_gets_of_closed_sessions;
 };

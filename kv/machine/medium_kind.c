@@ -25,7 +25,7 @@ static bool leads_through(const char *folder, const char *name, const char *part
 	return realpath(link, target) != NULL && strstr(target, part) != NULL;
 }
 
-int medium_probe_dax(const char *folder, struct medium *medium)
+int medium_identify_dax(const char *folder, struct medium *medium)
 {
 	if (parse_count(sysfs_text(folder, "size"), &medium->bytes) != RPKV_OK)
 		return fail(RPKV_IO, "cannot read %s/size; check the device with daxctl list",
@@ -37,7 +37,7 @@ int medium_probe_dax(const char *folder, struct medium *medium)
 }
 
 /* Only fsdax takes MAP_SYNC. A lack of memory says nothing either way. */
-static int probe_file(const char *path, struct medium *medium)
+static int identify_file(const char *path, struct medium *medium)
 {
 	const size_t page = (size_t)getpagesize();
 	void *mapping = mmap(NULL, page, PROT_READ, MAP_SHARED_VALIDATE | MAP_SYNC, medium->fd, 0);
@@ -50,7 +50,7 @@ static int probe_file(const char *path, struct medium *medium)
 	return RPKV_OK;
 }
 
-int medium_probe_file_system(int fd, const char *path, struct medium *medium)
+int medium_identify_file_system(int fd, const char *path, struct medium *medium)
 {
 	struct statfs filesystem;
 
@@ -59,7 +59,7 @@ int medium_probe_file_system(int fd, const char *path, struct medium *medium)
 		return fail_errno("cannot examine %s", path);
 
 	const bool in_memory = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == RAMFS_MAGIC;
-	int status = in_memory ? RPKV_OK : probe_file(path, medium);
+	int status = in_memory ? RPKV_OK : identify_file(path, medium);
 
 	/* On fsdax the CPU's flushes make a write durable, whatever a sync would do. */
 	if (status == RPKV_OK && medium->kind != RPKV_MEDIUM_FSDAX)
@@ -68,7 +68,7 @@ int medium_probe_file_system(int fd, const char *path, struct medium *medium)
 	return status;
 }
 
-int medium_probe(int fd, const char *path, struct medium *medium)
+int medium_identify(int fd, const char *path, struct medium *medium)
 {
 	struct stat file;
 	char folder[64];
@@ -79,12 +79,12 @@ int medium_probe(int fd, const char *path, struct medium *medium)
 	snprintf(folder, sizeof(folder), "/sys/dev/char/%u:%u", major(file.st_rdev),
 	         minor(file.st_rdev));
 	if (S_ISCHR(file.st_mode) && leads_through(folder, "subsystem", "/dax"))
-		return medium_probe_dax(folder, medium);
+		return medium_identify_dax(folder, medium);
 	if (!S_ISREG(file.st_mode))
 		return fail(RPKV_CORRUPT, "%s is not a pool: name a regular file or a DAX device",
 		            path);
 
-	const int status = medium_probe_file_system(fd, path, medium);
+	const int status = medium_identify_file_system(fd, path, medium);
 
 	medium->bytes = (uint64_t)file.st_size;
 	medium->sparse = (uint64_t)file.st_blocks * S_BLKSIZE < medium->bytes;

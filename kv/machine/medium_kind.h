@@ -14,7 +14,7 @@
 
 struct medium {
 	enum rpkv_medium kind;
-	bool sparse; /* it had holes when it was probed */
+	bool sparse; /* it had holes when it was identified */
 	bool survives_power_loss;
 	const struct survival_doubt *doubt; /* why a file does not; else NULL */
 	int fd;
@@ -23,12 +23,12 @@ struct medium {
 };
 
 /* Fills in all but `base`. RPKV_CORRUPT for what is neither a file nor a DAX device. */
-int medium_probe(int fd, const char *path, struct medium *medium);
+int medium_identify(int fd, const char *path, struct medium *medium);
 
 /* The kind and what it survives, for a file or folder. Only an open file shows fsdax. */
-int medium_probe_file_system(int fd, const char *path, struct medium *medium);
+int medium_identify_file_system(int fd, const char *path, struct medium *medium);
 
 /* Fills in the kind, the size and what it survives, from a DAX device's folder in sysfs. */
-int medium_probe_dax(const char *folder, struct medium *medium);
+int medium_identify_dax(const char *folder, struct medium *medium);
 
 #endif

@@ -41,16 +41,16 @@ static int open_folder_of(const char *path)
 	return DESCRIPTOR_FROM(open(folder_of(path, copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
-static int check_medium(const struct medium *medium, struct pool_wishes wishes)
+static int check_medium(const struct medium *medium, struct create_options wanted)
 {
-	if (wishes.needs_apm && medium->kind == RPKV_MEDIUM_FILE)
+	if (wanted.needs_apm && medium->kind == RPKV_MEDIUM_FILE)
 		return fail(RPKV_UNSUPPORTED, "APM is not on offer: " APM_NEEDS_MEMORY);
-	if (wishes.needs_power_loss && !medium->survives_power_loss)
+	if (wanted.needs_power_loss && !medium->survives_power_loss)
 		return fail(RPKV_UNSUPPORTED, VOLATILE_MEDIUM);
 	return RPKV_OK;
 }
 
-static int start_device(const char *path, struct pool_wishes wishes, struct pool *pool)
+static int start_device(const char *path, struct create_options wanted, struct pool *pool)
 {
 	struct superblock *super = &pool->layout.super;
 
@@ -58,17 +58,17 @@ static int start_device(const char *path, struct pool_wishes wishes, struct pool
 	if (pool->medium.fd < 0)
 		return fail_errno("cannot open %s", path);
 
-	int status = medium_probe(pool->medium.fd, path, &pool->medium);
+	int status = medium_identify(pool->medium.fd, path, &pool->medium);
 
 	if (status == RPKV_OK)
-		status = check_medium(&pool->medium, wishes);
+		status = check_medium(&pool->medium, wanted);
 	if (status != RPKV_OK)
 		return status;
-	if (wishes.pool_bytes != 0 && wishes.pool_bytes != pool->medium.bytes)
+	if (wanted.pool_bytes != 0 && wanted.pool_bytes != pool->medium.bytes)
 		return fail(RPKV_INVALID, "a pool takes all %" PRIu64 " bytes of %s; give no size",
 		            pool->medium.bytes, path);
 	super->pool_bytes = pool->medium.bytes;
-	status = layout_choose_segment(super->pool_bytes, wishes.max_value, &super->segment_bytes);
+	status = layout_choose_segment(super->pool_bytes, wanted.max_value, &super->segment_bytes);
 	if (status == RPKV_OK)
 		status = mapping_prepare_for_objects(super->pool_bytes, path);
 	if (status != RPKV_OK)
@@ -87,17 +87,17 @@ static int start_device(const char *path, struct pool_wishes wishes, struct pool
 	return mapping_adopt(objects, super->pool_bytes, true, &pool->mapping);
 }
 
-static int start_file(const char *path, struct pool_wishes wishes, struct pool *pool)
+static int start_file(const char *path, struct create_options wanted, struct pool *pool)
 {
 	struct superblock *super = &pool->layout.super;
-	const uint64_t asked = wishes.pool_bytes != 0 ? wishes.pool_bytes : RPKV_DEFAULT_POOL_SIZE;
+	const uint64_t asked = wanted.pool_bytes != 0 ? wanted.pool_bytes : RPKV_DEFAULT_POOL_SIZE;
 	char draft[PATH_MAX];
 	uint32_t suffix;
 
 	super->pool_bytes = asked - asked % PAGE_BYTES;
 
 	int status = layout_choose_segment(asked < RPKV_MIN_POOL_SIZE ? asked : super->pool_bytes,
-	                                   wishes.max_value, &super->segment_bytes);
+	                                   wanted.max_value, &super->segment_bytes);
 
 	if (status == RPKV_OK)
 		status = mapping_prepare_for_objects(super->pool_bytes, path);
@@ -123,8 +123,8 @@ static int start_file(const char *path, struct pool_wishes wishes, struct pool *
 	pool->medium.fd = DESCRIPTOR_FROM(open(draft, O_RDWR | O_CLOEXEC));
 	if (pool->medium.fd < 0)
 		return fail_errno("cannot open %s", draft);
-	status = medium_probe(pool->medium.fd, draft, &pool->medium);
-	return status != RPKV_OK ? status : check_medium(&pool->medium, wishes);
+	status = medium_identify(pool->medium.fd, draft, &pool->medium);
+	return status != RPKV_OK ? status : check_medium(&pool->medium, wanted);
 }
 
 /* Takes the whole heap as a few large objects, aligned by hand. The first ends in the mirror. */
@@ -188,7 +188,7 @@ static int format(struct pool *pool, const char *path, bool incomplete)
 	return errno == 0 ? RPKV_OK : fail_errno("cannot write the new pool %s", path);
 }
 
-int pool_draft(const char *path, struct pool_wishes wishes, bool incomplete, struct pool *pool)
+int pool_draft(const char *path, struct create_options wanted, bool incomplete, struct pool *pool)
 {
 	struct stat existing;
 	int status = page_sizes_check(page_sizes_here());
@@ -198,18 +198,18 @@ int pool_draft(const char *path, struct pool_wishes wishes, bool incomplete, str
 		status = pool_refuse_dangling_link(path);
 	if (status != RPKV_OK)
 		return status;
-	if (wishes.max_value == 0)
-		wishes.max_value = RPKV_DEFAULT_MAX_VALUE;
-	pool->layout.super.max_value = (uint32_t)wishes.max_value;
+	if (wanted.max_value == 0)
+		wanted.max_value = RPKV_DEFAULT_MAX_VALUE;
+	pool->layout.super.max_value = (uint32_t)wanted.max_value;
 
 	forks_hold();
 	standard_descriptors_guard();
 	if (stat(path, &existing) == 0 && S_ISCHR(existing.st_mode))
-		status = start_device(path, wishes, pool);
+		status = start_device(path, wanted, pool);
 	else if (lstat(path, &existing) == 0)
 		status = fail_exists(path);
 	else
-		status = start_file(path, wishes, pool);
+		status = start_file(path, wanted, pool);
 	if (status == RPKV_OK)
 		status = format(pool, path, incomplete);
 	if (status != RPKV_OK)
@@ -244,10 +244,10 @@ int pool_publish(struct pool *pool, const char *path)
 	return status;
 }
 
-int pool_create(const char *path, struct pool_wishes wishes)
+int pool_create(const char *path, struct create_options wanted)
 {
 	struct pool pool;
-	int status = pool_draft(path, wishes, false, &pool);
+	int status = pool_draft(path, wanted, false, &pool);
 
 	if (status == RPKV_OK)
 		status = pool_publish(&pool, path);
@@ -255,7 +255,7 @@ int pool_create(const char *path, struct pool_wishes wishes)
 	return status;
 }
 
-int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t deadline_ns,
+int pool_create_if_missing(const char *path, struct create_options wanted, uint64_t deadline_ns,
                            bool *created)
 {
 	*created = false;
@@ -273,7 +273,7 @@ int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t
 	       access(path, F_OK) != 0 && clock_now_ns() < deadline_ns)
 		wait_until(clock_now_ns() + 2 * NS_PER_MS);
 
-	const int status = pool_create(path, wishes);
+	const int status = pool_create(path, wanted);
 
 	descriptor_close(folder);
 	*created = status == RPKV_OK;

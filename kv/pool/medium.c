@@ -92,7 +92,7 @@ static int file_prepare(void *context, void *address, size_t length, bool unused
 }
 
 /* For memory that is never leased to clients. */
-static bool is_never_held(void *context, const void *address, size_t length)
+static bool is_never_client_locked(void *context, const void *address, size_t length)
 {
 	(void)context;
 	(void)address;
@@ -100,7 +100,7 @@ static bool is_never_held(void *context, const void *address, size_t length)
 	return false;
 }
 
-static bool is_held(void *context, const void *address, size_t length)
+static bool is_client_locked(void *context, const void *address, size_t length)
 {
 	const struct medium *medium = context;
 	struct flock range = {
@@ -148,7 +148,7 @@ struct platform medium_platform(struct medium *medium, void *base)
 		.write = file ? file_write : memory_write,
 		.persist = file ? file_persist : memory_persist,
 		.prepare = file ? file_prepare : memory_prepare,
-		.is_held = file ? is_never_held : is_held,
+		.is_client_locked = file ? is_never_client_locked : is_client_locked,
 		.wall_ms = wall_ms,
 		.steady_ms = steady_ms,
 		.random = random_word,
@@ -158,6 +158,7 @@ struct platform medium_platform(struct medium *medium, void *base)
 
 struct platform medium_scratch_platform(struct medium *medium)
 {
-	return (struct platform){medium,  memory_write, memory_persist, NULL, is_never_held,
-	                         wall_ms, steady_ms,    random_word,    true};
+	return (struct platform){
+		medium,  memory_write, memory_persist, NULL, is_never_client_locked,
+		wall_ms, steady_ms,    random_word,    true};
 }

@@ -159,7 +159,7 @@ static bool is_served(const struct pool *pool)
 static int name_server(const uint8_t *base, struct pool *pool, const char *path)
 {
 	const uint64_t offset = superblock_notice_offset(&pool->layout.super);
-	struct notice_board board = {0};
+	struct runtime_info board = {0};
 	char address[sizeof(board.server_address)];
 
 	if (offset + sizeof(board) <= pool->medium.bytes)
@@ -296,7 +296,7 @@ static int lock_and_map(struct pool *pool, const char *path)
 	if (!locked && !is_served(pool))
 		return RPKV_AGAIN;
 
-	int status = medium_probe(fd, path, &pool->medium);
+	int status = medium_identify(fd, path, &pool->medium);
 
 	if (status == RPKV_OK)
 		status = inspect(pool, path,
@@ -382,7 +382,7 @@ int pool_fail_to_open(const char *path)
 
 int pool_announce_server(struct pool *pool, const char *address)
 {
-	struct notice_board *board = layout_notice_board(&pool->layout);
+	struct runtime_info *board = layout_runtime_info(&pool->layout);
 	struct flock mark = server_mark();
 
 	snprintf(board->server_address, sizeof(board->server_address), "%s", address);

@@ -32,7 +32,7 @@ struct pool {
 	char draft_path[PATH_MAX]; /* of a new file, until pool_publish names it */
 };
 
-struct pool_wishes {
+struct create_options {
 	uint64_t pool_bytes; /* 0: the default, or the whole device */
 	uint64_t max_value;  /* 0: the default */
 	/* A pool that would be refused for these is not made. */
@@ -44,14 +44,14 @@ struct pool_wishes {
  * Makes a pool and leaves it open. A file appears at `path` only with pool_publish; closing first
  * removes it. RPKV_BUSY if something is there already.
  */
-int pool_draft(const char *path, struct pool_wishes wishes, bool incomplete, struct pool *pool);
+int pool_draft(const char *path, struct create_options wanted, bool incomplete, struct pool *pool);
 int pool_publish(struct pool *pool, const char *path);
 
 /* Both steps, then closes. */
-int pool_create(const char *path, struct pool_wishes wishes);
+int pool_create(const char *path, struct create_options wanted);
 
 /* The same for a file, but RPKV_OK if something is there, or another process gets there first. */
-int pool_create_if_missing(const char *path, struct pool_wishes wishes, uint64_t deadline_ns,
+int pool_create_if_missing(const char *path, struct create_options wanted, uint64_t deadline_ns,
                            bool *created);
 
 /*

@@ -84,7 +84,7 @@ static int copy_device_range(void *medium, void *address, size_t length, bool un
 }
 
 /* The engine writes the root and the mirror unasked, and prepares a segment before it mends it. */
-static int copy_cells(struct layout *layout, const char *path)
+static int copy_meta_slots(struct layout *layout, const char *path)
 {
 	const struct superblock *super = &layout->super;
 	const struct platform *platform = &layout->platform;
@@ -124,5 +124,5 @@ int private_copy_map(struct pool *pool, const char *path)
 	pool->layout.platform = medium_scratch_platform(&pool->medium);
 	pool->layout.platform.prepare = is_device ? copy_device_range : allow_writes;
 	status = is_device ? RPKV_OK : map_file(pool, path);
-	return status == RPKV_OK ? copy_cells(&pool->layout, path) : status;
+	return status == RPKV_OK ? copy_meta_slots(&pool->layout, path) : status;
 }

@@ -6,7 +6,7 @@
 static bool has_other_board(const struct pool *pool, uint64_t epoch)
 {
 	const off_t offset = (off_t)superblock_notice_offset(&pool->layout.super);
-	struct notice_board found = {0};
+	struct runtime_info found = {0};
 
 	return pread(pool->medium.fd, &found, sizeof(found), offset) >= 0 &&
 	       (found.epoch != epoch ||
@@ -15,7 +15,7 @@ static bool has_other_board(const struct pool *pool, uint64_t epoch)
 
 void pool_beat(struct pool *pool)
 {
-	layout_notice_board(&pool->layout)->heartbeat = ++pool->heartbeat;
+	layout_runtime_info(&pool->layout)->heartbeat = ++pool->heartbeat;
 }
 
 int pool_check_file(struct pool *pool, uint64_t epoch)

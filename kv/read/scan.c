@@ -77,7 +77,7 @@ int scan_step(struct store *store, struct scan *scan, struct buffer *out)
 {
 	const uint64_t end = TAGS_END << store->table.shard_bits;
 	const size_t limit = buffer_length(out) + STEP_BYTES;
-	bool nothing_aside = true;
+	bool no_preimages = true;
 	int status = RPKV_OK;
 
 	if (scan->keys_left == 0)
@@ -85,18 +85,18 @@ int scan_step(struct store *store, struct scan *scan, struct buffer *out)
 	if (scan->snapshot != NULL)
 		scan->position = load_relaxed(&scan->snapshot->position);
 
-	/* Once the walk is over nothing more is put aside, so an empty drain is the end. */
+	/* Once the walk is over no more preimages are saved, so an empty drain is the end. */
 	const bool walked = scan->position >= end;
 
 	if (scan->snapshot != NULL)
 		status = snapshot_drain(store, scan->snapshot, out, limit + 8 * STEP_BYTES,
-		                        &nothing_aside);
+		                        &no_preimages);
 	for (int tags = 0; status == RPKV_OK && tags < STEP_TAGS && scan->keys_left > 0 &&
 	                   scan->position < end && (tags == 0 || buffer_length(out) < limit) &&
 	                   buffer_length(out) < limit + 8 * STEP_BYTES;
 	     tags++)
 		status = pass_tag(store, scan, out);
-	if (scan->snapshot != NULL ? walked && nothing_aside : scan->position >= end)
+	if (scan->snapshot != NULL ? walked && no_preimages : scan->position >= end)
 		scan->position = SCAN_END;
 	return status;
 }

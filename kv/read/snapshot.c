@@ -5,8 +5,8 @@
 #include "kv/base/error.h"
 
 #define MOST_SNAPSHOTS 8
-#define LEAST_ASIDE (128 * MIB)
-#define MOST_ASIDE GIB
+#define LEAST_PREIMAGE_BYTES (128 * MIB)
+#define MOST_PREIMAGE_BYTES GIB
 #define STALLED_AFTER_MS 30000
 
 /* No commit and no sweep is under way between these. */
@@ -35,15 +35,14 @@ static void begin(struct store *store, struct snapshot *snapshot)
 	snapshot->time_ms = store_wall_ms(store);
 	time_marks_copy(store, &snapshot->marks);
 	snapshot->read_at_ms = store_steady_ms(store);
-	snapshot->next = store->snapshots;
-	store->snapshots = snapshot;
+	LIST_INSERT_HEAD(&store->snapshots, snapshot, entry);
 	resume_writers(store);
 }
 
 static void give_up(struct snapshot *snapshot, const char *loss)
 {
 	snapshot->loss = loss;
-	buffer_free(&snapshot->aside);
+	buffer_free(&snapshot->preimages);
 }
 
 /* At the limit, a snapshot whose reader has stalled makes way. */
@@ -53,8 +52,10 @@ static bool make_room(struct store *store)
 	struct snapshot *idlest = NULL;
 	size_t open = 0;
 
-	lock_acquire(&store->aside_lock);
-	for (struct snapshot *other = store->snapshots; other != NULL; other = other->next) {
+	lock_acquire(&store->preimages_lock);
+	struct snapshot *other;
+
+	LIST_FOREACH (other, &store->snapshots, entry) {
 		if (other->loss != NULL)
 			continue;
 		open++;
@@ -66,34 +67,32 @@ static bool make_room(struct store *store)
 		                "start again");
 		open--;
 	}
-	lock_release(&store->aside_lock);
+	lock_release(&store->preimages_lock);
 	return open < MOST_SNAPSHOTS;
 }
 
-static void discard(struct store *store, struct snapshot **link)
+static void discard(struct store *store, struct snapshot *snapshot)
 {
-	struct snapshot *snapshot = *link;
-
 	stop_writers(store);
-	*link = snapshot->next;
+	LIST_REMOVE(snapshot, entry);
 	resume_writers(store);
-	buffer_free(&snapshot->aside);
+	buffer_free(&snapshot->preimages);
 	free(snapshot);
 }
 
-/* Or one session could pile them up. */
+/* A lost snapshot no longer counts against the limit, so a session could keep any number. */
 static void discard_lost(struct store *store, const void *owner)
 {
-	for (struct snapshot **link = &store->snapshots; *link != NULL;) {
-		lock_acquire(&store->aside_lock);
+	for (struct snapshot *snapshot = LIST_FIRST(&store->snapshots), *next; snapshot != NULL;
+	     snapshot = next) {
+		next = LIST_NEXT(snapshot, entry);
+		lock_acquire(&store->preimages_lock);
 
-		const bool lost = (*link)->owner == owner && (*link)->loss != NULL;
+		const bool lost = snapshot->owner == owner && snapshot->loss != NULL;
 
-		lock_release(&store->aside_lock);
+		lock_release(&store->preimages_lock);
 		if (lost)
-			discard(store, link);
-		else
-			link = &(*link)->next;
+			discard(store, snapshot);
 	}
 }
 
@@ -129,10 +128,10 @@ struct snapshot *snapshot_find(struct store *store, const void *owner, uint64_t 
 {
 	lock_acquire(&store->sessions_lock);
 
-	struct snapshot *snapshot = store->snapshots;
+	struct snapshot *snapshot = LIST_FIRST(&store->snapshots);
 
 	while (snapshot != NULL && (snapshot->owner != owner || snapshot->id != id))
-		snapshot = snapshot->next;
+		snapshot = LIST_NEXT(snapshot, entry);
 	lock_release(&store->sessions_lock);
 	return snapshot;
 }
@@ -140,11 +139,11 @@ struct snapshot *snapshot_find(struct store *store, const void *owner, uint64_t 
 void snapshot_close(struct store *store, const void *owner, uint64_t id)
 {
 	lock_acquire(&store->sessions_lock);
-	for (struct snapshot **link = &store->snapshots; *link != NULL;) {
-		if ((*link)->owner == owner && (id == 0 || (*link)->id == id))
-			discard(store, link);
-		else
-			link = &(*link)->next;
+	for (struct snapshot *snapshot = LIST_FIRST(&store->snapshots), *next; snapshot != NULL;
+	     snapshot = next) {
+		next = LIST_NEXT(snapshot, entry);
+		if (snapshot->owner == owner && (id == 0 || snapshot->id == id))
+			discard(store, snapshot);
 	}
 	lock_release(&store->sessions_lock);
 }
@@ -162,13 +161,15 @@ bool snapshot_holds(struct store *store, const struct snapshot *snapshot, const 
 static void keep_within_allowance(struct store *store)
 {
 	const uint64_t limit =
-		min_u64(max_u64(store->layout.super.pool_bytes / 4, LEAST_ASIDE), MOST_ASIDE);
-	struct snapshot *largest = store->snapshots;
+		min_u64(max_u64(store->layout.super.pool_bytes / 4, LEAST_PREIMAGE_BYTES),
+	                MOST_PREIMAGE_BYTES);
+	struct snapshot *largest = LIST_FIRST(&store->snapshots);
+	struct snapshot *snapshot;
 	uint64_t total = 0;
 
-	for (struct snapshot *snapshot = largest; snapshot != NULL; snapshot = snapshot->next) {
-		total += buffer_length(&snapshot->aside);
-		if (buffer_length(&snapshot->aside) > buffer_length(&largest->aside))
+	LIST_FOREACH (snapshot, &store->snapshots, entry) {
+		total += buffer_length(&snapshot->preimages);
+		if (buffer_length(&snapshot->preimages) > buffer_length(&largest->preimages))
 			largest = snapshot;
 	}
 	if (total > limit)
@@ -180,38 +181,39 @@ void snapshots_preserve(struct store *store, uint64_t hash, const struct found *
 {
 	if (before->stamp & ENTRY_INTERNAL)
 		return;
-	for (struct snapshot *snapshot = store->snapshots; snapshot != NULL;
-	     snapshot = snapshot->next) {
+	struct snapshot *snapshot;
+
+	LIST_FOREACH (snapshot, &store->snapshots, entry) {
 		if (scan_position_of(&store->table, hash) < load_relaxed(&snapshot->position) ||
 		    !snapshot_holds(store, snapshot, before))
 			continue;
-		lock_acquire(&store->aside_lock);
-		if (snapshot->loss == NULL &&
-		    filter_append(store, &snapshot->filter, before, &snapshot->aside) != RPKV_OK)
+		lock_acquire(&store->preimages_lock);
+		if (snapshot->loss == NULL && filter_append(store, &snapshot->filter, before,
+		                                            &snapshot->preimages) != RPKV_OK)
 			give_up(snapshot, "the store ran out of memory for the snapshot; "
 			                  "free some, and start again");
 		keep_within_allowance(store);
-		lock_release(&store->aside_lock);
+		lock_release(&store->preimages_lock);
 	}
 }
 
 int snapshot_drain(struct store *store, struct snapshot *snapshot, struct buffer *out, size_t limit,
                    bool *empty)
 {
-	struct buffer *aside = &snapshot->aside;
+	struct buffer *preimages = &snapshot->preimages;
 
-	lock_acquire(&store->aside_lock);
+	lock_acquire(&store->preimages_lock);
 	snapshot->read_at_ms = store_steady_ms(store);
 
 	int status = snapshot->loss == NULL ? RPKV_OK : fail(RPKV_BUSY, "%s", snapshot->loss);
 
-	while (status == RPKV_OK && buffer_length(aside) > 0 && buffer_length(out) < limit) {
-		const uint32_t length = frame_at(buffer_data(aside)).length;
+	while (status == RPKV_OK && buffer_length(preimages) > 0 && buffer_length(out) < limit) {
+		const uint32_t length = frame_at(buffer_data(preimages)).length;
 
-		status = buffer_append(out, buffer_data(aside), length);
-		buffer_consume(aside, length);
+		status = buffer_append(out, buffer_data(preimages), length);
+		buffer_consume(preimages, length);
 	}
-	*empty = buffer_length(aside) == 0;
-	lock_release(&store->aside_lock);
+	*empty = buffer_length(preimages) == 0;
+	lock_release(&store->preimages_lock);
 	return status;
 }

@@ -9,7 +9,7 @@
 #include "kv/read/filter.h"
 
 struct snapshot {
-	struct snapshot *next; /* changed with every writer and the cleaner locked */
+	LIST_ENTRY(snapshot) entry; /* changed with every writer and the cleaner locked */
 	const void *owner;
 	uint64_t id;
 	uint64_t stamp;
@@ -18,7 +18,7 @@ struct snapshot {
 	struct filter filter;
 	_Atomic uint64_t position; /* moves within a shard only under that shard's lock */
 	/* Under the store's aside lock. */
-	struct buffer aside; /* item frames */
+	struct buffer preimages; /* item frames */
 	uint64_t read_at_ms;
 	const char *loss; /* why it was given up, or NULL */
 	uint8_t prefix[];

@@ -20,7 +20,7 @@ static uint32_t dead_bytes(const struct store *store, const struct segment *segm
 
 static bool is_candidate(const struct segment *segment)
 {
-	return segment->use == USE_IDLE && !segment->held;
+	return segment->use == USE_IDLE && !segment->client_locked;
 }
 
 /*
@@ -45,7 +45,7 @@ static struct segment *choose_victim(struct store *store, uint32_t least_gain, b
 	double best_score = -1;
 	uint64_t best_gain = 0;
 
-	space_recheck_held(store);
+	space_recheck_client_locks(store);
 	lock_acquire(&store->space_lock);
 	for (uint32_t i = 0; i < store->segment_count; i++)
 		if (is_candidate(&store->segments[i]))
@@ -92,7 +92,7 @@ static bool begin_victim(struct store *store, struct segment *victim, bool packs
 	return true;
 }
 
-static int mark_target(struct store *store, enum segment_state state)
+static int checkpoint_target(struct store *store, enum segment_state state)
 {
 	struct segment *target = store->cleaner.target;
 
@@ -104,7 +104,7 @@ static int mark_target(struct store *store, enum segment_state state)
 	int status = store_persist(store, &copies, 1);
 
 	if (status == RPKV_OK)
-		status = segment_mark(store, target, state, 0);
+		status = segment_checkpoint(store, target, state, 0);
 	if (status == RPKV_OK && state == SEGMENT_CLOSED) {
 		space_return(store, target);
 		store->cleaner.target = NULL;
@@ -149,7 +149,7 @@ static int ensure_room(struct store *store, uint64_t record_bytes)
 	if (fits && tighter == NULL)
 		return RPKV_OK;
 
-	const int status = mark_target(store, SEGMENT_CLOSED);
+	const int status = checkpoint_target(store, SEGMENT_CLOSED);
 
 	if (status != RPKV_OK)
 		return status;
@@ -287,7 +287,7 @@ static int release_victim(struct store *store)
 {
 	struct cleaner *cleaner = &store->cleaner;
 	/* The copies become durable first; the originals are all that a crash would leave. */
-	int status = mark_target(store, SEGMENT_CLEANER_LEASE);
+	int status = checkpoint_target(store, SEGMENT_CLEANER_LEASE);
 
 	if (status == RPKV_OK)
 		status = segment_release(store, cleaner->victim);
@@ -420,7 +420,7 @@ static void rest(struct store *store)
 	if (store->cleaner.victim != NULL && load_relaxed(&store->failure) == 0)
 		advance(store, UINT64_MAX);
 	if (load_relaxed(&store->failure) == 0)
-		mark_target(store, SEGMENT_CLOSED);
+		checkpoint_target(store, SEGMENT_CLOSED);
 }
 
 void clean_aim_at(struct store *store, struct segment *target)

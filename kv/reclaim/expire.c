@@ -49,7 +49,7 @@ uint64_t expire_entry(struct store *store, struct segment *segment, const struct
 		return 0;
 	if (!time_has_expired(store, stamped.header.stamp, stamped.expiry_ms))
 		return stamped.expiry_ms;
-	if (store->snapshots != NULL) {
+	if (!LIST_EMPTY(&store->snapshots)) {
 		struct found found;
 
 		read_match(store, slot, &(struct key){0}, &found);

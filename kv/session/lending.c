@@ -14,17 +14,17 @@ static int send_notice(struct session *session, struct lease_notice notice)
 
 static int announce_end(struct session *session)
 {
-	struct origin *origin = &session->origin;
-	const uint32_t end = atomic_load(&origin->lease_end);
+	struct sender *sender = &session->sender;
+	const uint32_t end = atomic_load(&sender->lease_end);
 
-	origin->chain = NULL;
+	sender->chain = NULL;
 	return send_notice(session, (struct lease_notice){end - 1, end != LEASE_END_UNKNOWN,
-	                                                  origin->last_lease_nonce});
+	                                                  sender->last_lease_nonce});
 }
 
 static bool is_release_1_0(const struct session *session)
 {
-	return !session->origin.answers_recalls;
+	return !session->sender.answers_recalls;
 }
 
 /*
@@ -37,7 +37,7 @@ static int announce_recall(struct session *session)
 	if (!is_release_1_0(session))
 		return frame_append(&session->out, FRAME_RECALL, NULL, 0);
 
-	struct lease_chain *chain = lease_lock(&session->origin);
+	struct lease_chain *chain = lease_lock(&session->sender);
 
 	if (chain == NULL)
 		return announce_end(session);
@@ -56,7 +56,7 @@ static int announce_recall(struct session *session)
 
 static int offer_leases(struct session *session)
 {
-	struct lease_chain *chain = lease_lock(&session->origin);
+	struct lease_chain *chain = lease_lock(&session->sender);
 	struct lease_offer offer;
 	int status = RPKV_OK;
 
@@ -74,16 +74,16 @@ static int offer_leases(struct session *session)
 		                 : frame_append_failure(&session->out, FRAME_LEASE, outcome);
 	}
 	if (chain->owner == NULL)
-		session->origin.chain = NULL;
+		session->sender.chain = NULL;
 	lease_unlock(chain);
 	return status;
 }
 
 int lending_report(struct session *session)
 {
-	if (session->origin.chain == NULL || session->ignoring)
+	if (session->sender.chain == NULL || session->ignoring)
 		return RPKV_OK;
-	if (atomic_load(&session->origin.lease_end) != 0)
+	if (atomic_load(&session->sender.lease_end) != 0)
 		return announce_end(session);
 	if (session_is_recalled(session) && !session->told_of_recall)
 		return announce_recall(session);
@@ -95,7 +95,7 @@ static int answer_writes(struct session *session, const struct writer *writer)
 	const struct write *writes = (const struct write *)buffer_data(&writer->writes);
 
 	for (size_t i = 0; i < buffer_length(&writer->writes) / sizeof(*writes); i++) {
-		if (writes[i].origin == NULL || writes[i].header.flags & RECORD_CONTINUES)
+		if (writes[i].sender == NULL || writes[i].header.flags & RECORD_CONTINUES)
 			continue;
 
 		uint8_t *reply = buffer_extend(&session->out, WRITE_REPLY_BYTES);
@@ -170,11 +170,11 @@ static int serve_first_lease(struct session *session, struct lease_ask ask)
 	/* A client waits for all its answers before it asks to begin anew. */
 	if (session->unanswered_asks > 0 || ask.bytes > session->store->segment_bytes)
 		return fail_malformed();
-	lease_surrender(&session->origin, false);
+	lease_surrender(&session->sender, false);
 	session->told_of_recall = false;
 
 	const int status =
-		lease_grant(session->store, &session->origin, request, &session->host.access);
+		lease_grant(session->store, &session->sender, request, &session->host.access);
 
 	session->awaits_first_lease = status == RPKV_OK;
 	return take_grant(session, status);
@@ -187,12 +187,12 @@ static int serve_on_chain(struct session *session, const uint8_t *frame)
 	int status = RPKV_OK;
 
 	/* A recall may have crossed an ask for a new lease, which was then refused. */
-	if (session->origin.chain == NULL)
+	if (session->sender.chain == NULL)
 		return type == FRAME_RELEASE
 		               ? send_notice(session, (struct lease_notice){.known = true})
 		               : fail_malformed();
 
-	struct lease_chain *chain = lease_lock(&session->origin);
+	struct lease_chain *chain = lease_lock(&session->sender);
 
 	if (chain == NULL)
 		return announce_end(session);

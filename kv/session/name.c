@@ -17,9 +17,11 @@ static uint64_t current_stamp(struct store *store, const struct key *key)
 
 static void fence_others(const struct session *session)
 {
-	for (struct session *other = session->store->sessions; other != NULL; other = other->next)
+	struct session *other;
+
+	LIST_FOREACH (other, &session->store->sessions, entry)
 		if (other != session && other->named && other->name_hash == session->name_hash)
-			atomic_store(&other->origin.barred, RPKV_FENCED);
+			atomic_store(&other->sender.barred, RPKV_FENCED);
 	/* Whatever they were told is durable is visible once this returns. */
 	leases_evict_barred(session->store);
 }
@@ -40,11 +42,11 @@ int name_claim(struct session *session, const uint8_t *name, size_t length, uint
 	session->name_hash = write.key.hash;
 	if (*stamp != 0) {
 		if (*stamp != current_stamp(store, &write.key))
-			atomic_store(&session->origin.barred, RPKV_FENCED);
+			atomic_store(&session->sender.barred, RPKV_FENCED);
 		return RPKV_OK;
 	}
 	/* A connection that its own handle has left behind must not fence the newer one. */
-	write.origin = &session->origin;
+	write.sender = &session->sender;
 
 	/* Durable first: a fence that a restart could undo would let both writers go on. */
 	writer_commit(store, &favourite, &write, 1);

@@ -13,13 +13,13 @@
 #define COMMIT_STEP_BYTES (256 * KIB)
 
 /* Whatever must see, or follow, the session's earlier writes. */
-static void settle(const struct session *session, struct round *round)
+static void settle(const struct session *session, struct commit_queue *queue)
 {
-	if (session->last_round == round->number)
-		round_finish(round);
+	if (session->last_drain == queue->number)
+		commit_queue_drain(queue);
 }
 
-static int serve_get(struct session *session, struct round *round, const uint8_t *bytes)
+static int serve_get(struct session *session, struct commit_queue *queue, const uint8_t *bytes)
 {
 	const struct frame frame = frame_at(bytes);
 
@@ -29,8 +29,8 @@ static int serve_get(struct session *session, struct round *round, const uint8_t
 	const struct key key = key_of(bytes + sizeof(frame), frame.detail, session->store->seed);
 
 	table_prefetch(&session->store->table, key.hash);
-	if (round_may_hold(round, session, key.hash))
-		round_finish(round);
+	if (commit_queue_may_hold(queue, session, key.hash))
+		commit_queue_drain(queue);
 
 	const size_t start = buffer_length(&session->out);
 	const int status =
@@ -47,7 +47,7 @@ static int serve_sync(struct session *session)
 
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_SYNC, status);
-	session->origin.append_failure = RPKV_OK;
+	session->sender.append_failure = RPKV_OK;
 	return frame_append(&session->out, FRAME_SYNC, NULL, 0);
 }
 
@@ -90,7 +90,7 @@ static int serve_in_order(struct session *session, enum frame_type type, const u
 	}
 }
 
-static int serve(struct session *session, struct round *round, const uint8_t *frame)
+static int serve(struct session *session, struct commit_queue *queue, const uint8_t *frame)
 {
 	const enum frame_type type = frame_at(frame).type;
 
@@ -101,17 +101,17 @@ static int serve(struct session *session, struct round *round, const uint8_t *fr
 	if (session->ignoring) {
 		session->ignoring = type != FRAME_RESUME;
 		if (!session->ignoring)
-			lease_surrender(&session->origin, false);
+			lease_surrender(&session->sender, false);
 		return RPKV_OK;
 	}
-	round->requests[type < FRAME_TYPES ? type : 0] += !session->awaits_view;
+	queue->requests[type < FRAME_TYPES ? type : 0] += !session->awaits_view;
 	if (type == FRAME_WRITE || type == FRAME_ADD)
-		return round_add(round, session, frame);
+		return commit_queue_add(queue, session, frame);
 	if (type == FRAME_GET)
-		return serve_get(session, round, frame);
+		return serve_get(session, queue, frame);
 	if (type == FRAME_HELLO)
-		return session_greet(session, round, frame);
-	settle(session, round);
+		return session_greet(session, queue, frame);
+	settle(session, queue);
 	return serve_in_order(session, type, frame);
 }
 
@@ -147,7 +147,7 @@ static bool may_go_on(const struct session *session)
 	        session->committed_bytes < COMMIT_STEP_BYTES && !session->awaits_first_lease);
 }
 
-int session_execute(struct session *session, struct round *round, const uint8_t *bytes,
+int session_execute(struct session *session, struct commit_queue *queue, const uint8_t *bytes,
                     size_t length, size_t *consumed)
 {
 	size_t prefetched = 0;
@@ -155,7 +155,7 @@ int session_execute(struct session *session, struct round *round, const uint8_t 
 
 	*consumed = 0;
 	session->committed_bytes = 0;
-	if (session->origin.chain != NULL)
+	if (session->sender.chain != NULL)
 		status = lending_report(session);
 	while (status == RPKV_OK && length - *consumed >= sizeof(struct frame) &&
 	       may_go_on(session)) {
@@ -172,7 +172,7 @@ int session_execute(struct session *session, struct round *round, const uint8_t 
 		    frame.length < length - *consumed)
 			prefetched = *consumed + prefetch_gets(session->store, bytes + *consumed,
 			                                       length - *consumed);
-		status = serve(session, round, bytes + *consumed);
+		status = serve(session, queue, bytes + *consumed);
 		session->awaits_view = status == RPKV_AGAIN;
 		if (session->awaits_view)
 			return RPKV_OK;

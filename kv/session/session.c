@@ -11,22 +11,18 @@
 #include "kv/reclaim/expire.h"
 #include "kv/session/name.h"
 
-static void wake(struct origin *origin)
+static void wake(struct sender *sender)
 {
-	const struct session *session = (struct session *)origin;
+	const struct session *session = (struct session *)sender;
 
 	session->host.wake(session->host.access.context);
 }
 
 void session_open(struct session *session, struct store *store, const struct session_host *host)
 {
-	*session = (struct session){.origin.wake = wake, .store = store, .host = *host};
+	*session = (struct session){.sender.wake = wake, .store = store, .host = *host};
 	lock_acquire(&store->sessions_lock);
-	session->next = store->sessions;
-	session->link = &store->sessions;
-	if (session->next != NULL)
-		session->next->link = &session->next;
-	store->sessions = session;
+	LIST_INSERT_HEAD(&store->sessions, session, entry);
 	lock_release(&store->sessions_lock);
 }
 
@@ -38,13 +34,11 @@ void session_close(struct session *session)
 		buffer_free(&session->out);
 		return;
 	}
-	lease_surrender(&session->origin, true);
+	lease_surrender(&session->sender, true);
 	snapshot_close(store, session, 0);
 	/* Only now: a handle that reconnects must not miss a lease that is still closing. */
 	lock_acquire(&store->sessions_lock);
-	*session->link = session->next;
-	if (session->next != NULL)
-		session->next->link = session->link;
+	LIST_REMOVE(session, entry);
 	store->gets_of_closed_sessions += (uint64_t)load_relaxed(&session->gets);
 	store->one_sided_gets_of_closed_sessions +=
 		(uint64_t)load_relaxed(&session->one_sided_gets);
@@ -57,12 +51,14 @@ static void supersede(struct session *session, const struct hello *hello)
 {
 	bool any = false;
 
-	for (struct session *other = session->store->sessions; other != NULL; other = other->next) {
+	struct session *other;
+
+	LIST_FOREACH (other, &session->store->sessions, entry) {
 		if (other != session && other->handle_id == hello->handle_id) {
 			struct session *older =
 				other->connection <= hello->connection ? other : session;
 
-			atomic_store(&older->origin.barred, RPKV_FENCED);
+			atomic_store(&older->sender.barred, RPKV_FENCED);
 			any = true;
 		}
 	}
@@ -156,7 +152,7 @@ void session_note_refusal(const struct session *session, int status)
 		session->host.refused(session->host.access.context, status);
 }
 
-int session_greet(struct session *session, struct round *round, const uint8_t *frame)
+int session_greet(struct session *session, struct commit_queue *queue, const uint8_t *frame)
 {
 	struct store *store = session->store;
 	struct hello hello;
@@ -172,11 +168,11 @@ int session_greet(struct session *session, struct round *round, const uint8_t *f
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
 	session->abilities = hello.abilities;
-	session->origin.answers_recalls = hello.abilities & HELLO_ANSWERS_RECALLS;
+	session->sender.answers_recalls = hello.abilities & HELLO_ANSWERS_RECALLS;
 	/* A handle that is about to turn the welcome down must fence nobody. */
 	if (hello.needs & ~(offer_of(&session->host) | WELCOME_VIEW))
 		return welcome(session, reply);
-	round_finish(round);
+	commit_queue_drain(queue);
 	lock_acquire(&store->sessions_lock);
 	supersede(session, &hello);
 	reply.name_stamp = hello.name_stamp;
@@ -210,7 +206,9 @@ void sessions_describe(struct store *store, const struct medium *medium, rpkv_st
 	lock_acquire(&store->sessions_lock);
 	stats->served_gets = store->gets_of_closed_sessions;
 	stats->one_sided_gets = store->one_sided_gets_of_closed_sessions;
-	for (const struct session *other = store->sessions; other != NULL; other = other->next) {
+	const struct session *other;
+
+	LIST_FOREACH (other, &store->sessions, entry) {
 		stats->served_gets += (uint64_t)load_relaxed(&other->gets);
 		stats->one_sided_gets += (uint64_t)load_relaxed(&other->one_sided_gets);
 		stats->connections += !other->host.embedded;

@@ -36,7 +36,7 @@ struct session_host {
 };
 
 struct session {
-	struct origin origin; /* first, so that an origin leads to its session */
+	struct sender sender; /* first, so that a sender leads to its session */
 	struct store *store;
 	struct session_host host;
 	struct buffer out;
@@ -49,8 +49,8 @@ struct session {
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
 	bool greeted;
 	bool ignoring; /* until FRAME_RESUME */
-	bool append_in_round;
-	uint64_t last_round; /* that holds writes of this session */
+	bool append_queued;
+	uint64_t last_drain; /* that holds writes of this session */
 	_Atomic int64_t gets;
 	_Atomic int64_t one_sided_gets;
 	/* Under the store's sessions lock. */
@@ -58,12 +58,11 @@ struct session {
 	uint32_t connection;
 	bool named;
 	uint64_t name_hash;
-	struct session *next;
-	struct session **link;
+	LIST_ENTRY(session) entry;
 };
 
 /* The writes, from any number of sessions, that one thread commits together. */
-struct round {
+struct commit_queue {
 	struct store *store;
 	struct buffer writes;
 	struct buffer sums; /* room for the records of additions */
@@ -74,21 +73,21 @@ struct round {
 	uint32_t requests[FRAME_TYPES]; /* served, by type or else at 0; its owner may clear them */
 };
 
-void round_open(struct round *round, struct store *store);
+void commit_queue_open(struct commit_queue *queue, struct store *store);
 
 /* Commits, and fills in the replies. Until then no session's output may be sent or consumed. */
-void round_finish(struct round *round);
+void commit_queue_drain(struct commit_queue *queue);
 
-void round_close(struct round *round);
+void commit_queue_close(struct commit_queue *queue);
 
 void session_open(struct session *session, struct store *store, const struct session_host *host);
 
 /*
- * Executes whole frames at the front of `bytes`, which must stay in place until round_finish. It
- * leaves the rest for the next call when it has done a step's work, or waits for its host.
- * A failure means that the peer must be dropped, after round_finish.
+ * Executes whole frames at the front of `bytes`, which must stay in place until commit_queue_drain.
+ * It leaves the rest for the next call when it has done a step's work, or waits for its host. A
+ * failure means that the peer must be dropped, after commit_queue_drain.
  */
-int session_execute(struct session *session, struct round *round, const uint8_t *bytes,
+int session_execute(struct session *session, struct commit_queue *queue, const uint8_t *bytes,
                     size_t length, size_t *consumed);
 
 /* Its client's link must be closed, so that no NIC can reach its leases. */
@@ -103,7 +102,7 @@ static inline bool session_awaits_host(const struct session *session)
 /* The store wants its leases back. If the client does not answer, the host must close its link. */
 static inline bool session_is_recalled(const struct session *session)
 {
-	return session->origin.chain != NULL && atomic_load(&session->origin.recalled);
+	return session->sender.chain != NULL && atomic_load(&session->sender.recalled);
 }
 
 /* Tells the host, for a client that gets an answer and is not simply dropped. */
@@ -113,7 +112,7 @@ void session_note_refusal(const struct session *session, int status);
 void sessions_describe(struct store *store, const struct medium *medium, rpkv_store_stats *stats);
 
 /* For the files that hold requests' handlers. */
-int session_greet(struct session *session, struct round *round, const uint8_t *frame);
+int session_greet(struct session *session, struct commit_queue *queue, const uint8_t *frame);
 int session_report(struct session *session);
 int session_serve_view(struct session *session);
 int lending_serve(struct session *session, const uint8_t *frame);
@@ -123,8 +122,9 @@ int query_read(struct session *session, const uint8_t *frame);
 int query_scan(struct session *session, const uint8_t *frame);
 int query_snapshot(struct session *session, const uint8_t *frame);
 int query_check(struct session *session, const uint8_t *frame);
-int round_add(struct round *round, struct session *session, const uint8_t *frame);
-bool round_may_hold(const struct round *round, const struct session *session, uint64_t hash);
+int commit_queue_add(struct commit_queue *queue, struct session *session, const uint8_t *frame);
+bool commit_queue_may_hold(const struct commit_queue *queue, const struct session *session,
+                           uint64_t hash);
 void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write,
                     uint16_t changed_keys);
 

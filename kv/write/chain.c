@@ -65,7 +65,7 @@ static int close_lease(struct lease_chain *chain, uint32_t index, enum tail_read
 	int status = tail_publish_appends(writer, reading, UINT32_MAX);
 
 	if (status == RPKV_OK)
-		status = segment_mark(store, segment, SEGMENT_CLOSED, writer->last_stamp);
+		status = segment_checkpoint(store, segment, SEGMENT_CLOSED, writer->last_stamp);
 	*end = segment->tail;
 	if (status == RPKV_OK && remember_end)
 		space_remember_end(store, segment);
@@ -250,7 +250,7 @@ int chain_drain(struct lease_chain *chain)
  */
 void chain_close(struct lease_chain *chain, bool remember_ends)
 {
-	struct origin *owner = chain->owner;
+	struct sender *owner = chain->owner;
 	uint64_t last_nonce = 0;
 	uint32_t last_end = 0;
 	bool known = true;

@@ -17,7 +17,7 @@
 /* Well inside the 100 ms after which everyone must see an append. */
 #define LEASE_IDLE_POLL_NS (20 * NS_PER_MS)
 
-/* In origin->lease_end: the store failed before it could fix the end. */
+/* In sender->lease_end: the store failed before it could fix the end. */
 #define LEASE_END_UNKNOWN UINT32_MAX
 
 /* How a client's leases are made reachable. All of these run under the writer's lock. */
@@ -45,7 +45,7 @@ struct lease {
 
 struct lease_chain {
 	_Alignas(CACHE_LINE) struct writer *writer;
-	struct origin *owner; /* NULL: the chain is free, or a crash left it */
+	struct sender *owner; /* NULL: the chain is free, or a crash left it */
 	struct lease_access access;
 	struct lease leases[MOST_CHAINED_LEASES]; /* the oldest first */
 	uint32_t count;

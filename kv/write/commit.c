@@ -85,13 +85,13 @@ static struct shard *group_shard(const struct group *group, size_t index)
 static void refuse(struct write *writes, size_t count, int status)
 {
 	for (size_t i = 0; i < count; i++) {
-		struct origin *origin = writes[i].origin;
+		struct sender *sender = writes[i].sender;
 
 		writes[i].status = status;
 		writes[i].effective = false;
-		if (origin != NULL && writes[i].header.flags & RECORD_APPEND &&
-		    origin->append_failure == RPKV_OK)
-			origin->append_failure = status;
+		if (sender != NULL && writes[i].header.flags & RECORD_APPEND &&
+		    sender->append_failure == RPKV_OK)
+			sender->append_failure = status;
 	}
 }
 
@@ -101,8 +101,8 @@ static bool is_stored(const struct group *group, const struct write *write)
 	return write->status == RPKV_OK || group->placement != IN_MESSAGES;
 }
 
-/* One stamp for the unit: above its keys' versions, and above all before it in the lease. */
-static void stamp_unit(struct group *group, struct write *unit, size_t length)
+/* One stamp for the batch: above its keys' versions, and above all before it in the lease. */
+static void stamp_batch(struct group *group, struct write *batch, size_t length)
 {
 	struct writer *writer = group->writer;
 	const struct table *table = &writer->store->table;
@@ -110,12 +110,12 @@ static void stamp_unit(struct group *group, struct write *unit, size_t length)
 	uint64_t stamp = writer->last_stamp;
 
 	for (size_t i = 0; i < length; i++)
-		stamp = max_u64(stamp, table_shard(table, unit[i].key.hash)->last_stamp);
-	stamp = writer->store->options.importing ? unit->header.stamp : stamp + 1;
+		stamp = max_u64(stamp, table_shard(table, batch[i].key.hash)->last_stamp);
+	stamp = writer->store->options.importing ? batch->header.stamp : stamp + 1;
 	writer->last_stamp = max_u64(writer->last_stamp, stamp);
 
 	for (size_t i = 0; i < length; i++) {
-		struct write *write = &unit[i];
+		struct write *write = &batch[i];
 		struct record *header = &write->header;
 
 		table_shard(table, write->key.hash)->last_stamp = stamp;
@@ -131,26 +131,26 @@ static void stamp_unit(struct group *group, struct write *unit, size_t length)
 	}
 }
 
-/* Ends the group early at a unit that lacks budget, unless the caller has just sought more. */
-static void plan(struct group *group, bool relieved)
+/* Ends the group early at a batch that lacks budget, unless the caller has just sought more. */
+static void plan(struct group *group, bool reclaim_tried)
 {
 	for (size_t first = 0; first < group->count;) {
-		struct write *unit = &group->writes[first];
-		const size_t length = unit_length(unit);
-		const int status = plan_unit(group->writer, group->writes, first, length);
+		struct write *batch = &group->writes[first];
+		const size_t length = batch_length(batch);
+		const int status = plan_batch(group->writer, group->writes, first, length);
 
-		if (status == RPKV_FULL && !relieved) {
-			if (unit->adds)
-				addition_unresolve(unit);
+		if (status == RPKV_FULL && !reclaim_tried) {
+			if (batch->adds)
+				addition_unresolve(batch);
 			group->count = first;
 			return;
 		}
 		for (size_t i = 0; i < length; i++)
-			unit[i].status = RPKV_OK;
+			batch[i].status = RPKV_OK;
 		if (status != RPKV_OK)
-			refuse(unit, length, status);
-		if (is_stored(group, unit))
-			stamp_unit(group, unit, length);
+			refuse(batch, length, status);
+		if (is_stored(group, batch))
+			stamp_batch(group, batch, length);
 		first += length;
 	}
 }
@@ -292,7 +292,7 @@ static void publish_write(struct writer *writer, const struct write *write)
 
 	struct probe probe = probe_start(&store->table, write->key.hash);
 
-	if (store->snapshots != NULL)
+	if (!LIST_EMPTY(&store->snapshots))
 		snapshots_preserve(store, write->key.hash, before);
 	probe_seek(&probe, before->slot & SLOT_LOCATION);
 	probe_replace(&probe, write_slot(write));
@@ -301,11 +301,11 @@ static void publish_write(struct writer *writer, const struct write *write)
 		segment_add_dead(store, &store->segments[slot_segment(before->slot)], before->size);
 }
 
-static void announce_changes(const struct table *table, const struct write *unit)
+static void announce_changes(const struct table *table, const struct write *batch)
 {
-	const size_t length = unit_length(unit);
+	const size_t length = batch_length(batch);
 
-	for (const struct write *write = unit; write < unit + length; write++)
+	for (const struct write *write = batch; write < batch + length; write++)
 		if (write->effective && write->before.slot != 0)
 			table_announce_change(table, write->key.hash,
 			                      write->before.slot & SLOT_LOCATION);
@@ -339,7 +339,7 @@ static void publish(const struct group *group)
 }
 
 /* Returns how many of the writes have their status. */
-static size_t commit_group(struct group *group, bool relieved)
+static size_t commit_group(struct group *group, bool reclaim_tried)
 {
 	struct writer *writer = group->writer;
 	const struct table *table = &writer->store->table;
@@ -362,9 +362,9 @@ static size_t commit_group(struct group *group, bool relieved)
 
 	group->blind = group->count == 1 && plan_blindly(writer, group->writes);
 	if (group->blind)
-		stamp_unit(group, group->writes, 1);
+		stamp_batch(group, group->writes, 1);
 	else
-		plan(group, relieved);
+		plan(group, reclaim_tried);
 
 	/* Durable first, then visible: no reader may see what a crash could take back. */
 	const int status = persist(group);
@@ -381,7 +381,8 @@ static size_t commit_group(struct group *group, bool relieved)
 	return group->count;
 }
 
-/* The longest run of whole units that fits in `room`. `*needed` is the first unit's footprint. */
+/* The longest sequence of whole batches that fits in `room`. `*needed` is the first batch's
+ * footprint. */
 static size_t count_fitting(const struct write *writes, size_t count, uint32_t room,
                             uint32_t *needed)
 {

@@ -8,8 +8,8 @@
 /* A lease that was used this recently is not taken back for another client. */
 #define FAIR_TENURE_MS 5
 
-#define MOST_CLEANING_ROUNDS 128
-#define MOST_FRUITLESS_ROUNDS 3
+#define MOST_CLEANING_ATTEMPTS 128
+#define MOST_FRUITLESS_ATTEMPTS 3
 
 #define fail_no_lease_left()                                                                       \
 	fail(RPKV_BUSY, "the pool has no lease left for one-sided writes; "                        \
@@ -20,8 +20,8 @@ int lease_close(struct writer *writer)
 	int status = RPKV_OK;
 
 	if (writer->segment != NULL) {
-		status = segment_mark(writer->store, writer->segment, SEGMENT_CLOSED,
-		                      writer->last_stamp);
+		status = segment_checkpoint(writer->store, writer->segment, SEGMENT_CLOSED,
+		                            writer->last_stamp);
 		if (status == RPKV_OK)
 			space_return(writer->store, writer->segment);
 	}
@@ -65,7 +65,7 @@ static void demand_of_others(struct writer *needy, enum demand demand)
 		meet_demand(store, i, demand);
 		lock_release(&store->writers[i].lock);
 	}
-	space_recheck_held(store);
+	space_recheck_client_locks(store);
 }
 
 void leases_reclaim_budget(struct writer *needy)
@@ -74,7 +74,7 @@ void leases_reclaim_budget(struct writer *needy)
 	demand_of_others(needy, DEMAND_CREDIT);
 }
 
-/* For when the cleaner's small steps have not kept up. Each round frees a segment or gives up. */
+/* For when the cleaner's small steps have not kept up. Each attempt frees a segment or gives up. */
 static struct segment *find_room(struct writer *writer, uint32_t bytes, bool insistent)
 {
 	struct store *store = writer->store;
@@ -84,14 +84,15 @@ static struct segment *find_room(struct writer *writer, uint32_t bytes, bool ins
 
 	if (segment == NULL)
 		expire_all(store);
-	for (int round = 0; segment == NULL && round < MOST_CLEANING_ROUNDS; round++) {
+	for (int attempt = 0; segment == NULL && attempt < MOST_CLEANING_ATTEMPTS; attempt++) {
 		bool freed = clean_one(store, store->segment_bytes / 16);
 
 		if (!freed && insistent) {
 			/* What is left to gain is in leases, in short tails, or spread thin. */
-			demand_of_others(writer, fruitless == 0 && round < MOST_CLEANING_ROUNDS / 2
-			                                 ? DEMAND_SEGMENTS
-			                                 : DEMAND_SEGMENTS_NOW);
+			demand_of_others(writer,
+			                 fruitless == 0 && attempt < MOST_CLEANING_ATTEMPTS / 2
+			                         ? DEMAND_SEGMENTS
+			                         : DEMAND_SEGMENTS_NOW);
 			need.any_tail = true;
 			segment = space_take(store, need);
 			freed = segment != NULL ||
@@ -101,7 +102,7 @@ static struct segment *find_room(struct writer *writer, uint32_t bytes, bool ins
 		}
 		if (segment == NULL)
 			segment = space_take(store, need);
-		if (!freed && (!insistent || ++fruitless == MOST_FRUITLESS_ROUNDS))
+		if (!freed && (!insistent || ++fruitless == MOST_FRUITLESS_ATTEMPTS))
 			break;
 	}
 	return segment;
@@ -196,10 +197,10 @@ static bool leases_are_few(const struct store *store, uint32_t taken)
  */
 static struct lease_chain *claim_chain(struct store *store, const struct lease_access *access)
 {
-	const struct held_count held = space_recheck_held(store);
+	const struct client_locked_count client_locked = space_recheck_client_locks(store);
 	const uint32_t leases = load_relaxed(&store->client_leases);
 
-	if (held.all + leases >= store->chain_count)
+	if (client_locked.all + leases >= store->chain_count)
 		return NULL;
 	for (uint32_t i = 0; i < store->chain_count; i++) {
 		struct lease_chain *chain = &store->chains[i];
@@ -208,11 +209,11 @@ static struct lease_chain *claim_chain(struct store *store, const struct lease_a
 		if (!lock_try(&writer->lock))
 			continue;
 		if (chain->count == 0) {
-			chain->contended = leases_are_few(store, held.all + leases);
+			chain->contended = leases_are_few(store, client_locked.all + leases);
 			writer->prepaid =
 				space_prepay(writer, chain_lease_price(store),
 			                     access->disconnect != NULL ? ample_budget(store) : 0);
-			if (writer->prepaid || held.unpaid + leases == 0)
+			if (writer->prepaid || client_locked.unpaid + leases == 0)
 				return chain;
 			lease_unlock(chain);
 			return NULL;
@@ -233,7 +234,7 @@ static int add_lease(struct lease_chain *chain, uint32_t bytes, bool insistent,
 	return chain_add(chain, segment, state);
 }
 
-int lease_grant(struct store *store, struct origin *origin, struct lease_request request,
+int lease_grant(struct store *store, struct sender *sender, struct lease_request request,
                 const struct lease_access *access)
 {
 	struct lease_chain *chain = claim_chain(store, access);
@@ -246,7 +247,7 @@ int lease_grant(struct store *store, struct origin *origin, struct lease_request
 		return fail_no_lease_left();
 
 	/* Read under the writer's lock, so that leases_evict_barred cannot miss this lease. */
-	int status = load_relaxed(&origin->barred);
+	int status = load_relaxed(&sender->barred);
 	const bool appends = request.appends && chain->writer->prepaid;
 
 	chain->access = *access;
@@ -255,10 +256,10 @@ int lease_grant(struct store *store, struct origin *origin, struct lease_request
 	                             appends ? SEGMENT_APPEND_LEASE : SEGMENT_CLIENT_LEASE)
 	                 : fail(status, "a later handle has taken this one's place; close it");
 	if (status == RPKV_OK) {
-		chain->owner = origin;
-		origin->chain = chain;
-		atomic_store(&origin->lease_end, 0);
-		atomic_store(&origin->recalled, false);
+		chain->owner = sender;
+		sender->chain = chain;
+		atomic_store(&sender->lease_end, 0);
+		atomic_store(&sender->recalled, false);
 	} else {
 		chain->writer->prepaid = false;
 		space_settle(chain->writer);
@@ -271,7 +272,8 @@ int lease_grant_next(struct lease_chain *chain)
 {
 	struct writer *writer = chain->writer;
 	struct store *store = writer->store;
-	const uint32_t leases = load_relaxed(&store->client_leases) + space_recheck_held(store).all;
+	const uint32_t leases =
+		load_relaxed(&store->client_leases) + space_recheck_client_locks(store).all;
 
 	if (!chain_can_grow(chain) || !writer->prepaid || atomic_load(&chain->owner->recalled) ||
 	    leases_are_few(store, leases) ||
@@ -285,29 +287,29 @@ int lease_grant_next(struct lease_chain *chain)
 	return status;
 }
 
-struct lease_chain *lease_lock(struct origin *origin)
+struct lease_chain *lease_lock(struct sender *sender)
 {
-	struct lease_chain *chain = origin->chain;
+	struct lease_chain *chain = sender->chain;
 
 	if (chain == NULL)
 		return NULL;
 	lock_acquire(&chain->writer->lock);
-	if (chain->owner == origin)
+	if (chain->owner == sender)
 		return chain;
 	lease_unlock(chain);
 	return NULL;
 }
 
-void lease_surrender(struct origin *origin, bool link_lost)
+void lease_surrender(struct sender *sender, bool link_lost)
 {
-	struct lease_chain *chain = lease_lock(origin);
+	struct lease_chain *chain = lease_lock(sender);
 
 	if (chain != NULL) {
 		chain->owner = NULL;
 		chain_close(chain, link_lost);
 		lease_unlock(chain);
 	}
-	origin->chain = NULL;
+	sender->chain = NULL;
 }
 
 bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end)

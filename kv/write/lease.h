@@ -17,15 +17,15 @@ struct lease_request {
 	bool speculative; /* no write waits for it, so not even an unused lease is taken back */
 };
 
-/* Begins a chain, for an origin that has none. RPKV_BUSY if no lease is to be had now. */
-int lease_grant(struct store *store, struct origin *origin, struct lease_request request,
+/* Begins a chain, for a sender that has none. RPKV_BUSY if no lease is to be had now. */
+int lease_grant(struct store *store, struct sender *sender, struct lease_request request,
                 const struct lease_access *access);
 
 /* Adds a whole segment to a chain that the caller has locked, if nobody will miss it. */
 int lease_grant_next(struct lease_chain *chain);
 
-/* Locks the writer of the origin's chain. NULL if it has none, or the chain has ended. */
-struct lease_chain *lease_lock(struct origin *origin);
+/* Locks the writer of the sender's chain. NULL if it has none, or the chain has ended. */
+struct lease_chain *lease_lock(struct sender *sender);
 
 static inline void lease_unlock(struct lease_chain *chain)
 {
@@ -33,10 +33,10 @@ static inline void lease_unlock(struct lease_chain *chain)
 }
 
 /*
- * Closes the origin's chain, if it has one. Its client has either said that it is done, or has lost
+ * Closes the sender's chain, if it has one. Its client has either said that it is done, or has lost
  * its link and may come back to ask where the chain ended.
  */
-void lease_surrender(struct origin *origin, bool link_lost);
+void lease_surrender(struct sender *sender, bool link_lost);
 
 /* Where a recent lease ended. False if that is no longer known. */
 bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end);
@@ -50,7 +50,7 @@ uint64_t leases_poll(struct store *store);
 /* Publishes every append that has been acknowledged. */
 int leases_drain(struct store *store);
 
-/* Waits out commits under way, and closes the leases of barred origins. */
+/* Waits out commits under way, and closes the leases of barred senders. */
 void leases_evict_barred(struct store *store);
 
 /* Closes every client's leases at once. */

@@ -4,11 +4,11 @@
 #include "kv/reclaim/clean.h"
 
 /* Only saves taking a loan in vain. The plan decides, with all the shards locked. */
-static bool seems_to_add_bytes(struct store *store, const struct write *unit, size_t length)
+static bool seems_to_add_bytes(struct store *store, const struct write *batch, size_t length)
 {
 	int64_t added = 0;
 
-	for (const struct write *write = unit; write < unit + length; write++) {
+	for (const struct write *write = batch; write < batch + length; write++) {
 		struct shard *shard = table_shard(&store->table, write->key.hash);
 		struct probe probe;
 		struct found found;
@@ -24,12 +24,12 @@ static bool seems_to_add_bytes(struct store *store, const struct write *unit, si
 	return added > 0;
 }
 
-int loan_take(struct writer *writer, const struct write *unit)
+int loan_take(struct writer *writer, const struct write *batch)
 {
 	struct store *store = writer->store;
-	const size_t length = unit_length(unit);
+	const size_t length = batch_length(batch);
 
-	if (seems_to_add_bytes(store, unit, length))
+	if (seems_to_add_bytes(store, batch, length))
 		return RPKV_FULL;
 
 	/* A batch's old records lie in several segments, and may not fit in one. */
@@ -47,11 +47,11 @@ int loan_take(struct writer *writer, const struct write *unit)
 	return status;
 }
 
-void loan_repay(struct writer *writer, const struct write *unit)
+void loan_repay(struct writer *writer, const struct write *batch)
 {
 	struct store *store = writer->store;
 	struct segment *segment = writer->segment;
-	const size_t length = unit_length(unit);
+	const size_t length = batch_length(batch);
 
 	writer->segment = NULL;
 	writer->on_loan = false;
@@ -61,11 +61,11 @@ void loan_repay(struct writer *writer, const struct write *unit)
 			space_return(store, segment);
 		return;
 	}
-	if (segment_mark(store, segment, SEGMENT_CLOSED, writer->last_stamp) != RPKV_OK)
+	if (segment_checkpoint(store, segment, SEGMENT_CLOSED, writer->last_stamp) != RPKV_OK)
 		return;
 	lock_acquire(&store->cleaner.lock);
 	clean_aim_at(store, segment);
-	for (const struct write *write = unit; write < unit + length; write++)
+	for (const struct write *write = batch; write < batch + length; write++)
 		if (write->effective && write->before.slot != 0)
 			clean_segment(store, &store->segments[slot_segment(write->before.slot)]);
 	lock_release(&store->cleaner.lock);

@@ -11,10 +11,10 @@
 
 #include "kv/write/write.h"
 
-/* Gives a writer without a lease one on the reserve, for this unit alone. Else RPKV_FULL. */
-int loan_take(struct writer *writer, const struct write *unit);
+/* Gives a writer without a lease one on the reserve, for this batch alone. Else RPKV_FULL. */
+int loan_take(struct writer *writer, const struct write *batch);
 
-/* Ends that lease, once the unit has its status. */
-void loan_repay(struct writer *writer, const struct write *unit);
+/* Ends that lease, once the batch has its status. */
+void loan_repay(struct writer *writer, const struct write *batch);
 
 #endif

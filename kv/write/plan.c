@@ -6,14 +6,14 @@
 /* A blind write borrows its whole charge for a moment, which others may need in a full pool. */
 #define LARGEST_BLIND_WRITE (4 * KIB)
 
-static size_t cells_for(size_t count)
+static size_t meta_slots_for(size_t count)
 {
 	return (size_t)4 << (63 - __builtin_clzll(count));
 }
 
 size_t plan_scratch_bytes(size_t count)
 {
-	return cells_for(count) * sizeof(int32_t);
+	return meta_slots_for(count) * sizeof(int32_t);
 }
 
 static bool same_key(const struct key *a, const struct key *b)
@@ -25,7 +25,7 @@ static bool same_key(const struct key *a, const struct key *b)
 void plan_link_keys(struct write *writes, size_t count, void *scratch)
 {
 	int32_t *latest = scratch;
-	const size_t mask = cells_for(count) - 1;
+	const size_t mask = meta_slots_for(count) - 1;
 
 	if (count == 1) {
 		writes[0].earlier = -1;
@@ -33,12 +33,13 @@ void plan_link_keys(struct write *writes, size_t count, void *scratch)
 	}
 	memset(latest, 0xff, plan_scratch_bytes(count));
 	for (size_t i = 0; i < count; i++) {
-		size_t cell = writes[i].key.hash & mask;
+		size_t meta_slot = writes[i].key.hash & mask;
 
-		while (latest[cell] >= 0 && !same_key(&writes[latest[cell]].key, &writes[i].key))
-			cell = (cell + 1) & mask;
-		writes[i].earlier = latest[cell];
-		latest[cell] = (int32_t)i;
+		while (latest[meta_slot] >= 0 &&
+		       !same_key(&writes[latest[meta_slot]].key, &writes[i].key))
+			meta_slot = (meta_slot + 1) & mask;
+		writes[i].earlier = latest[meta_slot];
+		latest[meta_slot] = (int32_t)i;
 	}
 }
 
@@ -46,7 +47,7 @@ void plan_link_keys(struct write *writes, size_t count, void *scratch)
  * A write may build on an earlier one of its group before that is durable: both are in one lease,
  * recovery keeps only a prefix of a lease, and neither is answered before both are durable.
  */
-static void find_before(struct store *store, struct write *writes, size_t index, size_t unit_start)
+static void find_before(struct store *store, struct write *writes, size_t index, size_t batch_start)
 {
 	struct write *write = &writes[index];
 	struct probe probe;
@@ -59,7 +60,7 @@ static void find_before(struct store *store, struct write *writes, size_t index,
 	struct write *earlier = &writes[write->earlier];
 
 	/* Within a batch, the last change to a key is the one that counts. */
-	if ((size_t)write->earlier >= unit_start)
+	if ((size_t)write->earlier >= batch_start)
 		earlier->effective = false;
 	if (!earlier->effective) {
 		write->before = earlier->before;
@@ -87,13 +88,13 @@ static int check_condition(const struct write *write, bool present)
 
 static int check_origin(const struct write *write)
 {
-	if (write->origin == NULL)
+	if (write->sender == NULL)
 		return RPKV_OK;
 
-	const int barred = load_relaxed(&write->origin->barred);
+	const int barred = load_relaxed(&write->sender->barred);
 
 	return barred == RPKV_OK && write->header.flags & RECORD_APPEND
-	               ? write->origin->append_failure
+	               ? write->sender->append_failure
 	               : barred;
 }
 
@@ -136,7 +137,7 @@ int64_t plan_added_keys(const struct write *write)
 	return (int64_t)(write->header.kind == RECORD_VALUE) - (int64_t)was_live(write);
 }
 
-int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t length)
+int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t length)
 {
 	struct store *store = writer->store;
 	const size_t end = first + length;

@@ -9,10 +9,10 @@ void plan_link_keys(struct write *writes, size_t count, void *scratch);
 size_t plan_scratch_bytes(size_t count);
 
 /*
- * Judges the unit that begins at `first`, against the table and the group's earlier writes. For
- * RPKV_OK it has taken the unit's charge from the writer's credit.
+ * Judges the batch that begins at `first`, against the table and the group's earlier writes. For
+ * RPKV_OK it has taken the batch's charge from the writer's credit.
  */
-int plan_unit(struct writer *writer, struct write *writes, size_t first, size_t length);
+int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t length);
 
 /*
  * For a lone put that nothing in the table could refuse: accepts it without looking its key up, so

@@ -90,13 +90,13 @@ static void prefetch_until(const struct segment *segment, uint32_t *next, uint32
 		__builtin_prefetch(segment->base + *next, 0, 2);
 }
 
-int tail_commit(struct writer *writer, struct origin *owner, uint32_t end, enum placement placement,
+int tail_commit(struct writer *writer, struct sender *owner, uint32_t end, enum placement placement,
                 bool reclaim_tried)
 {
 	struct gathering gathering = begin_gathering(writer);
 	const uint32_t limit = (uint32_t)min_u64(end, writer->store->segment_bytes);
 	uint32_t prefetched = 0;
-	size_t unit = 0;
+	size_t in_batch = 0;
 
 	while (gathering.offset < end) {
 		struct write *write = NULL;
@@ -110,15 +110,15 @@ int tail_commit(struct writer *writer, struct origin *owner, uint32_t end, enum 
 		if (status == RPKV_IO)
 			return status;
 		if (status != RPKV_OK || write->size > end - gathering.offset ||
-		    ++unit > RPKV_MAX_BATCH)
+		    ++in_batch > RPKV_MAX_BATCH)
 			return fail(RPKV_INVALID,
 			            "it named a range that holds no records of its lease");
-		write->origin = unit == 1 && needs_no_answer(writer, write) ? NULL : owner;
+		write->sender = in_batch == 1 && needs_no_answer(writer, write) ? NULL : owner;
 		if (!(write->header.flags & RECORD_CONTINUES))
-			unit = 0;
+			in_batch = 0;
 		keep(&gathering, write);
 	}
-	if (unit != 0)
+	if (in_batch != 0)
 		return fail(RPKV_INVALID, "it named a range that ends inside a batch");
 	return commit_gathered(&gathering, placement, reclaim_tried);
 }
@@ -139,7 +139,7 @@ int tail_publish_appends(struct writer *writer, enum tail_reading reading, uint3
 		       (status = load_next(&gathering, &write)) == RPKV_OK &&
 		       needs_no_answer(writer, write) &&
 		       (reading == TAIL_AFTER_CRASH || record_awaits_stamp(&write->header))) {
-			write->origin = NULL;
+			write->sender = NULL;
 			keep(&gathering, write);
 		}
 		if (status == RPKV_IO)

@@ -9,7 +9,7 @@
  * RPKV_INVALID if the bytes there are not such records. RPKV_AGAIN if it has committed only the
  * first of them, and the next lacks budget; see commit.
  */
-int tail_commit(struct writer *writer, struct origin *owner, uint32_t end, enum placement placement,
+int tail_commit(struct writer *writer, struct sender *owner, uint32_t end, enum placement placement,
                 bool reclaim_tried);
 
 enum tail_reading {

@@ -10,7 +10,7 @@ struct write {
 	const uint8_t *record; /* in a message, or already in place in a client's lease */
 	bool refers;           /* see reference.h */
 	struct key key;
-	struct origin *origin; /* NULL for an append that was acknowledged without the engine */
+	struct sender *sender; /* NULL for an append that was acknowledged without the engine */
 	size_t reply;          /* the caller's */
 	int status;
 
@@ -37,7 +37,7 @@ static inline uint64_t write_slot(const struct write *write)
 }
 
 /* How many writes belong with the first: one, or its batch. */
-static inline size_t unit_length(const struct write *writes)
+static inline size_t batch_length(const struct write *writes)
 {
 	size_t length = 1;
 

@@ -9,7 +9,7 @@
  */
 static size_t make_room(struct writer *writer, struct write *batch, uint32_t needed)
 {
-	const size_t length = unit_length(batch);
+	const size_t length = batch_length(batch);
 	int status = lease_renew(writer, needed);
 
 	if (status == RPKV_OK)

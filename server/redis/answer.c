@@ -28,22 +28,22 @@ int redis_refuse(struct redis *redis, const char *text)
 	return resp_line(&redis->ready, '-', text);
 }
 
-int redis_hold(struct redis *redis, struct word key, struct word value)
+int redis_keep_pending(struct redis *redis, struct word key, struct word value)
 {
-	struct redis_held *held = &redis->held;
+	struct redis_pending *pending = &redis->pending;
 
-	buffer_clear(&held->bytes);
+	buffer_clear(&pending->bytes);
 
-	uint8_t *bytes = buffer_extend(&held->bytes, key.length + value.length);
+	uint8_t *bytes = buffer_extend(&pending->bytes, key.length + value.length);
 
 	if (bytes == NULL)
 		return RPKV_IO;
 	copy_bytes(bytes, key.bytes, key.length);
 	copy_bytes(bytes + key.length, value.bytes, value.length);
-	held->key = (struct word){bytes, key.length};
-	held->value = (struct word){bytes + key.length, value.length};
-	redis->holding = true;
-	held->conflicts = 0;
+	pending->key = (struct word){bytes, key.length};
+	pending->value = (struct word){bytes + key.length, value.length};
+	redis->has_pending = true;
+	pending->conflicts = 0;
 	return RPKV_OK;
 }
 

@@ -136,7 +136,7 @@ int redis_pttl(struct redis *redis, struct command command)
 	return redis_read_key(redis, command.words[1], answer_milliseconds_left);
 }
 
-/* The held key is the pattern. A record too damaged to name its key is left out. */
+/* The pending key is the pattern. A record too damaged to name its key is left out. */
 static bool is_listed(const struct redis *redis, const uint8_t *frame, struct word *key)
 {
 	struct item item = {0};
@@ -144,9 +144,9 @@ static bool is_listed(const struct redis *redis, const uint8_t *frame, struct wo
 	key->bytes = item_parse(frame, &item);
 	key->length = item.key_length;
 	/* In Redis, the empty key matches one star but not two. */
-	if (key->length == 0 && redis->held.key.length > 1)
+	if (key->length == 0 && redis->pending.key.length > 1)
 		return false;
-	return !(frame_at(frame).detail & ITEM_KEYLESS) && word_matches(*key, redis->held.key);
+	return !(frame_at(frame).detail & ITEM_KEYLESS) && word_matches(*key, redis->pending.key);
 }
 
 static int answer_keys(struct redis *redis, const uint8_t *reply)
@@ -205,7 +205,7 @@ int redis_scan(struct redis *redis, struct command command)
 		.keys_only = true,
 		.most_keys = (uint16_t)min_u64((uint64_t)count, MOST_MATCHED_KEYS)};
 
-	if (redis_hold(redis, pattern, (struct word){0}) != RPKV_OK ||
+	if (redis_keep_pending(redis, pattern, (struct word){0}) != RPKV_OK ||
 	    frame_append(&redis->frames, FRAME_SCAN, &request, sizeof(request)) != RPKV_OK)
 		return RPKV_IO;
 	return redis_expect(redis, answer_keys);

@@ -6,7 +6,7 @@
 #include "kv/base/error.h"
 #include "kv/base/text.h"
 
-#define STRANGERS_LIMIT (8 * KIB)
+#define UNAUTHENTICATED_LIMIT (8 * KIB)
 #define FRAMES_AT_ONCE (64 * KIB)
 #define STEPS_ALONE 16
 #define ANY SIZE_MAX
@@ -60,7 +60,8 @@ static const struct command_spec {
 
 void redis_open(struct redis *redis, struct session *session, const struct gate *gate)
 {
-	*redis = (struct redis){.session = session, .gate = gate, .reader.limit = STRANGERS_LIMIT};
+	*redis = (struct redis){
+		.session = session, .gate = gate, .reader.limit = UNAUTHENTICATED_LIMIT};
 	session->host.builds_records = true;
 	if (!gate_has_secret(gate))
 		redis_admit(redis);
@@ -68,9 +69,10 @@ void redis_open(struct redis *redis, struct session *session, const struct gate 
 
 void redis_trim(struct redis *redis)
 {
-	struct buffer *buffers[] = {&redis->reader.words, &redis->reader.unquoted, &redis->frames,
-	                            &redis->steps,        &redis->ready,           &redis->out,
-	                            &redis->held.bytes,   &redis->held.old_value};
+	struct buffer *buffers[] = {&redis->reader.words,  &redis->reader.unquoted,
+	                            &redis->frames,        &redis->steps,
+	                            &redis->ready,         &redis->out,
+	                            &redis->pending.bytes, &redis->pending.old_value};
 
 	for (size_t i = 0; i < COUNT_OF(buffers); i++)
 		buffer_free(buffers[i]);
@@ -117,7 +119,7 @@ static int dispatch(struct redis *redis, const struct command_spec *spec, struct
 	return status;
 }
 
-/* RPKV_AGAIN: not in this round. */
+/* RPKV_AGAIN: not in this commit. */
 static int take_request(struct redis *redis)
 {
 	const struct command command = {(const struct word *)buffer_data(&redis->reader.words),
@@ -154,7 +156,7 @@ static int take_outcome(struct redis *redis, enum resp_outcome outcome)
 
 static bool takes_more(const struct redis *redis)
 {
-	return !redis->holding && !redis->closing &&
+	return !redis->has_pending && !redis->closing &&
 	       buffer_length(&redis->frames) < FRAMES_AT_ONCE &&
 	       buffer_length(&redis->ready) < SESSION_OUTPUT_LIMIT;
 }
@@ -189,41 +191,41 @@ static int translate(struct redis *redis, const uint8_t *bytes, size_t length, s
 	return status;
 }
 
-static int execute_frames(struct redis *redis, struct round *round)
+static int execute_frames(struct redis *redis, struct commit_queue *queue)
 {
-	return session_execute(redis->session, round, buffer_data(&redis->frames),
+	return session_execute(redis->session, queue, buffer_data(&redis->frames),
 	                       buffer_length(&redis->frames), &redis->executed);
 }
 
-/* Where each round writes the key, a read and its write would never meet. So these go alone. */
-static int retry_between_rounds(struct redis *redis, struct round *round)
+/* Where each commit writes the key, a read and its write would never meet. So these go alone. */
+static int retry_alone(struct redis *redis, struct commit_queue *queue)
 {
 	int status = RPKV_OK;
 
-	for (int i = 0;
-	     i < STEPS_ALONE && status == RPKV_OK && redis->holding && redis->held.conflicts > 0;
+	for (int i = 0; i < STEPS_ALONE && status == RPKV_OK && redis->has_pending &&
+	                redis->pending.conflicts > 0;
 	     i++) {
-		round_finish(round);
-		status = execute_frames(redis, round);
-		round_finish(round);
+		commit_queue_drain(queue);
+		status = execute_frames(redis, queue);
+		commit_queue_drain(queue);
 		if (status == RPKV_OK)
 			status = redis_collect(redis);
 	}
 	return status;
 }
 
-int redis_execute(struct redis *redis, struct round *round, const uint8_t *bytes, size_t length,
-                  size_t *consumed)
+int redis_execute(struct redis *redis, struct commit_queue *queue, const uint8_t *bytes,
+                  size_t length, size_t *consumed)
 {
 	*consumed = 0;
 	if (buffer_length(&redis->out) >= SESSION_OUTPUT_LIMIT)
 		return RPKV_OK;
 
-	int status = retry_between_rounds(redis, round);
+	int status = retry_alone(redis, queue);
 
 	if (status == RPKV_OK && !redis_is_busy(redis))
 		status = translate(redis, bytes, length, consumed);
-	return status != RPKV_OK ? status : execute_frames(redis, round);
+	return status != RPKV_OK ? status : execute_frames(redis, queue);
 }
 
 int redis_collect(struct redis *redis)
@@ -249,6 +251,6 @@ int redis_collect(struct redis *redis)
 			buffer_consume(replies, frame_at(buffer_data(replies)).length);
 		}
 	}
-	redis->holding &= redis_is_busy(redis);
+	redis->has_pending &= redis_is_busy(redis);
 	return status;
 }

@@ -1,6 +1,7 @@
 /*
  * A Redis client's connection. Each command becomes at most one frame for the client's session,
- * and a step that says how to answer. So it shares rounds, and everything else, with other clients.
+ * and a step that says how to answer. So it shares commits, and everything else, with other
+ * clients.
  */
 #ifndef SERVER_REDIS_REDIS_H
 #define SERVER_REDIS_REDIS_H
@@ -20,7 +21,7 @@ struct redis_step {
 };
 
 /* A command that needs its words again when its reply comes. None begins until it has ended. */
-struct redis_held {
+struct redis_pending {
 	struct buffer bytes;
 	struct word key;
 	struct word value;
@@ -36,12 +37,12 @@ struct redis {
 	const struct gate *gate;
 	struct resp_reader reader;
 	struct buffer frames;
-	size_t executed; /* of `frames`; the current round refers to them */
+	size_t executed; /* of `frames`; the commit queue refers to them */
 	struct buffer steps;
 	struct buffer ready;
 	struct buffer out;
-	struct redis_held held;
-	bool holding;
+	struct redis_pending pending;
+	bool has_pending;
 	bool wrote;          /* among `frames` */
 	bool closing;        /* once `out` is sent */
 	bool in_transaction; /* as the client believes, so its writes are refused */
@@ -51,10 +52,10 @@ struct redis {
 void redis_open(struct redis *redis, struct session *session, const struct gate *gate);
 
 /* Like session_execute, but the consumed bytes are not needed afterwards. */
-int redis_execute(struct redis *redis, struct round *round, const uint8_t *bytes, size_t length,
-                  size_t *consumed);
+int redis_execute(struct redis *redis, struct commit_queue *queue, const uint8_t *bytes,
+                  size_t length, size_t *consumed);
 
-/* After round_finish: moves the session's replies to `out`. */
+/* After commit_queue_drain: moves the session's replies to `out`. */
 int redis_collect(struct redis *redis);
 
 /* Whether redis_execute has work even without input. */
@@ -92,8 +93,8 @@ void redis_admit(struct redis *redis);
 /* The answer for a reply that says that the store failed. */
 int redis_explain(struct redis *redis, const uint8_t *reply);
 
-/* Copies both words into `held`, and begins holding. */
-int redis_hold(struct redis *redis, struct word key, struct word value);
+/* Copies both words into `pending`, and holds later commands back. */
+int redis_keep_pending(struct redis *redis, struct word key, struct word value);
 
 int redis_read_key(struct redis *redis, struct word key, redis_answer *answer);
 

@@ -102,18 +102,19 @@ int redis_del(struct redis *redis, struct command command)
 
 static int try_again(struct redis *redis, redis_answer *then)
 {
-	if (++redis->held.conflicts < MOST_CONFLICTS)
-		return redis_read_key(redis, redis->held.key, then);
+	if (++redis->pending.conflicts < MOST_CONFLICTS)
+		return redis_read_key(redis, redis->pending.key, then);
 	return resp_line(&redis->out, '-',
 	                 "TRYAGAIN others kept changing the key, and nothing was written");
 }
 
 static int answer_old_value(struct redis *redis)
 {
-	const struct buffer *old = &redis->held.old_value;
+	const struct buffer *old = &redis->pending.old_value;
 
-	return redis->held.had_value ? resp_bulk(&redis->out, buffer_data(old), buffer_length(old))
-	                             : resp_nil(&redis->out);
+	return redis->pending.had_value
+	               ? resp_bulk(&redis->out, buffer_data(old), buffer_length(old))
+	               : resp_nil(&redis->out);
 }
 
 static redis_answer swap_after_read;
@@ -128,21 +129,21 @@ static int swap_after_write(struct redis *redis, const uint8_t *reply)
 
 static int swap_after_read(struct redis *redis, const uint8_t *reply)
 {
-	struct redis_held *held = &redis->held;
+	struct redis_pending *pending = &redis->pending;
 	struct item item = {0};
 	const uint8_t *key = item_parse(reply, &item);
 
-	held->had_value = frame_at(reply).status == RPKV_OK;
-	if (!held->had_value && frame_at(reply).status != RPKV_NOT_FOUND)
+	pending->had_value = frame_at(reply).status == RPKV_OK;
+	if (!pending->had_value && frame_at(reply).status != RPKV_NOT_FOUND)
 		return redis_explain(redis, reply);
-	buffer_clear(&held->old_value);
-	if (buffer_append(&held->old_value, key + item.key_length, item.value_length) != RPKV_OK)
+	buffer_clear(&pending->old_value);
+	if (buffer_append(&pending->old_value, key + item.key_length, item.value_length) != RPKV_OK)
 		return RPKV_IO;
-	if (held->flags & (held->had_value ? RECORD_IF_VERSION : RECORD_IF_PRESENT))
+	if (pending->flags & (pending->had_value ? RECORD_IF_VERSION : RECORD_IF_PRESENT))
 		return answer_old_value(redis);
 	return write_one(redis,
-	                 (struct change){RECORD_VALUE, RECORD_IF_VERSION, held->key, held->value,
-	                                 held->expiry, item.version},
+	                 (struct change){RECORD_VALUE, RECORD_IF_VERSION, pending->key,
+	                                 pending->value, pending->expiry, item.version},
 	                 swap_after_write);
 }
 
@@ -191,10 +192,10 @@ static int set(struct redis *redis, struct word key, struct word value, struct s
 		return write_one(
 			redis, (struct change){RECORD_VALUE, options.flags, key, value, expiry, 0},
 			answer_done);
-	redis->held.flags = options.flags;
-	redis->held.expiry = expiry;
-	return redis_hold(redis, key, value) == RPKV_OK
-	               ? redis_read_key(redis, redis->held.key, swap_after_read)
+	redis->pending.flags = options.flags;
+	redis->pending.expiry = expiry;
+	return redis_keep_pending(redis, key, value) == RPKV_OK
+	               ? redis_read_key(redis, redis->pending.key, swap_after_read)
 	               : RPKV_IO;
 }
 
@@ -254,8 +255,8 @@ static int expire_after_read(struct redis *redis, const uint8_t *reply)
 	const struct word value = {key + item.key_length, item.value_length};
 
 	return write_one(redis,
-	                 (struct change){RECORD_VALUE, RECORD_IF_VERSION, redis->held.key, value,
-	                                 redis->held.expiry, item.version},
+	                 (struct change){RECORD_VALUE, RECORD_IF_VERSION, redis->pending.key, value,
+	                                 redis->pending.expiry, item.version},
 	                 expire_after_write);
 }
 
@@ -272,9 +273,9 @@ int redis_expire(struct redis *redis, struct command command)
 		return refuse_time(redis, "expire");
 	if (span <= 0)
 		return redis_del(redis, (struct command){command.words, 2});
-	redis->held.expiry = EXPIRY_RELATIVE | (uint64_t)span;
-	return redis_hold(redis, command.words[1], (struct word){0}) == RPKV_OK
-	               ? redis_read_key(redis, redis->held.key, expire_after_read)
+	redis->pending.expiry = EXPIRY_RELATIVE | (uint64_t)span;
+	return redis_keep_pending(redis, command.words[1], (struct word){0}) == RPKV_OK
+	               ? redis_read_key(redis, redis->pending.key, expire_after_read)
 	               : RPKV_IO;
 }
 

@@ -32,16 +32,16 @@ static size_t new_length(size_t key)
 	return key == LARGE_PUT ? LARGE_BYTES : 100 + key;
 }
 
-static uint64_t seed_of(const struct history *history, size_t key, enum fate fate)
+static uint64_t seed_of(const struct history *history, size_t key, enum outcome outcome)
 {
-	return (history->run * HISTORY_KEYS + key) * 2 + fate;
+	return (history->run * HISTORY_KEYS + key) * 2 + outcome;
 }
 
 static const void *new_value(const struct history *history, size_t key)
 {
 	static uint8_t values[HISTORY_KEYS][LARGE_BYTES];
 
-	seeded_fill(values[key], new_length(key), seed_of(history, key, FATE_NEW));
+	seeded_fill(values[key], new_length(key), seed_of(history, key, OUTCOME_NEW));
 	return values[key];
 }
 
@@ -56,11 +56,11 @@ bool history_accepts(int status)
 	return false;
 }
 
-static enum fate fate_of(int status)
+static enum outcome outcome_of(int status)
 {
 	if (status == RPKV_UNKNOWN && inject_has_struck())
-		return FATE_EITHER;
-	return history_accepts(status) ? FATE_NEW : FATE_OLD;
+		return OUTCOME_EITHER;
+	return history_accepts(status) ? OUTCOME_NEW : OUTCOME_OLD;
 }
 
 void history_reset(struct history *history, rpkv *db)
@@ -69,18 +69,18 @@ void history_reset(struct history *history, rpkv *db)
 	for (size_t key = 0; key < HISTORY_KEYS; key++) {
 		uint8_t value[OLD_BYTES];
 
-		seeded_fill(value, sizeof(value), seed_of(history, key, FATE_OLD));
+		seeded_fill(value, sizeof(value), seed_of(history, key, OUTCOME_OLD));
 		expect_ok(rpkv_put(db, &keys[key], 1, value, sizeof(value)));
 	}
 }
 
-/* Which state the item shows. The test fails if its key's fate does not allow that. */
-static enum fate judge(const struct history *history, size_t key, const rpkv_item *item)
+/* Which state the item shows. The test fails if its key's outcome does not allow that. */
+static enum outcome judge(const struct history *history, size_t key, const rpkv_item *item)
 {
 	const bool is_old = item->status == RPKV_OK && item->value_len == OLD_BYTES;
-	const enum fate seen = is_old ? FATE_OLD : FATE_NEW;
+	const enum outcome seen = is_old ? OUTCOME_OLD : OUTCOME_NEW;
 
-	if (history->fates[key] != FATE_EITHER && history->fates[key] != seen)
+	if (history->outcomes[key] != OUTCOME_EITHER && history->outcomes[key] != seen)
 		fail_msg("key %zu %s", key,
 		         is_old ? "lost an acknowledged write" : "lost its old value");
 	expect_status(item->status, !is_old && is_deleted(key) ? RPKV_NOT_FOUND : RPKV_OK);
@@ -106,7 +106,7 @@ static void get_each(const struct history *history, rpkv *db)
 static int read_all(const struct history *history, rpkv *db)
 {
 	rpkv_item items[HISTORY_KEYS];
-	enum fate seen[HISTORY_KEYS];
+	enum outcome seen[HISTORY_KEYS];
 
 	for (size_t key = 0; key < HISTORY_KEYS; key++)
 		items[key] = (rpkv_item){.key = &keys[key], .key_len = 1};
@@ -160,22 +160,23 @@ static void write_batch(struct history *history, rpkv *db)
 		                                               .value = new_value(history, key),
 		                                               .value_len = new_length(key)};
 
-	const enum fate fate = fate_of(rpkv_write(db, changes, BATCH_LAST - BATCH + 1, NULL));
+	const enum outcome outcome =
+		outcome_of(rpkv_write(db, changes, BATCH_LAST - BATCH + 1, NULL));
 
 	for (size_t key = BATCH; key <= BATCH_LAST; key++)
-		history->fates[key] = fate;
+		history->outcomes[key] = outcome;
 }
 
-static void note_result(void *fate, const rpkv_result *result)
+static void note_result(void *outcome, const rpkv_result *result)
 {
-	*(enum fate *)fate = fate_of(result->status);
+	*(enum outcome *)outcome = outcome_of(result->status);
 }
 
 static void submit(struct history *history, rpkv *db)
 {
 	if (!history_accepts(rpkv_submit_put(db, &keys[SUBMITTED], 1, new_value(history, SUBMITTED),
 	                                     new_length(SUBMITTED), note_result,
-	                                     &history->fates[SUBMITTED])))
+	                                     &history->outcomes[SUBMITTED])))
 		return;
 	while (rpkv_pending(db) > 0)
 		history_accepts(rpkv_poll(db, -1));
@@ -190,13 +191,14 @@ void history_play(struct history *history, rpkv *db)
 		history_accepts(rpkv_cursor_open(db, NULL, 0, RPKV_CURSOR_SNAPSHOT, &snapshot));
 
 	for (size_t key = PUT; key <= LARGE_PUT; key++)
-		history->fates[key] = fate_of(
+		history->outcomes[key] = outcome_of(
 			rpkv_put(db, &keys[key], 1, new_value(history, key), new_length(key)));
-	history->fates[DELETED] = fate_of(rpkv_delete(db, &keys[DELETED], 1));
+	history->outcomes[DELETED] = outcome_of(rpkv_delete(db, &keys[DELETED], 1));
 	for (size_t key = APPEND; key <= NEXT_APPEND; key++)
-		history->fates[key] = fate_of(
+		history->outcomes[key] = outcome_of(
 			rpkv_append(db, &keys[key], 1, new_value(history, key), new_length(key)));
-	assert_false(history->fates[APPEND] != FATE_NEW && history->fates[NEXT_APPEND] == FATE_NEW);
+	assert_false(history->outcomes[APPEND] != OUTCOME_NEW &&
+	             history->outcomes[NEXT_APPEND] == OUTCOME_NEW);
 	write_batch(history, db);
 	submit(history, db);
 	history_accepts(rpkv_sync(db));

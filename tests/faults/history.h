@@ -6,16 +6,16 @@
 
 #define HISTORY_KEYS 9
 
-enum fate {
-	FATE_OLD, /* refused, or never tried */
-	FATE_NEW,
-	FATE_EITHER,
+enum outcome {
+	OUTCOME_OLD, /* refused, or never tried */
+	OUTCOME_NEW,
+	OUTCOME_EITHER,
 };
 
 /* Each key has an old value, and one write in the history. */
 struct history {
 	uint64_t run; /* seeds the values, so that no earlier run's can pass */
-	enum fate fates[HISTORY_KEYS];
+	enum outcome outcomes[HISTORY_KEYS];
 };
 
 /* Whether a call succeeded. The test fails on an error that no fault explains. */
@@ -27,7 +27,7 @@ void history_reset(struct history *history, rpkv *db);
 /* Put, delete, append, batch, submission, and reads of every kind around them. */
 void history_play(struct history *history, rpkv *db);
 
-/* Every key must be as its fate says, and the batch whole. */
+/* Every key must be as its outcome says, and the batch whole. */
 void history_verify(const struct history *history, rpkv *db);
 
 #endif

@@ -43,7 +43,7 @@ enum target {
 	HEAP,
 	SUPERBLOCK,
 	GUARD,
-	CELL,
+	META_SLOT,
 	CURRENT_ENTRY,
 	CURRENT_HEADER,
 	CURRENT_KEY,
@@ -126,8 +126,8 @@ static void survey_segment(const struct layout *layout, uint32_t segment)
 	const uint64_t start = superblock_segment_offset(&super, segment);
 	struct descriptor descriptor;
 
-	assert_int_equal(cell_read(layout, FIRST_DESCRIPTOR_CELL + segment, &descriptor),
-	                 CELL_WHOLE);
+	assert_int_equal(meta_slot_read(layout, FIRST_DESCRIPTOR_META_SLOT + segment, &descriptor),
+	                 META_SLOT_WHOLE);
 	for (uint32_t i = 0; descriptor.state != SEGMENT_FREE && i < descriptor.count; i++) {
 		const uint64_t offset =
 			start + super.segment_bytes - (i + 1) * sizeof(struct entry);
@@ -164,7 +164,8 @@ static uint64_t choose_offset(enum target target)
 	const struct place place = places->at[below(places->count)];
 	const uint64_t superblocks[] = {super.root_offset, super.root_offset + PAGE_BYTES,
 	                                super.mirror_offset};
-	const uint32_t cell = (uint32_t)below(FIRST_DESCRIPTOR_CELL + super.segment_count);
+	const uint32_t meta_slot =
+		(uint32_t)below(FIRST_DESCRIPTOR_META_SLOT + super.segment_count);
 
 	switch (target) {
 	case POOL_HEADER:
@@ -177,9 +178,9 @@ static uint64_t choose_offset(enum target target)
 	case GUARD:
 		return super.root_offset + 3 * PAGE_BYTES +
 		       below(super.segment_count * sizeof(uint64_t));
-	case CELL:
-		return superblock_cell_offset(&super, cell, (unsigned)below(2)) +
-		       below(sizeof(struct cell));
+	case META_SLOT:
+		return superblock_meta_slot_offset(&super, meta_slot, (unsigned)below(2)) +
+		       below(sizeof(struct meta_slot));
 	case CURRENT_ENTRY:
 	case OLD_ENTRY:
 		return place.entry + below(sizeof(struct entry));

@@ -155,7 +155,7 @@ static void a_client_reads_the_guard_behind_a_full_fence(void **state)
 static void land_a_last_append(void *context)
 {
 	struct rig *rig = context;
-	const struct segment *segment = rig->peer.session.origin.chain->leases[0].segment;
+	const struct segment *segment = rig->peer.session.sender.chain->leases[0].segment;
 	uint8_t *record = segment->base + segment->tail;
 	struct record header;
 
@@ -175,7 +175,7 @@ static void the_engine_reads_a_lease_behind_a_full_fence(void **state)
 	assert_int_equal(frame_at(peer_ask(&rig->peer, FRAME_LEASE, &ask, sizeof(ask))).status,
 	                 RPKV_OK);
 	cache_at_full_fence(land_a_last_append, rig);
-	lease_surrender(&rig->peer.session.origin, true);
+	lease_surrender(&rig->peer.session.sender, true);
 	assert_int_equal(read_expecting(&rig->peer, "last", "append"), RPKV_OK);
 }
 
@@ -185,7 +185,7 @@ static void look_at_the_epoch(void *context)
 {
 	const struct rig *rig = context;
 
-	epoch_came_first = layout_notice_board(&rig->layout)->epoch != 0 && rig->persists == 0;
+	epoch_came_first = layout_runtime_info(&rig->layout)->epoch != 0 && rig->persists == 0;
 }
 
 static void a_new_epoch_is_fenced_before_any_other_change(void **state)

@@ -17,13 +17,13 @@ enum treatment {
 	REPAIRS_RECORDS = 1 << 0,
 	REPAIRS_ENTRIES = 1 << 1,
 	REPAIRS_SUMS = 1 << 2,
-	REPAIRS_CELLS = 1 << 3,
+	REPAIRS_META_SLOTS = 1 << 3,
 	SALVAGES = 1 << 4,
 	CHURNS = 1 << 5,
 };
 
 enum place {
-	IN_CELL,
+	IN_META_SLOT,
 	IN_RECORD,
 	IN_ENTRY,
 	ANYWHERE_IN_SEGMENT,
@@ -115,9 +115,9 @@ static void make_image(void)
 	engine_close(store);
 }
 
-static uint8_t *cell_in(const struct arena *arena, uint32_t cell)
+static uint8_t *meta_slot_in(const struct arena *arena, uint32_t meta_slot)
 {
-	return arena->layout.base + superblock_cell_offset(&arena->layout.super, cell, 0);
+	return arena->layout.base + superblock_meta_slot_offset(&arena->layout.super, meta_slot, 0);
 }
 
 static struct entry *entry_in(uint8_t *segment, uint32_t number)
@@ -133,9 +133,9 @@ static uint8_t *target_of(const struct arena *arena, struct change change)
 	uint8_t *segment = arena_segment(arena, number);
 
 	switch (change.place % PLACES) {
-	case IN_CELL:
-		return cell_in(arena, change.segment % (USED_SEGMENTS + 2)) +
-		       offset % sizeof(struct cell);
+	case IN_META_SLOT:
+		return meta_slot_in(arena, change.segment % (USED_SEGMENTS + 2)) +
+		       offset % sizeof(struct meta_slot);
 	case IN_RECORD:
 		return segment + image.offsets[number][item] +
 		       offset % (sizeof(struct record) + 16);
@@ -175,7 +175,8 @@ static void repair_record(const struct arena *arena, const struct descriptor *de
 
 static void repair_segment(const struct arena *arena, uint32_t number, uint8_t treatment)
 {
-	struct descriptor *descriptor = (void *)cell_in(arena, FIRST_DESCRIPTOR_CELL + number);
+	struct descriptor *descriptor =
+		(void *)meta_slot_in(arena, FIRST_DESCRIPTOR_META_SLOT + number);
 	uint8_t *segment = arena_segment(arena, number);
 
 	for (uint32_t i = 0; treatment & REPAIRS_RECORDS && i < image.counts[number]; i++)
@@ -207,8 +208,10 @@ static struct arena *damage(struct input changes, uint8_t treatment)
 	}
 	for (uint32_t i = 0; i < USED_SEGMENTS; i++)
 		repair_segment(arena, i, treatment);
-	for (uint32_t cell = 0; treatment & REPAIRS_CELLS && cell < USED_SEGMENTS + 2; cell++)
-		require(cell_write(&arena->layout, cell, cell_in(arena, cell)) == 0);
+	for (uint32_t meta_slot = 0;
+	     treatment & REPAIRS_META_SLOTS && meta_slot < USED_SEGMENTS + 2; meta_slot++)
+		require(meta_slot_write(&arena->layout, meta_slot,
+		                        meta_slot_in(arena, meta_slot)) == 0);
 	return arena;
 }
 
@@ -254,9 +257,9 @@ void fuzz_make_seeds(void)
 {
 	static const uint8_t treatments[] = {
 		0,
-		REPAIRS_CELLS | REPAIRS_SUMS,
-		REPAIRS_CELLS | REPAIRS_SUMS | SALVAGES,
-		REPAIRS_CELLS | REPAIRS_SUMS | REPAIRS_RECORDS | REPAIRS_ENTRIES | CHURNS,
+		REPAIRS_META_SLOTS | REPAIRS_SUMS,
+		REPAIRS_META_SLOTS | REPAIRS_SUMS | SALVAGES,
+		REPAIRS_META_SLOTS | REPAIRS_SUMS | REPAIRS_RECORDS | REPAIRS_ENTRIES | CHURNS,
 	};
 
 	for (size_t i = 0; i < COUNT_OF(treatments); i++) {

@@ -16,7 +16,7 @@
 
 #define SECRET "sesame"
 /* Far above what any input of a fuzzer's size needs. */
-#define MOST_ROUNDS 1000000
+#define MOST_TURNS 1000000
 
 enum option {
 	HAS_SECRET = 1 << 0,
@@ -32,12 +32,12 @@ struct steering {
 struct scene {
 	struct arena *arena;
 	struct store *store;
-	struct round round;
+	struct commit_queue queue;
 	struct peer peer;
 	struct redis redis;
 	struct buffer in;
 	size_t answers;
-	size_t rounds;
+	size_t turns;
 };
 
 const unsigned fuzz_usual_runs = 4000;
@@ -85,21 +85,21 @@ static size_t execute(struct scene *scene)
 	size_t consumed = 0;
 
 	copy_bytes(bytes, buffer_data(&scene->in), length);
-	require(redis_execute(&scene->redis, &scene->round, bytes, length, &consumed) == RPKV_OK);
+	require(redis_execute(&scene->redis, &scene->queue, bytes, length, &consumed) == RPKV_OK);
 	require(consumed <= length);
 	free(bytes);
 	return consumed;
 }
 
 /* Says whether it made progress, by the measure of server/connection.c. */
-static bool run_round(struct scene *scene)
+static bool run_turn(struct scene *scene)
 {
 	struct redis *redis = &scene->redis;
 	const size_t consumed = execute(scene);
 	const bool executed = redis->executed > 0;
 
-	require(++scene->rounds < MOST_ROUNDS);
-	round_finish(&scene->round);
+	require(++scene->turns < MOST_TURNS);
+	commit_queue_drain(&scene->queue);
 	require(redis_collect(redis) == RPKV_OK);
 	buffer_consume(&scene->in, consumed);
 
@@ -162,7 +162,7 @@ static void play(struct scene *scene, struct steering steering, struct input inp
 		const size_t length = piece == 0 ? input.length : min_u64(piece, input.length);
 
 		input_take(&input, must_have(buffer_extend(&scene->in, length)), length);
-		while (run_round(scene))
+		while (run_turn(scene))
 			continue;
 		require_rest(scene);
 		if (steering.options & TIME_PASSES) {
@@ -226,7 +226,7 @@ void fuzz_one(struct input input)
 
 	require(engine_open(&scene.arena->layout, (struct store_options){0}, &scene.store) ==
 	        RPKV_OK);
-	round_open(&scene.round, scene.store);
+	commit_queue_open(&scene.queue, scene.store);
 	session_open(&scene.peer.session, scene.store, &host);
 	redis_open(&scene.redis, &scene.peer.session, gate);
 	if (steering.options & SMALL_LIMIT)
@@ -238,7 +238,7 @@ void fuzz_one(struct input input)
 	redis_trim(&scene.redis);
 	buffer_free(&scene.in);
 	peer_close(&scene.peer);
-	round_close(&scene.round);
+	commit_queue_close(&scene.queue);
 	inspect(scene.store, stayed_a_stranger);
 	engine_close(scene.store);
 	gate_close(gate);

@@ -33,7 +33,7 @@ struct client {
 struct scene {
 	struct arena *arena;
 	struct store *store;
-	struct round round;
+	struct commit_queue queue;
 	struct client clients[CLIENTS];
 };
 
@@ -79,9 +79,9 @@ static void reconnect(struct client *client, struct store *store)
 	session_open(&client->peer.session, store, &host);
 }
 
-static void finish_round(struct scene *scene)
+static void drain_queue(struct scene *scene)
 {
-	round_finish(&scene->round);
+	commit_queue_drain(&scene->queue);
 	for (size_t i = 0; i < CLIENTS; i++) {
 		take_replies(&scene->clients[i]);
 		if (scene->clients[i].dropped)
@@ -116,11 +116,11 @@ static void deliver(struct scene *scene, uint8_t *bytes, size_t length)
 		write_to_lease(&client->peer, &client->lease, bytes + sizeof(struct frame),
 		               length - sizeof(struct frame));
 	else
-		client->dropped = session_execute(&client->peer.session, &scene->round, bytes,
+		client->dropped = session_execute(&client->peer.session, &scene->queue, bytes,
 		                                  length, &consumed) != RPKV_OK;
 	require(consumed <= length);
 	if (client->dropped || (steering & (ROUND_GOES_ON | TIME_PASSES)) != ROUND_GOES_ON)
-		finish_round(scene);
+		drain_queue(scene);
 	if (steering & TIME_PASSES) {
 		scene->arena->plain.now_ms += 1000;
 		engine_tick(scene->store);
@@ -144,7 +144,7 @@ static void play(struct scene *scene, struct input input)
 		for (int i = frame.status & REPEATS ? frame.detail % 128 : 0; i >= 0; i--)
 			deliver(scene, bytes, length);
 	}
-	finish_round(scene);
+	drain_queue(scene);
 	while (count > 0)
 		free(frames[--count]);
 }
@@ -166,13 +166,13 @@ void fuzz_one(struct input input)
 	const struct layout *layout = &scene.arena->layout;
 
 	require(engine_open(layout, (struct store_options){0}, &scene.store) == RPKV_OK);
-	round_open(&scene.round, scene.store);
+	commit_queue_open(&scene.queue, scene.store);
 	for (size_t i = 0; i < CLIENTS; i++)
 		require(peer_open(&scene.clients[i].peer, scene.store) == RPKV_OK);
 	play(&scene, input);
 	for (size_t i = 0; i < CLIENTS; i++)
 		peer_close(&scene.clients[i].peer);
-	round_close(&scene.round);
+	commit_queue_close(&scene.queue);
 	inspect_and_close(scene.store);
 	require(engine_open(layout, (struct store_options){0}, &scene.store) == RPKV_OK);
 	inspect_and_close(scene.store);
@@ -283,7 +283,7 @@ static void seed_named_churn(void)
 	finish_seed(&seed);
 }
 
-/* To a missing key, to a sum of the same round, and to a value that is no number. */
+/* To a missing key, to a sum of the same commit, and to a value that is no number. */
 static void seed_additions(void)
 {
 	const struct {

@@ -66,9 +66,9 @@ start_proxy() {
 
 # Logs "KEY REPLY" for each write. A key's value is its name behind "of-".
 write_until_stopped() {
-	local writer=$1 first last_round=0
-	for ((first = 0; !last_round; first += keys_at_once)); do
-		[[ ! -e stop ]] || last_round=1
+	local writer=$1 first last_drain=0
+	for ((first = 0; !last_drain; first += keys_at_once)); do
+		[[ ! -e stop ]] || last_drain=1
 		seq -f "key-$writer-%.0f" "$first" $((first + keys_at_once - 1)) >"keys$writer"
 		sed 's/.*/SET & of-&/' "keys$writer" | proxied --csv >"replies$writer"
 		expect_output "$keys_at_once" wc -l <"replies$writer"

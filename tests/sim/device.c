@@ -61,7 +61,7 @@ static int prepare(void *context, void *address, size_t length, bool unused)
 	return 0;
 }
 
-static bool is_held(void *context, const void *address, size_t length)
+static bool is_client_locked(void *context, const void *address, size_t length)
 {
 	const struct device *device = context;
 
@@ -85,7 +85,7 @@ struct platform device_platform(struct device *device)
 	                         .write = write_words,
 	                         .persist = persist,
 	                         .prepare = prepare,
-	                         .is_held = is_held,
+	                         .is_client_locked = is_client_locked,
 	                         .wall_ms = wall_ms,
 	                         .steady_ms = wall_ms,
 	                         .random = random_word};

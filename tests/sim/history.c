@@ -73,16 +73,16 @@ static void restart(struct world *world)
 	start(world);
 }
 
-/* Pipelined writes from several sessions, in one round. */
+/* Pipelined writes from several sessions, in one commit. */
 static void send_messages(struct world *world)
 {
 	struct stream *stream = &world->model.streams[MESSAGE_STREAM];
 	struct peer *senders[MOST_PENDING];
 	size_t sent = 0;
-	struct round round;
+	struct commit_queue queue;
 	struct draft draft;
 
-	round_open(&round, world->store);
+	commit_queue_open(&queue, world->store);
 	for (uint32_t peers = 1 + roll(world, MESSAGE_PEERS); peers > 0; peers--) {
 		struct peer *peer = &world->peers[peers - 1];
 
@@ -94,10 +94,10 @@ static void send_messages(struct world *world)
 			stream->units[stream->count++] = draft.unit;
 			senders[sent++] = peer;
 		}
-		expect(peer_execute(peer, &round) == RPKV_OK, "a session was dropped");
+		expect(peer_execute(peer, &queue) == RPKV_OK, "a session was dropped");
 	}
-	round_finish(&round);
-	round_close(&round);
+	commit_queue_drain(&queue);
+	commit_queue_close(&queue);
 	for (size_t i = 0; i < sent; i++)
 		workload_take_reply(&world->model, MESSAGE_STREAM, peer_reply(senders[i]));
 }

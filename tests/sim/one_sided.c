@@ -222,7 +222,7 @@ void one_sided_reconnect(struct world *world, struct lease_client *client)
 void one_sided_take_back(struct world *world, struct lease_client *client)
 {
 	uint8_t *window = client->peer.window;
-	struct lease_chain *chain = lease_lock(&client->peer.session.origin);
+	struct lease_chain *chain = lease_lock(&client->peer.session.sender);
 
 	if (chain == NULL)
 		return;

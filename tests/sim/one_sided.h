@@ -7,7 +7,7 @@
 /* Writes a run of records. Only appends are still under way afterwards. */
 void one_sided_write(struct world *world, struct lease_client *client);
 
-/* Drops the connection, and learns the fate of its writes from the next one. */
+/* Drops the connection, and learns the outcome of its writes from the next one. */
 void one_sided_reconnect(struct world *world, struct lease_client *client);
 
 /* Makes the engine take the lease back. The client may hold on, as over shared memory. */

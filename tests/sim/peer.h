@@ -64,27 +64,27 @@ static inline void peer_queue(struct peer *peer, enum frame_type type, const voi
 }
 
 /* The requests' bytes stay in place until more are queued. */
-static inline int peer_execute(struct peer *peer, struct round *round)
+static inline int peer_execute(struct peer *peer, struct commit_queue *queue)
 {
 	size_t consumed = 0;
-	const int status = session_execute(&peer->session, round, buffer_data(&peer->requests),
+	const int status = session_execute(&peer->session, queue, buffer_data(&peer->requests),
 	                                   buffer_length(&peer->requests), &consumed);
 
 	buffer_clear(&peer->requests);
 	return status;
 }
 
-/* Executes what is queued, in a round of its own. */
+/* Executes what is queued, in a commit of its own. */
 static inline int peer_exchange(struct peer *peer)
 {
-	struct round round;
+	struct commit_queue queue;
 
-	round_open(&round, peer->session.store);
+	commit_queue_open(&queue, peer->session.store);
 
-	const int status = peer_execute(peer, &round);
+	const int status = peer_execute(peer, &queue);
 
-	round_finish(&round);
-	round_close(&round);
+	commit_queue_drain(&queue);
+	commit_queue_close(&queue);
 	return status;
 }
 

@@ -59,7 +59,7 @@ static inline struct platform plain_platform(struct plain_memory *memory)
 	return (struct platform){.context = memory,
 	                         .write = plain_write,
 	                         .prepare = plain_prepare,
-	                         .is_held = plain_is_held,
+	                         .is_client_locked = plain_is_held,
 	                         .wall_ms = plain_wall_ms,
 	                         .steady_ms = plain_steady_ms,
 	                         .random = plain_random};

@@ -43,7 +43,7 @@ WRAP(int, pool_open, const char *path, enum pool_access access, uint64_t deadlin
 	(void)path, (void)access, (void)deadline_ns;
 	host.device.before_persist = pause_at_persist;
 	pool->layout = layout_on(&host.device);
-	pool->layout.platform.is_held = mappings_are_held;
+	pool->layout.platform.is_client_locked = mappings_are_held;
 	pool->medium = (struct medium){.kind = host.disk ? RPKV_MEDIUM_FILE : RPKV_MEDIUM_DEVDAX,
 	                               .survives_power_loss = true,
 	                               .fd = POOL_FD,
@@ -120,7 +120,7 @@ static size_t list_events(struct epoll_event *events, size_t capacity)
 			events[count++].data.ptr = link->cookie;
 	}
 	if (knocks && count < capacity)
-		events[count++].data.ptr = &host.server->entrances[0].watched;
+		events[count++].data.ptr = &host.server->endpoints[0].watched;
 	if (host.woken && count < capacity)
 		events[count++].data.ptr = &host.server->loops[0].watched;
 	return count;

@@ -7,7 +7,7 @@
 /* Gives a new link the pool and the running server's table, as if it had mapped them. */
 void mappings_hand_over(struct wire *wire);
 
-/* A platform's is_held. */
+/* A platform's is_client_locked. */
 bool mappings_are_held(void *context, const void *address, size_t length);
 
 /* The server has died: its clients go on seeing its table as it is now. */

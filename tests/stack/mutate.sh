@@ -49,7 +49,7 @@ mutate shard-width client/remote/lookup.c 'lookup->head.buckets != lookup->head_
 mutate absence-confirmed client/remote/lookup.c 'else if (shard_stood_still(lookup))' 'else if (true)'
 mutate slot-marked kv/table/table.c 'slot | SLOT_CHANGING' slot
 mutate slot-mark-heeded client/remote/lookup.c '!(lookup->slot & SLOT_CHANGING)' true
-mutate batch-marked-whole kv/write/commit.c 'write < unit + length; write++' 'write == unit; write++'
+mutate batch-marked-whole kv/write/commit.c 'write < batch + length; write++' 'write == batch; write++'
 mutate change-counted kv/table/table.c 'load_relaxed(count) + 1' 'load_relaxed(count)'
 mutate change-count-heeded client/remote/lookup.c 'remembered.change_count == lookup->change_count' true
 mutate slot-read-again client/remote/lookup.c 'lookup->slot_again == lookup->slot' true
@@ -66,8 +66,8 @@ mutate flush-awaited client/remote/route.c 'op->ticket > server->completed_ticke
 mutate overtaking client/remote/route.c 'would_overtake(db, op)' false
 mutate overtaken-get client/remote/outcome.c 'is_overtaken(db, number)' false
 mutate own-appends client/remote/outcome.c 'appends_unpublished |= op->kind == OP_APPEND' 'appends_unpublished = false'
-mutate old-connection kv/session/session.c 'atomic_store(&older->origin.barred, RPKV_FENCED)' ''
-mutate lease-polling kv/log/store.c 'leases_poll(store)' NEVER
+mutate old-connection kv/session/session.c 'atomic_store(&older->sender.barred, RPKV_FENCED)' ''
+mutate lease-polling kv/engine/engine.c 'leases_poll(store)' NEVER
 mutate each-lease-flushed client/remote/route.c 'op->lease_nonce != flushed_lease' false
 mutate move-awaited client/remote/route.c '!earlier_leases_are_complete(db)' false
 mutate chain-recovered kv/engine/recover.c 'segment->stored.lease_nonce < first->stored.lease_nonce' false

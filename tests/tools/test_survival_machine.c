@@ -228,7 +228,7 @@ static void a_read_only_descriptor_shows_fsdax(void **state)
 
 	(void)state;
 	is_fsdax = true;
-	assert_int_equal(medium_probe(pool, "pool", &medium), RPKV_OK);
+	assert_int_equal(medium_identify(pool, "pool", &medium), RPKV_OK);
 	assert_int_equal(medium.kind, RPKV_MEDIUM_FSDAX);
 	assert_true(medium.survives_power_loss);
 }

@@ -61,11 +61,11 @@ static struct ibv_device *disguised;
 static int set_up_as_iwarp(void **state)
 {
 	struct found_device device;
-	struct endpoint endpoint;
+	struct ip_address ip;
 
 	set_up(state);
-	assert_ok(resolve_endpoint(&listen_address, 0, &endpoint));
-	assert_ok(device_find_local(&endpoint, &device));
+	assert_ok(resolve_ip(&listen_address, 0, &ip));
+	assert_ok(device_find_local(&ip, &device));
 	disguised = device.context->device;
 	disguised->transport_type = IBV_TRANSPORT_IWARP;
 	return 0;

@@ -255,11 +255,11 @@ static void registration_outlasts_the_request_that_uses_it(void **state)
 	spy.driver.poll = poll_nothing;
 	write_all(f, 0, buffer, BUFFER_BYTES);
 	one_sided->unregister_memory(f->client, buffer);
-	assert_non_null(channel->removed_memories);
+	assert_non_null(LIST_FIRST(&channel->removed_memories));
 	spy.driver.poll = spy.real->poll;
 	assert_ok(flush(f));
 	assert_int_equal(memcmp(f->region, pattern, BUFFER_BYTES), 0);
-	assert_null(channel->removed_memories);
+	assert_null(LIST_FIRST(&channel->removed_memories));
 }
 
 /* On a NIC it could overtake the flush. */

@@ -16,12 +16,12 @@ static void await_idle(const struct fixture *f, struct link *link)
 	}
 }
 
-static void probes_cost_the_peer_no_receive(void **state)
+static void keepalives_cost_the_peer_no_receive(void **state)
 {
 	struct fixture *f = *state;
 
 	for (size_t i = 1; i <= (size_t)3 * RECEIVE_SLOTS; i++) {
-		transport->probe(f->server);
+		transport->keepalive(f->server);
 		assert_int_equal(f->server->work_requests, i);
 		await_idle(f, f->server);
 	}
@@ -43,7 +43,7 @@ static void the_peer_too_refuses_to_write_a_readable_region(void **state)
 int run_ofi_cases(void)
 {
 	const struct CMUnitTest ofi_cases[] = {
-		LINKED(probes_cost_the_peer_no_receive),
+		LINKED(keepalives_cost_the_peer_no_receive),
 		LINKED(the_peer_too_refuses_to_write_a_readable_region),
 	};
 

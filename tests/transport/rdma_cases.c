@@ -109,7 +109,7 @@ static void exposures_leave_half_the_locked_memory(void **state)
 }
 
 /* Nothing calls the client meanwhile, and the probes outnumber the queue's slots and receives. */
-static void probes_need_nothing_from_the_peer(void **state)
+static void keepalives_need_nothing_from_the_peer(void **state)
 {
 	const uint64_t probes = (uint64_t)4 * SERVER_SEND_DEPTH;
 	const uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
@@ -119,7 +119,7 @@ static void probes_need_nothing_from_the_peer(void **state)
 
 	while (f->server->work_requests < probes) {
 		assert_true(clock_now_ns() < deadline_ns);
-		transport->probe(f->server);
+		transport->keepalive(f->server);
 		assert_ok(transport->receive(f->server, &byte, 1, &received));
 	}
 	assert_false(link_arm(f->client, false));
@@ -167,7 +167,7 @@ int run_rdma_cases(void)
 		LINKED(returning_unspent_credit_fails_the_link),
 		LINKED(lack_of_locked_memory_is_busy),
 		LINKED(exposures_leave_half_the_locked_memory),
-		LINKED(probes_need_nothing_from_the_peer),
+		LINKED(keepalives_need_nothing_from_the_peer),
 		LINKED(flood_of_strangers_only_delays_a_client),
 		LINKED(addresses_without_one_device_are_explained),
 	};

@@ -8,13 +8,13 @@
 
 static int dial(const struct fixture *f)
 {
-	struct endpoint endpoint;
+	struct ip_address ip;
 
-	assert_ok(resolve_endpoint(&f->listener->address, 0, &endpoint));
+	assert_ok(resolve_ip(&f->listener->address, 0, &ip));
 
-	const int fd = socket(endpoint.any.sa_family, SOCK_STREAM, 0);
+	const int fd = socket(ip.any.sa_family, SOCK_STREAM, 0);
 
-	assert_int_equal(connect(fd, &endpoint.any, endpoint.length), 0);
+	assert_int_equal(connect(fd, &ip.any, ip.length), 0);
 	await_caller(f);
 	return fd;
 }

@@ -12,12 +12,12 @@
 static bool uses_rdma_device(void)
 {
 	struct found_device device;
-	struct endpoint endpoint;
+	struct ip_address ip;
 
 	if (listen_address.scheme != SCHEME_OFI)
 		return listen_address.scheme == SCHEME_RDMA;
-	return resolve_endpoint(&listen_address, 0, &endpoint) == RPKV_OK &&
-	       !endpoint_is_loopback(&endpoint) && device_find_local(&endpoint, &device) == RPKV_OK;
+	return resolve_ip(&listen_address, 0, &ip) == RPKV_OK && !ip_is_loopback(&ip) &&
+	       device_find_local(&ip, &device) == RPKV_OK;
 }
 
 static int run_suites(void)

@@ -1,4 +1,4 @@
-/* Additions to one key share a round, and each sees the writes before it. */
+/* Additions to one key share a commit, and each sees the writes before it. */
 #include "tests/unit/rig.h"
 
 #define KEY "n"
@@ -31,22 +31,22 @@ static void queue_step(struct peer *peer, const struct step *step)
 	copy_bytes(payload + sizeof(step->amount), KEY, strlen(KEY));
 }
 
-static void assert_one_round(struct rig *rig, const struct step *steps, size_t count,
-                             const char *final_value)
+static void assert_one_commit(struct rig *rig, const struct step *steps, size_t count,
+                              const char *final_value)
 {
 	struct peer *peers = must_have(calloc(count, sizeof(*peers)));
-	struct round round;
+	struct commit_queue queue;
 
 	assert_int_equal(write_now(&rig->peer, "other", "opens the lease"), RPKV_OK);
 	rig->persists = 0;
-	round_open(&round, rig->store);
+	commit_queue_open(&queue, rig->store);
 	for (size_t i = 0; i < count; i++) {
 		assert_int_equal(peer_open(&peers[i], rig->store), RPKV_OK);
 		queue_step(&peers[i], &steps[i]);
-		assert_int_equal(peer_execute(&peers[i], &round), RPKV_OK);
+		assert_int_equal(peer_execute(&peers[i], &queue), RPKV_OK);
 	}
-	round_finish(&round);
-	round_close(&round);
+	commit_queue_drain(&queue);
+	commit_queue_close(&queue);
 	assert_int_equal(rig->persists, 1);
 	for (size_t i = 0; i < count; i++) {
 		const uint8_t *reply = peer_reply(&peers[i]);
@@ -70,24 +70,24 @@ static void additions_from_several_sessions_take_one_persist(void **state)
 	const struct step fresh[] = {ADD(1, 1), ADD(9, 10), ADD(-25, -15), ADD(0, -15)};
 	const struct step stored[] = {ADD(15, 0), ADD(1000000000000, 1000000000000)};
 
-	assert_one_round(*state, fresh, COUNT_OF(fresh), "-15");
-	assert_one_round(*state, stored, COUNT_OF(stored), "1000000000000");
+	assert_one_commit(*state, fresh, COUNT_OF(fresh), "-15");
+	assert_one_commit(*state, stored, COUNT_OF(stored), "1000000000000");
 }
 
-static void an_addition_sees_a_put_in_its_round(void **state)
+static void an_addition_sees_a_put_in_its_commit(void **state)
 {
 	const struct step steps[] = {ADD(1, 1), PUT("40"), ADD(1, 41), ADD(1, 42)};
 
-	assert_one_round(*state, steps, COUNT_OF(steps), "42");
+	assert_one_commit(*state, steps, COUNT_OF(steps), "42");
 }
 
-static void an_addition_sees_a_delete_in_its_round(void **state)
+static void an_addition_sees_a_delete_in_its_commit(void **state)
 {
 	struct rig *rig = *state;
 	const struct step steps[] = {DELETE, ADD(2, 2), DELETE, DELETE, ADD(3, 3), ADD(1, 4)};
 
 	assert_int_equal(write_now(&rig->peer, KEY, "100"), RPKV_OK);
-	assert_one_round(rig, steps, COUNT_OF(steps), "4");
+	assert_one_commit(rig, steps, COUNT_OF(steps), "4");
 }
 
 static void a_refused_addition_changes_nothing(void **state)
@@ -106,15 +106,15 @@ static void a_refused_addition_changes_nothing(void **state)
 	                             REFUSED(-1, RPKV_INVALID)};
 
 	assert_int_equal(write_now(&rig->peer, KEY, "5"), RPKV_OK);
-	assert_one_round(rig, steps, COUNT_OF(steps), "-9223372036854775808");
+	assert_one_commit(rig, steps, COUNT_OF(steps), "-9223372036854775808");
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(additions_from_several_sessions_take_one_persist),
-		RIG_TEST(an_addition_sees_a_put_in_its_round),
-		RIG_TEST(an_addition_sees_a_delete_in_its_round),
+		RIG_TEST(an_addition_sees_a_put_in_its_commit),
+		RIG_TEST(an_addition_sees_a_delete_in_its_commit),
 		RIG_TEST(a_refused_addition_changes_nothing),
 	};
 

@@ -6,7 +6,7 @@
 
 static struct lease_chain *chain_of(const struct peer *peer)
 {
-	return peer->session.origin.chain;
+	return peer->session.sender.chain;
 }
 
 static int ask(struct peer *peer, uint32_t flags)
@@ -114,7 +114,7 @@ static void chains_give_back_all_their_credit(void **state)
 	assert_int_equal(load_relaxed(&rig->store->budget),
 	                 budget - chain_of(&rig->peer)->count * chain_lease_price(rig->store));
 	assert_true(chain_of(&rig->peer)->count > 1);
-	lease_surrender(&rig->peer.session.origin, false);
+	lease_surrender(&rig->peer.session.sender, false);
 	assert_int_equal(load_relaxed(&rig->store->budget), budget);
 }
 
@@ -155,7 +155,7 @@ static void take_lease_across_nic(struct rig *rig, bool answers_recalls)
 	across_nic = rig;
 	disconnects = 0;
 	rig->peer.session.host.access.disconnect = disconnect;
-	rig->peer.session.origin.answers_recalls = answers_recalls;
+	rig->peer.session.sender.answers_recalls = answers_recalls;
 	assert_int_equal(ask(&rig->peer, LEASE_APPENDS), RPKV_OK);
 }
 
@@ -165,7 +165,7 @@ static void a_seized_lease_is_read_after_its_link_is_closed(void **state)
 	struct peer other;
 
 	take_lease_across_nic(rig, true);
-	atomic_store(&rig->peer.session.origin.barred, RPKV_FENCED);
+	atomic_store(&rig->peer.session.sender.barred, RPKV_FENCED);
 	leases_evict_barred(rig->store);
 	assert_int_equal(disconnects, 1);
 	assert_int_equal(peer_open(&other, rig->store), RPKV_OK);
@@ -233,7 +233,7 @@ static void one_that_reads_by_itself_is_told_nothing(void **state)
 	assert_true(session_is_recalled(&rig->peer.session));
 }
 
-static void its_puts_learn_their_fate(void **state)
+static void its_puts_learn_their_outcome(void **state)
 {
 	struct rig *rig = *state;
 	struct lease_notice notice;
@@ -256,7 +256,7 @@ static void an_idle_chain_gives_way_to_a_client_without_a_lease(void **state)
 	land_append(rig, 0, "used");
 	assert_int_equal(frame_at(peer_ask(&rig->peer, FRAME_SYNC, NULL, 0)).status, RPKV_OK);
 	chain_of(&rig->peer)->active_at_ms -= 1000;
-	while (count < COUNT_OF(others) && atomic_load(&rig->peer.session.origin.lease_end) == 0) {
+	while (count < COUNT_OF(others) && atomic_load(&rig->peer.session.sender.lease_end) == 0) {
 		assert_int_equal(peer_open(&others[count], rig->store), RPKV_OK);
 		assert_int_equal(ask(&others[count++], 0), RPKV_OK);
 	}
@@ -304,7 +304,7 @@ int main(void)
 		RIG_TEST(a_recalled_lease_lasts_until_it_is_released),
 		RIG_TEST(a_client_of_release_1_0_gives_it_back_by_resuming),
 		RIG_TEST(one_that_reads_by_itself_is_told_nothing),
-		RIG_TEST(its_puts_learn_their_fate),
+		RIG_TEST(its_puts_learn_their_outcome),
 		RIG_TEST(an_idle_chain_gives_way_to_a_client_without_a_lease),
 		RIG_TEST(only_a_new_clients_flush_is_trusted),
 	};

@@ -9,21 +9,21 @@
 
 static const char *const keys[SESSIONS] = {"a", "b", "c", "d", "e"};
 
-/* Each of several sessions puts one key, in one round. All must get `status`. */
+/* Each of several sessions puts one key, in one commit. All must get `status`. */
 static void commit_group(struct rig *rig, int status, int error)
 {
 	struct peer peers[SESSIONS];
-	struct round round;
+	struct commit_queue queue;
 
 	for (size_t i = 0; i < SESSIONS; i++)
 		assert_int_equal(peer_open(&peers[i], rig->store), RPKV_OK);
-	round_open(&round, rig->store);
+	commit_queue_open(&queue, rig->store);
 	for (size_t i = 0; i < SESSIONS; i++) {
 		queue_write(&peers[i], keys[i], "new");
-		assert_int_equal(peer_execute(&peers[i], &round), RPKV_OK);
+		assert_int_equal(peer_execute(&peers[i], &queue), RPKV_OK);
 	}
-	round_finish(&round);
-	round_close(&round);
+	commit_queue_drain(&queue);
+	commit_queue_close(&queue);
 	for (size_t i = 0; i < SESSIONS; i++) {
 		const struct frame reply = frame_at(peer_reply(&peers[i]));
 

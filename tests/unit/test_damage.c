@@ -127,7 +127,7 @@ static void a_damaged_record_is_an_error_for_its_key_alone(void **state)
 	}
 }
 
-static void an_entry_that_is_damaged_before_its_mark_is_rebuilt(void **state)
+static void an_entry_that_is_damaged_before_its_checkpoint_is_rebuilt(void **state)
 {
 	struct rig *rig = *state;
 
@@ -240,23 +240,26 @@ static void damage_to_a_key_and_its_entry_stops_the_open(void **state)
 	                    .refused);
 }
 
-/* The cells are the root's last page, and the mirror's. */
-static size_t cell_bit(size_t cell, size_t copy)
+/* The metadata slots are the root's last page, and the mirror's. */
+static size_t meta_slot_bit(size_t meta_slot, size_t copy)
 {
 	return 8 * ((copy == 0 ? SMALL_ROOT_BYTES : SMALL_LOG_START) - PAGE_BYTES +
-	            cell * sizeof(struct cell));
+	            meta_slot * sizeof(struct meta_slot));
 }
 
-static void one_copy_of_a_cell_is_enough_and_none_stops_the_open(void **state)
+static void one_copy_of_a_meta_slot_is_enough_and_none_stops_the_open(void **state)
 {
 	struct rig *rig = *state;
 
 	fill(rig);
 	rig_close(rig);
-	for (size_t cell = POOL_STATE_CELL; cell <= FIRST_DESCRIPTOR_CELL; cell++) {
-		assert_harmless(rig, cell_bit(cell, 0), sizeof(struct cell));
-		assert_harmless(rig, cell_bit(cell, 1), sizeof(struct cell));
-		assert_true(open_damaged(rig, cell_bit(cell, 0), cell_bit(cell, 1)).refused);
+	for (size_t meta_slot = POOL_STATE_META_SLOT; meta_slot <= FIRST_DESCRIPTOR_META_SLOT;
+	     meta_slot++) {
+		assert_harmless(rig, meta_slot_bit(meta_slot, 0), sizeof(struct meta_slot));
+		assert_harmless(rig, meta_slot_bit(meta_slot, 1), sizeof(struct meta_slot));
+		assert_true(
+			open_damaged(rig, meta_slot_bit(meta_slot, 0), meta_slot_bit(meta_slot, 1))
+				.refused);
 	}
 }
 
@@ -282,13 +285,13 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(a_damaged_record_is_an_error_for_its_key_alone),
 		RIG_TEST(so_is_damage_while_the_store_is_open),
-		RIG_TEST(an_entry_that_is_damaged_before_its_mark_is_rebuilt),
+		RIG_TEST(an_entry_that_is_damaged_before_its_checkpoint_is_rebuilt),
 		RIG_TEST(a_segment_that_the_cleaner_gives_up_is_counted),
 		RIG_TEST(a_damaged_key_can_be_written_again),
 		RIG_TEST(the_cleaner_carries_damage_forward),
 		RIG_TEST(a_damaged_index_is_rebuilt),
 		RIG_TEST(damage_to_a_key_and_its_entry_stops_the_open),
-		RIG_TEST(one_copy_of_a_cell_is_enough_and_none_stops_the_open),
+		RIG_TEST(one_copy_of_a_meta_slot_is_enough_and_none_stops_the_open),
 		RIG_TEST(damage_before_the_last_group_is_not_taken_for_a_torn_write),
 	};
 

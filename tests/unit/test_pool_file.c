@@ -26,7 +26,7 @@ static int make_pool_file(void **state)
 	assert_non_null(mkdtemp(file.folder));
 	snprintf(file.path, sizeof(file.path), "%s/pool", file.folder);
 	assert_int_equal(
-		pool_create(file.path, (struct pool_wishes){.pool_bytes = RPKV_MIN_POOL_SIZE}),
+		pool_create(file.path, (struct create_options){.pool_bytes = RPKV_MIN_POOL_SIZE}),
 		RPKV_OK);
 	assert_int_equal(pool_open(file.path, POOL_WRITE, 0, &pool), RPKV_OK);
 	file.bytes = mmap(NULL, RPKV_MIN_POOL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,

@@ -45,9 +45,10 @@ static void a_stamp_from_before_an_interrupted_recovery_does_not_reorder_appends
 
 	struct pool_state raised_ceiling;
 
-	assert_int_equal(cell_read(&rig->layout, POOL_STATE_CELL, &raised_ceiling), CELL_WHOLE);
+	assert_int_equal(meta_slot_read(&rig->layout, POOL_STATE_META_SLOT, &raised_ceiling),
+	                 META_SLOT_WHOLE);
 	memcpy(rig->memory, at_crash, sizeof(at_crash));
-	assert_int_equal(cell_write(&rig->layout, POOL_STATE_CELL, &raised_ceiling), 0);
+	assert_int_equal(meta_slot_write(&rig->layout, POOL_STATE_META_SLOT, &raised_ceiling), 0);
 
 	assert_int_equal(rig_open(rig), RPKV_OK);
 	assert_int_equal(read_expecting(&rig->peer, "key", "later"), RPKV_OK);
@@ -63,9 +64,10 @@ static void a_wrong_hint_for_the_tables_size_is_harmless(void **state)
 	const uint64_t table_bytes = table_used_bytes(&rig->store->table);
 
 	rig_close(rig);
-	assert_int_equal(cell_read(&rig->layout, FIRST_DESCRIPTOR_CELL, &descriptor), CELL_WHOLE);
+	assert_int_equal(meta_slot_read(&rig->layout, FIRST_DESCRIPTOR_META_SLOT, &descriptor),
+	                 META_SLOT_WHOLE);
 	descriptor.shard_slots = UINT32_MAX;
-	assert_int_equal(cell_write(&rig->layout, FIRST_DESCRIPTOR_CELL, &descriptor), 0);
+	assert_int_equal(meta_slot_write(&rig->layout, FIRST_DESCRIPTOR_META_SLOT, &descriptor), 0);
 	assert_int_equal(rig_open(rig), RPKV_OK);
 	assert_int_equal(rig->store->shard_slots_at_open, UINT32_MAX);
 	assert_int_equal(table_used_bytes(&rig->store->table), table_bytes);
@@ -116,7 +118,7 @@ static void a_held_lease_keeps_its_end_among_any_number_of_segments(void **state
 	peer_close(&peer);
 	engine_close(store);
 	held_byte = layout.base + super->extents[0].offset;
-	layout.platform.is_held = holds_one_byte;
+	layout.platform.is_client_locked = holds_one_byte;
 	assert_int_equal(engine_open(&layout, (struct store_options){0}, &store), RPKV_OK);
 	assert_true(lease_find_end(store, first.lease_nonce, &end));
 	assert_int_equal(end, first.end);

@@ -6,17 +6,17 @@
 
 static void assert_dropped_alone(struct rig *rig, struct peer *offender)
 {
-	struct round round;
+	struct commit_queue queue;
 
-	/* The offence falls in a round that already holds another session's write. */
-	round_open(&round, rig->store);
+	/* The offence falls in a commit that already holds another session's write. */
+	commit_queue_open(&queue, rig->store);
 	queue_write(&rig->peer, "bystander", "served");
-	assert_int_equal(peer_execute(&rig->peer, &round), RPKV_OK);
+	assert_int_equal(peer_execute(&rig->peer, &queue), RPKV_OK);
 
-	const int status = peer_execute(offender, &round);
+	const int status = peer_execute(offender, &queue);
 
-	round_finish(&round);
-	round_close(&round);
+	commit_queue_drain(&queue);
+	commit_queue_close(&queue);
 	peer_close(offender);
 	assert_int_equal(status, RPKV_INVALID);
 	assert_int_equal(next_status(&rig->peer), RPKV_OK);
@@ -193,7 +193,7 @@ static void a_length_is_never_read_twice(void **state)
 		frame_at(peer_ask(&rig->peer, FRAME_COMMIT, &request, sizeof(request))).status,
 		RPKV_OK);
 	meddling = false;
-	assert_int_equal(rig->peer.session.origin.chain->leases[0].segment->tail, request.end);
+	assert_int_equal(rig->peer.session.sender.chain->leases[0].segment->tail, request.end);
 	assert_int_equal(read_expecting(&rig->peer, "key", "value"), RPKV_OK);
 }
 

@@ -60,7 +60,7 @@ static void only_what_it_asked_for_is_kept_aside(void **state)
 
 	assert_int_equal(write_now(&rig->peer, "other", "new"), RPKV_OK);
 	assert_int_equal(write_now(&rig->peer, "wanted", NULL), RPKV_OK);
-	assert_int_equal(buffer_length(&snapshot->aside),
+	assert_int_equal(buffer_length(&snapshot->preimages),
 	                 sizeof(struct frame) + sizeof(struct item) + 8);
 	assert_int_equal(count_keys(rig, snapshot), 1);
 }

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "tools/kvbench/measure/meter.h"
 #include "tools/kvbench/measure/schedule.h"
@@ -12,7 +13,7 @@
 /* One operation in progress. A read-modify-write takes two steps, and the others one. */
 struct request {
 	struct worker *worker;
-	struct request *next; /* in one of the worker's lists */
+	SLIST_ENTRY(request) entry; /* in one of the worker's lists */
 	enum operation operation;
 	bool failed;
 	bool synced; /* its read is a second try */
@@ -25,6 +26,8 @@ struct request {
 	struct key_name key;
 };
 
+SLIST_HEAD(request_list, request);
+
 struct worker {
 	const struct job *job;
 	const struct workload *workload;
@@ -34,9 +37,9 @@ struct worker {
 	bool pipelined;
 	bool stopped;
 	size_t in_flight;
-	struct request *idle;
-	struct request *awaiting_write;
-	struct request *awaiting_sync;
+	struct request_list idle;
+	struct request_list awaiting_write;
+	struct request_list awaiting_sync;
 	struct rng rng;
 	struct share share;
 	struct schedule schedule;
@@ -46,17 +49,11 @@ struct worker {
 	struct request requests[];
 };
 
-static void push(struct request **list, struct request *request)
+static struct request *pop(struct request_list *list)
 {
-	request->next = *list;
-	*list = request;
-}
+	struct request *request = SLIST_FIRST(list);
 
-static struct request *pop(struct request **list)
-{
-	struct request *request = *list;
-
-	*list = request->next;
+	SLIST_REMOVE_HEAD(list, entry);
 	return request;
 }
 
@@ -91,7 +88,7 @@ int worker_create(const struct job *job, void *handle, uint64_t index, struct wo
 	meter_init(&worker->meter, workload, worker->pipelined);
 	for (size_t i = 0; i < depth; i++) {
 		worker->requests[i].worker = worker;
-		push(&worker->idle, &worker->requests[i]);
+		SLIST_INSERT_HEAD(&worker->idle, &worker->requests[i], entry);
 	}
 	*created = worker;
 	return RPKV_OK;
@@ -150,7 +147,7 @@ static inline void end_operation(struct request *request)
 	if (request->operation == OPERATION_INSERT && worker->workload->phase == PHASE_RUN)
 		key_space_finish_insert(worker->share.keys.space, request->key_number);
 	meter_count_operation(&worker->meter, request->failed);
-	push(&worker->idle, request);
+	SLIST_INSERT_HEAD(&worker->idle, request, entry);
 }
 
 /* If it is not, rpkv_errmsg() says why. */
@@ -198,7 +195,7 @@ static inline void on_read(void *context, const rpkv_result *result)
 	/* Another handle's append is sure to be visible only after this handle syncs. */
 	if (result->status == RPKV_NOT_FOUND && worker->job->settings->append && !request->synced &&
 	    request->key_number >= worker->workload->record_count) {
-		push(&worker->awaiting_sync, request);
+		SLIST_INSERT_HEAD(&worker->awaiting_sync, request, entry);
 		return;
 	}
 	end_step(request, OPERATION_READ, result->status);
@@ -206,7 +203,7 @@ static inline void on_read(void *context, const rpkv_result *result)
 		verify(request, result);
 	/* The write is left to the main loop, which may poll when the queue is full. */
 	if (request->operation == OPERATION_READ_MODIFY_WRITE && !worker->stopped)
-		push(&worker->awaiting_write, request);
+		SLIST_INSERT_HEAD(&worker->awaiting_write, request, entry);
 	else
 		end_operation(request);
 }
@@ -366,12 +363,12 @@ static void sync_handle(struct worker *worker, const char *action)
 
 static void sync_and_read_again(struct worker *worker)
 {
-	struct request *missed = worker->awaiting_sync;
+	struct request_list missed = worker->awaiting_sync;
 
-	worker->awaiting_sync = NULL;
+	SLIST_INIT(&worker->awaiting_sync);
 	sync_handle(worker, "a sync");
-	while (missed != NULL) {
-		missed->synced = true;
+	while (!SLIST_EMPTY(&missed)) {
+		SLIST_FIRST(&missed)->synced = true;
 		issue_read(worker, pop(&missed));
 	}
 }
@@ -382,16 +379,17 @@ void worker_run(struct worker *worker, uint64_t deadline_ns)
 	worker->meter.now_ns = clock_now_ns();
 	for (bool goes_on = true; goes_on;) {
 		const bool may_begin = worker->share.remaining > 0 && !worker->stopped &&
-		                       worker->meter.now_ns < deadline_ns && worker->idle != NULL &&
-		                       worker->awaiting_sync == NULL;
+		                       worker->meter.now_ns < deadline_ns &&
+		                       !SLIST_EMPTY(&worker->idle) &&
+		                       SLIST_EMPTY(&worker->awaiting_sync);
 
-		if (worker->awaiting_write != NULL)
+		if (!SLIST_EMPTY(&worker->awaiting_write))
 			issue_write(worker, pop(&worker->awaiting_write));
 		else if (may_begin && worker->schedule.due_ns == 0)
 			begin_operation(worker);
 		else if (may_begin)
 			goes_on = keep_schedule(worker, deadline_ns);
-		else if (worker->awaiting_sync != NULL && worker->in_flight == 0)
+		else if (!SLIST_EMPTY(&worker->awaiting_sync) && worker->in_flight == 0)
 			sync_and_read_again(worker);
 		else
 			goes_on = worker->in_flight > 0 && await_callback(worker);

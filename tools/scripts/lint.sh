@@ -1,5 +1,6 @@
 #!/bin/bash
-# Runs every check, even after one fails. `make lint` passes the compiler and its flags.
+# Runs every check, even after one fails. `make lint` passes the compiler, its flags and the
+# library's objects.
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
@@ -29,8 +30,8 @@ check_format() {
 	clang-format --dry-run --Werror "${sources[@]}" "${headers[@]}"
 }
 
-check_includes() {
-	tools/scripts/check-includes.sh "${sources[@]}" "${headers[@]}"
+check_layers() {
+	tools/scripts/check-layers.sh "${sources[@]}" "${headers[@]}"
 }
 
 check_scripts() {
@@ -55,7 +56,7 @@ check_tidy() {
 }
 
 failed=()
-for check in format includes scripts python warnings tidy; do
+for check in format layers scripts python warnings tidy; do
 	echo "lint: $check"
 	"check_$check" || failed+=("$check")
 done

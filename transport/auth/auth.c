@@ -237,7 +237,7 @@ static enum verdict_reason judge(struct gate *gate, const struct greeting *greet
 	if (sodium_memcmp(mac, greeting->mac, MAC_BYTES) != 0)
 		return VERDICT_WRONG_SECRET;
 
-	/* Only a holder of the secret gets this far, so strangers cannot fill the cache. */
+	/* Only a holder of the secret gets this far, so others cannot fill the cache. */
 	*skew_ms = (int64_t)(greeting->time_ms - clock_wall_ms());
 	if (*skew_ms > CLOCK_WINDOW_MS || *skew_ms < -CLOCK_WINDOW_MS)
 		return VERDICT_SKEW;

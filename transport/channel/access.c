@@ -4,15 +4,16 @@
 #include "transport/channel/channel.h"
 
 #define WORD_BYTES sizeof(uint64_t)
-#define LONGEST_RUN (STAGING_BYTES / 2)
+#define LONGEST_STAGED_WRITE (STAGING_BYTES / 2)
 #define LONGEST_READ (STAGING_BYTES / 4)
 /* The largest message that every device takes; Soft-RoCE's limit is the lowest. */
 #define LONGEST_DIRECT (8 * MIB)
 /* A flush names its length in 32 bits, and the libraries cut a larger one without a word. */
 #define LONGEST_FLUSH (1024 * MIB)
 
-/* A run starts only where this much is free in one piece, so the ring's end seldom splits one. */
-#define RUN_HEADROOM (STAGING_BYTES / 4)
+/* A staged write starts only where this much is free in one piece, so the ring's end seldom splits
+ * one. */
+#define STAGING_HEADROOM (STAGING_BYTES / 4)
 
 int access_attach(struct link *link, const struct region_key *key, struct window **window)
 {
@@ -26,8 +27,7 @@ int access_attach(struct link *link, const struct region_key *key, struct window
 		status = channel->driver->open_window(key, &attached);
 	if (status != RPKV_OK)
 		return status;
-	attached->next = channel->windows;
-	channel->windows = attached;
+	LIST_INSERT_HEAD(&channel->windows, attached, entry);
 	*window = &attached->base;
 	return RPKV_OK;
 }
@@ -39,16 +39,8 @@ void access_detach(struct link *link, struct window *window)
 
 	if (!link->inherited)
 		post_staged(channel);
-	for (struct channel_window **entry = &channel->windows; *entry != NULL;
-	     entry = &(*entry)->next) {
-		struct channel_window *found = *entry;
-
-		if (&found->base == window) {
-			*entry = found->next;
-			channel->driver->close_window(found);
-			return;
-		}
-	}
+	LIST_REMOVE((struct channel_window *)window, entry);
+	channel->driver->close_window((struct channel_window *)window);
 }
 
 void access_unregister(struct link *link, void *base)
@@ -59,10 +51,10 @@ void access_unregister(struct link *link, void *base)
 
 void access_close(struct channel *channel)
 {
-	while (channel->windows != NULL) {
-		struct channel_window *window = channel->windows;
-
-		channel->windows = window->next;
+	for (struct channel_window *window = LIST_FIRST(&channel->windows), *next; window != NULL;
+	     window = next) {
+		next = LIST_NEXT(window, entry);
+		LIST_REMOVE(window, entry);
 		channel->driver->close_window(window);
 	}
 	memory_close(channel);
@@ -72,16 +64,17 @@ static uint64_t staging_place(const struct channel *channel)
 {
 	const uint64_t to_end = STAGING_BYTES - channel->staging.taken % STAGING_BYTES;
 
-	return channel->staging.taken + (to_end < RUN_HEADROOM ? to_end : 0);
+	return channel->staging.taken + (to_end < STAGING_HEADROOM ? to_end : 0);
 }
 
 bool access_can_stage(const struct channel *channel)
 {
 	return queue_has_room(channel, 1) &&
-	       staging_place(channel) + RUN_HEADROOM - channel->staging.freed <= STAGING_BYTES;
+	       staging_place(channel) + STAGING_HEADROOM - channel->staging.freed <= STAGING_BYTES;
 }
 
-/* Makes way for a new run or a read: a slot in the queue, and RUN_HEADROOM in one piece. */
+/* Makes way for a new staged write or a read: a slot in the queue, and STAGING_HEADROOM in one
+ * piece. */
 static bool begin_staging(struct channel *channel)
 {
 	post_staged(channel);
@@ -95,22 +88,22 @@ static bool begin_staging(struct channel *channel)
 	return true;
 }
 
-static uint64_t run_room(const struct channel *channel)
+static uint64_t staged_room(const struct channel *channel)
 {
-	const uint64_t start = (channel->staging.taken - channel->run.length) % STAGING_BYTES;
-	const uint64_t longest = min_u64(LONGEST_RUN, STAGING_BYTES - start);
+	const uint64_t start = (channel->staging.taken - channel->staged.length) % STAGING_BYTES;
+	const uint64_t longest = min_u64(LONGEST_STAGED_WRITE, STAGING_BYTES - start);
 
-	return min_u64(longest - channel->run.length,
+	return min_u64(longest - channel->staged.length,
 	               STAGING_BYTES - (channel->staging.taken - channel->staging.freed));
 }
 
-static bool continues_run(const struct channel *channel, const struct channel_window *window,
-                          uint64_t offset)
+static bool continues_staged(const struct channel *channel, const struct channel_window *window,
+                             uint64_t offset)
 {
-	const struct run *run = &channel->run;
+	const struct staged_write *staged = &channel->staged;
 
-	return run->length > 0 && run->window == window && run->offset + run->length == offset &&
-	       run_room(channel) > 0;
+	return staged->length > 0 && staged->window == window &&
+	       staged->offset + staged->length == offset && staged_room(channel) > 0;
 }
 
 /* The libraries check no bounds, and the NIC's check would cost the connection. */
@@ -153,17 +146,17 @@ static bool find_slot(struct channel *channel)
 static size_t write_staged(struct channel *channel, struct channel_window *window, uint64_t offset,
                            const uint8_t *bytes, size_t length)
 {
-	if (!continues_run(channel, window, offset)) {
+	if (!continues_staged(channel, window, offset)) {
 		if (!begin_staging(channel))
 			return 0;
-		channel->run = (struct run){.window = window, .offset = offset};
+		channel->staged = (struct staged_write){.window = window, .offset = offset};
 	}
 
-	const size_t piece = min_u64(length, run_room(channel));
+	const size_t piece = min_u64(length, staged_room(channel));
 
 	memcpy(channel->staging_memory + channel->staging.taken % STAGING_BYTES, bytes, piece);
 	channel->staging.taken += piece;
-	channel->run.length += piece;
+	channel->staged.length += piece;
 	return piece;
 }
 
@@ -270,7 +263,7 @@ int access_post(struct link *link, uint64_t *ticket)
 
 	if (has_failed(channel))
 		return failure_report(&channel->failure);
-	if (channel->run.length > 0) {
+	if (channel->staged.length > 0) {
 		*ticket = ++channel->last_ticket;
 		post_staged_with_ticket(channel, *ticket);
 		return failure_report(&channel->failure);

@@ -1,4 +1,4 @@
-/* What a channel tells a caller that listens, connects, sleeps or probes. */
+/* What a channel tells a caller that listens, connects, sleeps or sends keepalives. */
 #include "transport/channel/channel.h"
 
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include "kv/base/clock.h"
 #include "kv/base/descriptor.h"
 
-#define PROBE_PATIENCE_NS (15 * NS_PER_S)
+#define KEEPALIVE_PATIENCE_NS (15 * NS_PER_S)
 
 void channel_init(struct channel *channel, const struct transport *transport,
                   const struct channel_driver *driver, struct operation *operations,
@@ -97,7 +97,7 @@ bool channel_has_news(struct link *link, bool blocked)
 }
 
 /* It has a deadline, since Soft-RoCE takes 7 retries to mean for ever and reports no error. */
-void channel_probe(struct link *link)
+void channel_keepalive(struct link *link)
 {
 	struct channel *channel = (struct channel *)link;
 	const uint64_t now_ns = clock_now_ns();
@@ -105,21 +105,21 @@ void channel_probe(struct link *link)
 	channel_progress(channel);
 	if (!channel->connected || has_failed(channel))
 		return;
-	if (channel->retired < channel->probed) {
-		if (now_ns - channel->probed_at_ns > PROBE_PATIENCE_NS)
+	if (channel->retired < channel->keepalive_request) {
+		if (now_ns - channel->keepalive_at_ns > KEEPALIVE_PATIENCE_NS)
 			failure_keep(&channel->failure,
 			             fail(RPKV_IO, "the peer stopped answering; check its machine "
 			                           "and the network"));
 		return;
 	}
-	/* In a full queue, a request that is due to complete stands in for the probe. */
-	channel->probed = channel->signalled;
-	channel->probed_at_ns = now_ns;
+	/* In a full queue, a request that is due to complete stands in for the keepalive. */
+	channel->keepalive_request = channel->signalled;
+	channel->keepalive_at_ns = now_ns;
 	if (queue_has_room(channel, 1)) {
-		struct operation *probe = queue_enter(channel, &(struct operation){0});
+		struct operation *keepalive = queue_enter(channel, &(struct operation){0});
 
-		probe->signalled = true;
-		channel->probed = link->work_requests;
-		channel->driver->write(channel, &(struct transfer){0}, probe);
+		keepalive->signalled = true;
+		channel->keepalive_request = link->work_requests;
+		channel->driver->write(channel, &(struct transfer){0}, keepalive);
 	}
 }

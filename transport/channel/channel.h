@@ -10,6 +10,8 @@
 #ifndef TRANSPORT_CHANNEL_CHANNEL_H
 #define TRANSPORT_CHANNEL_CHANNEL_H
 
+#include <sys/queue.h>
+
 #include "kv/base/bytes.h"
 #include "transport/channel/device_search.h"
 #include "transport/failure.h"
@@ -70,7 +72,7 @@ struct channel_window {
 	/* What the next flush must cover. The two are equal if nothing has been written. */
 	uint64_t unflushed_from;
 	uint64_t unflushed_to;
-	struct channel_window *next;
+	LIST_ENTRY(channel_window) entry;
 };
 
 /* A range that the caller has registered. A driver's own begins with this. */
@@ -79,11 +81,13 @@ struct channel_memory {
 	size_t length;
 	bool writable;
 	uint64_t needed_until; /* no request uses it once this many are retired */
-	struct channel_memory *next;
+	LIST_ENTRY(channel_memory) entry;
 };
 
+LIST_HEAD(memory_list, channel_memory);
+
 /* The staging ring's newest bytes, which will leave as one WRITE. */
-struct run {
+struct staged_write {
 	struct channel_window *window;
 	uint64_t offset;
 	size_t length; /* 0: there is none */
@@ -156,10 +160,10 @@ struct channel {
 
 	uint8_t *staging_memory; /* from the first attach on */
 	struct ring staging;
-	struct run run;
-	struct channel_window *windows;
-	struct channel_memory *memories;
-	struct channel_memory *removed_memories; /* unregistered, but a request still uses them */
+	struct staged_write staged;
+	LIST_HEAD(, channel_window) windows;
+	struct memory_list memories;
+	struct memory_list removed_memories; /* unregistered, but a request still uses them */
 	size_t direct_from_bytes;
 	uint64_t last_ticket;
 	uint64_t last_flush_ticket;
@@ -171,8 +175,8 @@ struct channel {
 	/* Counts of requests, like base.work_requests. */
 	uint64_t signalled;
 	uint64_t retired;
-	uint64_t probed; /* the last probe is answered once this many are retired */
-	uint64_t probed_at_ns;
+	uint64_t keepalive_request; /* the last keepalive is answered once this many are retired */
+	uint64_t keepalive_at_ns;
 	uint32_t send_depth;
 	struct operation *operations;
 };
@@ -207,11 +211,11 @@ int channel_establish(struct channel *channel);
 bool channel_has_news(struct link *link, bool blocked);
 
 /* An empty write, which the peer's NIC or kernel acknowledges without its program. */
-void channel_probe(struct link *link);
+void channel_keepalive(struct link *link);
 
 /* queue.c */
 
-/* Whether `count` more requests fit, beside the one that an open run is owed. */
+/* Whether `count` more requests fit, beside the one that an open staged write is owed. */
 bool queue_has_room(const struct channel *channel, uint32_t count);
 
 /* Enters the request that is about to be posted, and gives the context to post it with. */
@@ -227,7 +231,7 @@ uint64_t queue_share_ticket(struct channel *channel);
 /* Posts waiting messages, and credits that are due. */
 void post_messages(struct channel *channel);
 
-/* Posts the open run, if there is one. */
+/* Posts the open staged write, if there is one. */
 void post_staged(struct channel *channel);
 
 /* The same, where there is one, to complete this ticket. */

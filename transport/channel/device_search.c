@@ -111,14 +111,14 @@ static void release(struct device_search *search)
 	search->events = NULL;
 }
 
-static int prepare(struct device_search *search, const struct endpoint *endpoint)
+static int prepare(struct device_search *search, const struct ip_address *ip)
 {
 	int status = check_machine();
 
 	if (status == RPKV_OK)
 		status = devices_check_owner();
 	if (status == RPKV_OK)
-		status = endpoint_spell(endpoint, search->host);
+		status = ip_spell(ip, search->host);
 	if (status != RPKV_OK)
 		return status;
 	devices_note_opened();
@@ -148,14 +148,14 @@ static int describe(const struct device_search *search, struct found_device *dev
 	return RPKV_OK;
 }
 
-int device_find_local(const struct endpoint *endpoint, struct found_device *device)
+int device_find_local(const struct ip_address *ip, struct found_device *device)
 {
 	struct device_search search = {0};
-	struct endpoint any_port = *endpoint;
-	int status = prepare(&search, endpoint);
+	struct ip_address any_port = *ip;
+	int status = prepare(&search, ip);
 
 	/* A port in use would pass for a missing device. */
-	endpoint_set_port(&any_port.any, 0);
+	ip_set_port(&any_port.any, 0);
 	if (status == RPKV_OK)
 		status = rdmacm.bind_addr(search.id, &any_port.any) == 0 ? describe(&search, device)
 		                                                         : explain(&search, errno);
@@ -163,11 +163,11 @@ int device_find_local(const struct endpoint *endpoint, struct found_device *devi
 	return status;
 }
 
-int device_search_start(struct device_search *search, const struct endpoint *endpoint,
+int device_search_start(struct device_search *search, const struct ip_address *ip,
                         struct link *link)
 {
-	struct endpoint peer = *endpoint;
-	int status = prepare(search, endpoint);
+	struct ip_address peer = *ip;
+	int status = prepare(search, ip);
 
 	if (status == RPKV_OK &&
 	    rdmacm.resolve_addr(search->id, NULL, &peer.any, STEP_TIMEOUT_MS) != 0)

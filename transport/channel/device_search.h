@@ -28,10 +28,10 @@ struct found_device {
 /* From each of these, RPKV_UNSUPPORTED or RPKV_DENIED means that no device can serve. */
 
 /* For one of this machine's own addresses. */
-int device_find_local(const struct endpoint *endpoint, struct found_device *device);
+int device_find_local(const struct ip_address *ip, struct found_device *device);
 
 /* For a peer's. Until the search ends, `link` sleeps on it and on nothing else. */
-int device_search_start(struct device_search *search, const struct endpoint *endpoint,
+int device_search_start(struct device_search *search, const struct ip_address *ip,
                         struct link *link);
 
 /* RPKV_AGAIN while the peer has not answered. */

@@ -16,8 +16,7 @@ int memory_add(struct link *link, void *base, size_t length)
 
 	if (status != RPKV_OK)
 		return status;
-	memory->next = channel->memories;
-	channel->memories = memory;
+	LIST_INSERT_HEAD(&channel->memories, memory, entry);
 	return RPKV_OK;
 }
 
@@ -28,18 +27,14 @@ int memory_add(struct link *link, void *base, size_t length)
 void memory_remove(struct link *link, void *base)
 {
 	struct channel *channel = (struct channel *)link;
-	struct channel_memory **entry = &channel->memories;
+	struct channel_memory *memory = LIST_FIRST(&channel->memories);
 
-	while (*entry != NULL && (*entry)->base != base)
-		entry = &(*entry)->next;
-
-	struct channel_memory *found = *entry;
-
-	if (found == NULL)
+	while (memory != NULL && memory->base != base)
+		memory = LIST_NEXT(memory, entry);
+	if (memory == NULL)
 		return;
-	*entry = found->next;
-	found->next = channel->removed_memories;
-	channel->removed_memories = found;
+	LIST_REMOVE(memory, entry);
+	LIST_INSERT_HEAD(&channel->removed_memories, memory, entry);
 }
 
 struct channel_memory *memory_find(const struct channel *channel, const void *bytes, size_t length,
@@ -47,8 +42,9 @@ struct channel_memory *memory_find(const struct channel *channel, const void *by
 {
 	if (length < channel->direct_from_bytes)
 		return NULL;
-	for (struct channel_memory *memory = channel->memories; memory != NULL;
-	     memory = memory->next) {
+	struct channel_memory *memory;
+
+	LIST_FOREACH (memory, &channel->memories, entry) {
 		const uintptr_t offset = (uintptr_t)bytes - (uintptr_t)memory->base;
 
 		if (offset < memory->length && length <= memory->length - offset &&
@@ -58,17 +54,15 @@ struct channel_memory *memory_find(const struct channel *channel, const void *by
 	return NULL;
 }
 
-static void close_memories(const struct channel *channel, struct channel_memory **entry,
+static void close_memories(const struct channel *channel, struct memory_list *list,
                            uint64_t retired)
 {
-	while (*entry != NULL) {
-		struct channel_memory *memory = *entry;
-
-		if (memory->needed_until > retired) {
-			entry = &memory->next;
+	for (struct channel_memory *memory = LIST_FIRST(list), *next; memory != NULL;
+	     memory = next) {
+		next = LIST_NEXT(memory, entry);
+		if (memory->needed_until > retired)
 			continue;
-		}
-		*entry = memory->next;
+		LIST_REMOVE(memory, entry);
 		channel->driver->close_memory(memory);
 	}
 }

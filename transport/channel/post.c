@@ -31,26 +31,26 @@ void post_messages(struct channel *channel)
 
 void post_staged_with_ticket(struct channel *channel, uint64_t ticket)
 {
-	const struct run run = channel->run;
+	const struct staged_write staged = channel->staged;
 	const struct operation operation = {.staging_end = channel->staging.taken,
 	                                    .ticket = ticket};
 
-	channel->run.length = 0;
+	channel->staged.length = 0;
 	if (has_failed(channel))
 		return;
 
-	const struct transfer transfer = {.window = run.window,
-	                                  .offset = run.offset,
-	                                  .local_offset = (channel->staging.taken - run.length) %
+	const struct transfer transfer = {.window = staged.window,
+	                                  .offset = staged.offset,
+	                                  .local_offset = (channel->staging.taken - staged.length) %
 	                                                  STAGING_BYTES,
-	                                  .length = run.length};
+	                                  .length = staged.length};
 
 	channel->driver->write(channel, &transfer, queue_enter(channel, &operation));
 }
 
 void post_staged(struct channel *channel)
 {
-	if (channel->run.length > 0)
+	if (channel->staged.length > 0)
 		post_staged_with_ticket(channel, 0);
 }
 
@@ -60,6 +60,6 @@ void channel_progress(struct channel *channel)
 		return;
 	channel->driver->poll(channel);
 	post_messages(channel);
-	if (channel->removed_memories != NULL)
+	if (!LIST_EMPTY(&channel->removed_memories))
 		memory_sweep(channel);
 }

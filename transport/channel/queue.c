@@ -8,7 +8,7 @@ static struct operation *operation_at(struct channel *channel, uint64_t sequence
 
 bool queue_has_room(const struct channel *channel, uint32_t count)
 {
-	const uint64_t owed = channel->run.length > 0 ? 1 : 0;
+	const uint64_t owed = channel->staged.length > 0 ? 1 : 0;
 
 	return channel->base.work_requests - channel->retired + owed + count <= channel->send_depth;
 }

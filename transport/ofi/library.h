@@ -39,14 +39,14 @@ struct provider {
 };
 
 /* Loopback and wildcard addresses always take the tcp provider. */
-static inline bool may_use_verbs(const struct endpoint *endpoint)
+static inline bool may_use_verbs(const struct ip_address *ip)
 {
-	return !endpoint_is_loopback(endpoint) && !endpoint_is_wildcard(endpoint);
+	return !ip_is_loopback(ip) && !ip_is_wildcard(ip);
 }
 
-/* `device` is the one that serves the endpoint, or NULL if none does. */
-int provider_open(const struct endpoint *endpoint, const struct found_device *device,
-                  bool listening, struct provider *provider);
+/* `device` is the one that serves the IP address, or NULL if none does. */
+int provider_open(const struct ip_address *ip, const struct found_device *device, bool listening,
+                  struct provider *provider);
 void provider_close(struct provider *provider);
 
 /* Both kinds of queue can be slept on, by a descriptor. These return libfabric's result. */

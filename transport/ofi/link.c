@@ -135,7 +135,7 @@ int ofi_link_connect(const struct transport *transport, const struct address *ad
 		return fail_memory();
 	ofi->secret = *secret;
 
-	int status = resolve_endpoint(address, attempt, &ofi->peer);
+	int status = resolve_ip(address, attempt, &ofi->peer);
 
 	if (status == RPKV_OK && may_use_verbs(&ofi->peer))
 		status = devices_check_owner();

@@ -20,7 +20,7 @@ struct ofi_link {
 
 	/* A client's, until its peer is found. */
 	struct device_search search;
-	struct endpoint peer;
+	struct ip_address peer;
 	struct secret secret;
 
 	struct operation operations[];

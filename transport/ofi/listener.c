@@ -7,7 +7,7 @@
 
 static int start_listening(struct ofi_listener *ofi)
 {
-	struct endpoint bound = {0};
+	struct ip_address bound = {0};
 	size_t length = sizeof(bound.v6);
 	int result = provider_open_events(&ofi->provider, &ofi->events, &ofi->base.fd);
 
@@ -21,7 +21,7 @@ static int start_listening(struct ofi_listener *ofi)
 	if (result == 0)
 		result = fi_getname(&ofi->endpoint->fid, &bound.v6, &length);
 	if (result == 0)
-		ofi->base.address.port = endpoint_port(&bound);
+		ofi->base.address.port = ip_port(&bound);
 	return result;
 }
 
@@ -38,11 +38,11 @@ static const char *flush_refusal(const struct provider *provider, bool is_iwarp)
 
 int ofi_listen(const struct address *address, struct gate *gate, struct listener **listener)
 {
-	struct endpoint endpoint;
+	struct ip_address ip;
 	struct found_device device = {0};
-	int status = resolve_endpoint(address, 0, &endpoint);
+	int status = resolve_ip(address, 0, &ip);
 
-	if (status == RPKV_OK && may_use_verbs(&endpoint))
+	if (status == RPKV_OK && may_use_verbs(&ip))
 		status = devices_check_owner();
 	if (status != RPKV_OK)
 		return status;
@@ -52,10 +52,9 @@ int ofi_listen(const struct address *address, struct gate *gate, struct listener
 	if (ofi == NULL)
 		return fail_memory();
 
-	const bool found =
-		may_use_verbs(&endpoint) && device_find_local(&endpoint, &device) == RPKV_OK;
+	const bool found = may_use_verbs(&ip) && device_find_local(&ip, &device) == RPKV_OK;
 
-	status = provider_open(&endpoint, found ? &device : NULL, true, &ofi->provider);
+	status = provider_open(&ip, found ? &device : NULL, true, &ofi->provider);
 	if (status != RPKV_OK) {
 		free(ofi);
 		return status;
@@ -63,7 +62,7 @@ int ofi_listen(const struct address *address, struct gate *gate, struct listener
 	ofi->gate = gate;
 	ofi->base =
 		(struct listener){.address = *address,
-	                          .loopback = endpoint_is_loopback(&endpoint),
+	                          .loopback = ip_is_loopback(&ip),
 	                          .flush_refusal = flush_refusal(&ofi->provider, device.is_iwarp)};
 
 	const int result = start_listening(ofi);

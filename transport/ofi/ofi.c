@@ -31,7 +31,7 @@ static const struct transport ofi_transport = {
 	.receive = stream_receive,
 	.arm = ofi_link_arm,
 	.woken = ofi_link_woken,
-	.probe = channel_probe,
+	.keepalive = channel_keepalive,
 	.close = ofi_link_close,
 };
 

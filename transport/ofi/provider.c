@@ -37,14 +37,14 @@ static int query(const char *name, const char *host, const char *port, uint64_t 
 }
 
 /* verbs where a device that it can use serves the address, and otherwise tcp. */
-static int choose(const struct endpoint *endpoint, const char *host,
-                  const struct found_device *device, bool listening, struct provider *provider)
+static int choose(const struct ip_address *ip, const char *host, const struct found_device *device,
+                  bool listening, struct provider *provider)
 {
 	const uint64_t flags = FI_NUMERICHOST | (listening ? FI_SOURCE : 0);
 	char port[NI_MAXSERV];
 
 	/* verbs binds as it looks, so a port in use would pass for a missing device. */
-	snprintf(port, sizeof(port), "%u", listening ? 0U : endpoint_port(endpoint));
+	snprintf(port, sizeof(port), "%u", listening ? 0U : ip_port(ip));
 	provider->software = device == NULL || device->is_iwarp ||
 	                     query("verbs", host, port, flags, &provider->info) != 0;
 
@@ -62,19 +62,19 @@ static int choose(const struct endpoint *endpoint, const char *host,
 		            "the address and FI_PROVIDER",
 		            host, libfabric_reason(result));
 	if (listening)
-		endpoint_set_port(provider->info->src_addr, endpoint_port(endpoint));
+		ip_set_port(provider->info->src_addr, ip_port(ip));
 	return RPKV_OK;
 }
 
-int provider_open(const struct endpoint *endpoint, const struct found_device *device,
-                  bool listening, struct provider *provider)
+int provider_open(const struct ip_address *ip, const struct found_device *device, bool listening,
+                  struct provider *provider)
 {
 	char host[NI_MAXHOST];
-	int status = endpoint_spell(endpoint, host);
+	int status = ip_spell(ip, host);
 
 	*provider = (struct provider){0};
 	if (status == RPKV_OK)
-		status = choose(endpoint, host, device, listening, provider);
+		status = choose(ip, host, device, listening, provider);
 	if (status != RPKV_OK)
 		return status;
 

@@ -4,11 +4,11 @@
 
 #include "transport/rdma/link.h"
 
-int rdma_resolve(const struct address *address, uint32_t turn, struct endpoint *endpoint)
+int rdma_resolve(const struct address *address, uint32_t turn, struct ip_address *ip)
 {
-	const int status = resolve_endpoint(address, turn, endpoint);
+	const int status = resolve_ip(address, turn, ip);
 
-	if (status == RPKV_OK && endpoint_is_wildcard(endpoint))
+	if (status == RPKV_OK && ip_is_wildcard(ip))
 		return fail(RPKV_INVALID,
 		            "rdma:// cannot use the wildcard address %s, since memory is "
 		            "registered with one device; name that device's IP address",

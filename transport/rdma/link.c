@@ -125,8 +125,8 @@ static int dial(struct channel *channel, int found, const struct found_device *d
 int rdma_link_connect(const struct transport *transport, const struct address *address,
                       const struct secret *secret, uint32_t attempt, struct link **link)
 {
-	struct endpoint endpoint;
-	int status = rdma_resolve(address, attempt, &endpoint);
+	struct ip_address ip;
+	int status = rdma_resolve(address, attempt, &ip);
 
 	if (status != RPKV_OK)
 		return status;
@@ -137,7 +137,7 @@ int rdma_link_connect(const struct transport *transport, const struct address *a
 		return fail_memory();
 	rdma->port = address->port;
 	rdma->secret = *secret;
-	status = device_search_start(&rdma->search, &endpoint, &rdma->channel.base);
+	status = device_search_start(&rdma->search, &ip, &rdma->channel.base);
 	if (status == RPKV_OK)
 		*link = &rdma->channel.base;
 	else

@@ -64,7 +64,7 @@ int rdma_link_accept(const struct transport *transport, struct rpma_peer *peer,
 
 /* device.c */
 
-int rdma_resolve(const struct address *address, uint32_t turn, struct endpoint *endpoint);
+int rdma_resolve(const struct address *address, uint32_t turn, struct ip_address *ip);
 
 /* A protection domain. RPKV_UNSUPPORTED for an iWARP device. */
 int rdma_peer_open(const struct found_device *device, struct rpma_peer **peer);

@@ -83,14 +83,14 @@ static int check_queue_pairs(const struct rdma_listener *rdma, const struct foun
 
 static int open_device(struct rdma_listener *rdma, char host[NI_MAXHOST])
 {
-	struct endpoint endpoint;
+	struct ip_address ip;
 	struct found_device device;
-	int status = rdma_resolve(&rdma->base.address, 0, &endpoint);
+	int status = rdma_resolve(&rdma->base.address, 0, &ip);
 
 	if (status == RPKV_OK)
-		status = endpoint_spell(&endpoint, host);
+		status = ip_spell(&ip, host);
 	if (status == RPKV_OK)
-		status = device_find_local(&endpoint, &device);
+		status = device_find_local(&ip, &device);
 	if (status == RPKV_OK)
 		status = rdma_peer_open(&device, &rdma->peer);
 	return status == RPKV_OK ? check_queue_pairs(rdma, &device, host) : status;

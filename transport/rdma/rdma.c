@@ -30,6 +30,6 @@ const struct transport rdma_transport = {
 	.receive = stream_receive,
 	.arm = channel_has_news,
 	.woken = rdma_link_woken,
-	.probe = channel_probe,
+	.keepalive = channel_keepalive,
 	.close = rdma_link_close,
 };

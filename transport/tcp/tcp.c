@@ -91,15 +91,15 @@ static int fail_to_listen(const struct address *address)
 	return fail_errno("cannot listen on %s", text);
 }
 
-/* Leaves the real port in `endpoint`. */
-static int listen_on(const struct address *address, struct endpoint *endpoint, int *fd)
+/* Leaves the real port in `IP address`. */
+static int listen_on(const struct address *address, struct ip_address *ip, int *fd)
 {
-	*fd = socket_open(endpoint->any.sa_family);
+	*fd = socket_open(ip->any.sa_family);
 	if (*fd < 0)
 		return fail_to_listen(address);
 	if (set_option(*fd, SOL_SOCKET, SO_REUSEADDR, 1) == 0 &&
-	    bind(*fd, &endpoint->any, endpoint->length) == 0 && listen(*fd, SOMAXCONN) == 0 &&
-	    getsockname(*fd, &endpoint->any, &endpoint->length) == 0)
+	    bind(*fd, &ip->any, ip->length) == 0 && listen(*fd, SOMAXCONN) == 0 &&
+	    getsockname(*fd, &ip->any, &ip->length) == 0)
 		return RPKV_OK;
 
 	const int status = fail_to_listen(address);
@@ -110,18 +110,18 @@ static int listen_on(const struct address *address, struct endpoint *endpoint, i
 
 static int tcp_listen(const struct address *address, struct gate *gate, struct listener **listener)
 {
-	struct endpoint endpoint;
+	struct ip_address ip;
 	uint32_t turn = 0;
 	int status = RPKV_OK;
 	int fd = -1;
 
 	/* A name may lead with an address that this machine lacks, such as ::1 without IPv6. */
 	do {
-		status = resolve_endpoint(address, turn++, &endpoint);
+		status = resolve_ip(address, turn++, &ip);
 		if (status != RPKV_OK)
 			return status;
-		status = listen_on(address, &endpoint, &fd);
-	} while (status == RPKV_INVALID && turn < endpoint.choices);
+		status = listen_on(address, &ip, &fd);
+	} while (status == RPKV_INVALID && turn < ip.choices);
 	if (status != RPKV_OK)
 		return status;
 
@@ -134,8 +134,8 @@ static int tcp_listen(const struct address *address, struct gate *gate, struct l
 	tcp->base = (struct listener){.transport = &tcp_transport,
 	                              .address = *address,
 	                              .fd = fd,
-	                              .loopback = endpoint_is_loopback(&endpoint)};
-	tcp->base.address.port = endpoint_port(&endpoint);
+	                              .loopback = ip_is_loopback(&ip)};
+	tcp->base.address.port = ip_port(&ip);
 	tcp->gate = gate;
 	tcp->spare_fd = socket_spare();
 	*listener = &tcp->base;
@@ -161,37 +161,37 @@ static void tcp_stop(struct listener *listener)
 }
 
 /* With no listener on a local port, the kernel may pick that very port as the source. */
-static bool reached_itself(int fd, const struct endpoint *target)
+static bool reached_itself(int fd, const struct ip_address *target)
 {
-	struct endpoint source = {.length = sizeof(source.v6)};
+	struct ip_address source = {.length = sizeof(source.v6)};
 
 	return getsockname(fd, &source.any, &source.length) == 0 &&
 	       source.length == target->length &&
 	       memcmp(&source.v6, &target->v6, source.length) == 0;
 }
 
-static int start_connecting(int fd, const struct endpoint *endpoint)
+static int start_connecting(int fd, const struct ip_address *ip)
 {
-	if (connect(fd, &endpoint->any, endpoint->length) != 0 && errno != EINPROGRESS)
+	if (connect(fd, &ip->any, ip->length) != 0 && errno != EINPROGRESS)
 		return -1;
 	errno = ECONNREFUSED;
-	return reached_itself(fd, endpoint) ? -1 : 0;
+	return reached_itself(fd, ip) ? -1 : 0;
 }
 
 static int tcp_connect(const struct address *address, const struct secret *secret, uint32_t attempt,
                        struct link **link)
 {
-	struct endpoint endpoint;
-	int status = resolve_endpoint(address, attempt, &endpoint);
+	struct ip_address ip;
+	int status = resolve_ip(address, attempt, &ip);
 
 	if (status != RPKV_OK)
 		return status;
 
-	const int fd = socket_open(endpoint.any.sa_family);
+	const int fd = socket_open(ip.any.sa_family);
 
 	if (fd < 0)
 		return fail_errno("cannot open a socket");
-	if (start_connecting(fd, &endpoint) != 0) {
+	if (start_connecting(fd, &ip) != 0) {
 		status = fail_errno("the connection failed");
 		descriptor_close(fd);
 		return fail(status, "%s; check that a server listens there", rpkv_errmsg());

@@ -1,5 +1,6 @@
 /* Several connections that one thread drives, each with its share of the depth. */
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
@@ -18,7 +19,7 @@ struct slip {
 	struct branch *branch;
 	rpkv_callback *callback;
 	void *context;
-	struct slip *next_idle;
+	SLIST_ENTRY(slip) entry;
 };
 
 struct fan {
@@ -30,7 +31,7 @@ struct fan {
 	uint32_t branch_depth;
 	struct branch *branches;
 	struct pollfd *descriptors;
-	struct slip *idle;
+	SLIST_HEAD(, slip) idle;
 	struct slip slips[];
 };
 
@@ -80,8 +81,8 @@ static int open_fan(const struct store_settings *settings, bool create, void **h
 	fan->branches = calloc(settings->connections, sizeof(*fan->branches));
 	fan->descriptors = calloc(settings->connections, sizeof(*fan->descriptors));
 	for (uint32_t i = 0; i < settings->depth; i++) {
-		fan->slips[i] = (struct slip){.fan = fan, .next_idle = fan->idle};
-		fan->idle = &fan->slips[i];
+		fan->slips[i] = (struct slip){.fan = fan};
+		SLIST_INSERT_HEAD(&fan->idle, &fan->slips[i], entry);
 	}
 
 	const int status = fan->branches == NULL || fan->descriptors == NULL
@@ -132,14 +133,14 @@ static int write_first(void *handle, const void *key, size_t key_len, const void
 
 static struct slip *take_slip(struct fan *fan, rpkv_callback *callback, void *context)
 {
-	struct slip *slip = fan->idle;
+	struct slip *slip = SLIST_FIRST(&fan->idle);
 
 	if (slip == NULL)
 		return NULL;
 	while (fan->branches[fan->turn].in_flight == fan->branch_depth)
 		fan->turn = (fan->turn + 1) % fan->count;
-	fan->idle = slip->next_idle;
-	*slip = (struct slip){fan, &fan->branches[fan->turn], callback, context, NULL};
+	SLIST_REMOVE_HEAD(&fan->idle, entry);
+	*slip = (struct slip){fan, &fan->branches[fan->turn], callback, context, {NULL}};
 	slip->branch->in_flight++;
 	return slip;
 }
@@ -147,8 +148,7 @@ static struct slip *take_slip(struct fan *fan, rpkv_callback *callback, void *co
 static void return_slip(struct slip *slip)
 {
 	slip->branch->in_flight--;
-	slip->next_idle = slip->fan->idle;
-	slip->fan->idle = slip;
+	SLIST_INSERT_HEAD(&slip->fan->idle, slip, entry);
 }
 
 static void pass_on(void *context, const rpkv_result *result)

@@ -52,7 +52,8 @@ static int open_pool(struct wire_scratch *scratch, const char *path, uint64_t by
 		return fail(RPKV_IO, "there is no device %s; list the DAX devices with daxctl list",
 		            shown(path));
 
-	const int status = pool_draft(path, (struct pool_wishes){.pool_bytes = bytes}, true, pool);
+	const int status =
+		pool_draft(path, (struct create_options){.pool_bytes = bytes}, true, pool);
 
 	if (status != RPKV_OK)
 		return status;
@@ -128,12 +129,16 @@ void wire_scratch_close(struct wire_scratch *scratch)
 static bool place(struct wire_scratch *scratch, uint64_t length, struct wire_slice *slice)
 {
 	const struct medium *medium = &scratch->pool.medium;
-	struct wire_slice **next = &scratch->slices;
+	struct wire_slice *before = NULL;
+	struct wire_slice *other;
 	uint64_t offset = scratch->start;
 
-	for (; *next != NULL && (*next)->region.file_offset - offset < length;
-	     next = &(*next)->next)
-		offset = align_up((*next)->region.file_offset + (*next)->region.length, PAGE_BYTES);
+	LIST_FOREACH (other, &scratch->slices, entry) {
+		if (other->region.file_offset - offset >= length)
+			break;
+		offset = align_up(other->region.file_offset + other->region.length, PAGE_BYTES);
+		before = other;
+	}
 	if (length > scratch->end - offset)
 		return false;
 	slice->region = (struct region){.base = medium->base + offset,
@@ -143,8 +148,10 @@ static bool place(struct wire_scratch *scratch, uint64_t length, struct wire_sli
 	                                .fd = medium->fd,
 	                                .file_bytes = medium->bytes,
 	                                .file_offset = offset};
-	slice->next = *next;
-	*next = slice;
+	if (before == NULL)
+		LIST_INSERT_HEAD(&scratch->slices, slice, entry);
+	else
+		LIST_INSERT_AFTER(before, slice, entry);
 	return true;
 }
 
@@ -182,12 +189,11 @@ int wire_scratch_take(struct wire_scratch *scratch, uint64_t length, struct wire
 
 void wire_scratch_return(struct wire_scratch *scratch, struct wire_slice *slice)
 {
-	struct wire_slice **next = &scratch->slices;
+	struct wire_slice *placed;
 
 	lock_acquire(&scratch->lock);
-	while (*next != NULL && *next != slice)
-		next = &(*next)->next;
-	if (*next != NULL)
-		*next = slice->next;
+	LIST_FOREACH (placed, &scratch->slices, entry)
+		if (placed == slice)
+			LIST_REMOVE(slice, entry);
 	lock_release(&scratch->lock);
 }

@@ -2,6 +2,8 @@
 #ifndef TOOLS_KVBENCH_WIRE_SCRATCH_H
 #define TOOLS_KVBENCH_WIRE_SCRATCH_H
 
+#include <sys/queue.h>
+
 #include "kv/base/wait.h"
 #include "kv/pool/pool.h"
 #include "transport/transport.h"
@@ -9,7 +11,7 @@
 /* One client's part. */
 struct wire_slice {
 	struct region region;
-	struct wire_slice *next;
+	LIST_ENTRY(wire_slice) entry;
 };
 
 /* Stays in place while it is open. */
@@ -20,7 +22,7 @@ struct wire_scratch {
 	uint64_t start;   /* of the bytes that clients may have, in the file */
 	uint64_t end;
 	struct lock lock;
-	struct wire_slice *slices; /* by offset */
+	LIST_HEAD(, wire_slice) slices; /* by offset */
 };
 
 /* `target` is dram, huge, a DAX device that is not in use, or a path where nothing is. */

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -19,8 +20,10 @@ struct session_thread {
 	struct link *link;
 	pthread_t thread;
 	atomic_bool ended;
-	struct session_thread *next;
+	LIST_ENTRY(session_thread) entry;
 };
+
+LIST_HEAD(session_threads, session_thread);
 
 static void *run_session(void *argument)
 {
@@ -32,19 +35,18 @@ static void *run_session(void *argument)
 }
 
 /* Joins the threads that have ended, or else all. Returns how many are left. */
-static size_t reap(struct session_thread **sessions, bool all)
+static size_t reap(struct session_threads *sessions, bool all)
 {
 	size_t left = 0;
 
-	while (*sessions != NULL) {
-		struct session_thread *session = *sessions;
-
+	for (struct session_thread *session = LIST_FIRST(sessions), *next; session != NULL;
+	     session = next) {
+		next = LIST_NEXT(session, entry);
 		if (all || atomic_load(&session->ended)) {
 			pthread_join(session->thread, NULL);
-			*sessions = session->next;
+			LIST_REMOVE(session, entry);
 			free(session);
 		} else {
-			sessions = &session->next;
 			left++;
 		}
 	}
@@ -52,7 +54,7 @@ static size_t reap(struct session_thread **sessions, bool all)
 }
 
 static int start_session(struct wire_server *server, struct link *link,
-                         struct session_thread **sessions)
+                         struct session_threads *sessions)
 {
 	if (reap(sessions, false) >= MAX_CONNECTIONS)
 		return fail(RPKV_BUSY, "%d are connected already", MAX_CONNECTIONS);
@@ -61,7 +63,7 @@ static int start_session(struct wire_server *server, struct link *link,
 
 	if (session == NULL)
 		return fail_memory();
-	*session = (struct session_thread){.server = server, .link = link, .next = *sessions};
+	*session = (struct session_thread){.server = server, .link = link};
 
 	const int error = pthread_create(&session->thread, NULL, run_session, session);
 
@@ -70,14 +72,14 @@ static int start_session(struct wire_server *server, struct link *link,
 		errno = error;
 		return fail_errno("cannot start a thread; check ulimit -u");
 	}
-	*sessions = session;
+	LIST_INSERT_HEAD(sessions, session, entry);
 	return RPKV_OK;
 }
 
 static void accept_until_signalled(struct wire_server *server, int signal_fd)
 {
 	struct pollfd watch[] = {{signal_fd, POLLIN, 0}, {server->listener->fd, POLLIN, 0}};
-	struct session_thread *sessions = NULL;
+	struct session_threads sessions = LIST_HEAD_INITIALIZER(sessions);
 
 	while (watch[0].revents == 0) {
 		struct link *link = NULL;

@@ -229,8 +229,8 @@ static int converse(struct session *session)
 
 		if (!session->admitted && now_ns > greet_by_ns)
 			return fail(RPKV_TIMEOUT, "it did not begin a run in time");
-		if (established && now_ns > probe_ns && link->transport->probe != NULL) {
-			link->transport->probe(link);
+		if (established && now_ns > probe_ns && link->transport->keepalive != NULL) {
+			link->transport->keepalive(link);
 			probe_ns = now_ns + PROBE_EVERY_NS;
 		}
 		wire_stream_wait(&session->stream, false, now_ns);

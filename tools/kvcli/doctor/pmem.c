@@ -46,7 +46,7 @@ static bool report_dax_device(const struct doctor *doctor, const char *folder, c
 {
 	struct medium medium = {0};
 
-	if (medium_probe_dax(folder, &medium) != RPKV_OK) {
+	if (medium_identify_dax(folder, &medium) != RPKV_OK) {
 		doctor_lack(doctor, "/dev/%s does not tell its size", name);
 		doctor_remedy(doctor, "check it with daxctl list");
 		return true;

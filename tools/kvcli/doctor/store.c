@@ -131,7 +131,7 @@ static int probe_and_close(int fd, const char *path, struct medium *medium)
 	if (fd < 0)
 		return fail_errno("cannot examine %s", path);
 
-	const int status = medium_probe(fd, path, medium);
+	const int status = medium_identify(fd, path, medium);
 
 	close(fd);
 	medium->fd = -1;
@@ -159,7 +159,7 @@ static int examine_pool(const struct doctor *doctor, const char *path, uint64_t 
 		return RPKV_OK;
 	}
 	/* Only an open file shows fsdax. */
-	status = medium_probe(fd, path, &medium);
+	status = medium_identify(fd, path, &medium);
 	if (status == RPKV_OK) {
 		report_medium(doctor, &medium);
 		report_contents(doctor, path, &medium);
@@ -216,7 +216,7 @@ static int examine_place(const struct doctor *doctor, const char *path)
 	if (fd < 0)
 		return fail_errno("there is no pool at %s, and no folder to make one in", path);
 
-	const int status = medium_probe_file_system(fd, folder, &medium);
+	const int status = medium_identify_file_system(fd, folder, &medium);
 
 	if (status == RPKV_OK) {
 		doctor_note(doctor,
