@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-/* Not through the mapping, whose page may be gone. */
-static bool has_other_board(const struct pool *pool, uint64_t epoch)
+/* It reads the file, since the mapping's page may be gone and would raise SIGBUS. */
+static bool has_other_runtime_info(const struct pool *pool, uint64_t epoch)
 {
 	const off_t offset = (off_t)superblock_notice_offset(&pool->layout.super);
 	struct runtime_info found = {0};
@@ -26,7 +26,7 @@ int pool_check_file(struct pool *pool, uint64_t epoch)
 		return 0;
 
 	const bool is_short = (uint64_t)file.st_size < pool->layout.super.pool_bytes;
-	const bool is_foreign = pool->access == POOL_WRITE && has_other_board(pool, epoch);
+	const bool is_foreign = pool->access == POOL_WRITE && has_other_runtime_info(pool, epoch);
 
 	if (is_short || is_foreign) {
 		mapping_cut_off(pool->mapping, is_foreign ? 0 : (uint64_t)file.st_size);

@@ -24,7 +24,7 @@ bool clean_one(struct store *store, uint32_t least_gain);
 /* Under the cleaner's lock: makes this segment, which is taken and closed, the one to copy into. */
 void clean_aim_at(struct store *store, struct segment *target);
 
-/* Likewise: frees this segment, unless somebody is using it. */
+/* Cleans and frees this segment, unless somebody is using it. */
 void clean_segment(struct store *store, struct segment *segment);
 
 /* Finishes the victim under way, and closes the cleaner's lease. */

@@ -64,7 +64,7 @@ static int tell_presence(struct store *store, const struct key *key, struct buff
 	                           0, NULL);
 }
 
-/* Not under the shards' locks, since damage is logged. */
+/* Call it without the shards' locks, since logging damage can block. */
 static void count_gets(struct session *session, struct wanted wanted, size_t item)
 {
 	for (const uint8_t *next = wanted.first; next < wanted.end; next += frame_at(next).length) {

@@ -36,7 +36,7 @@ void session_close(struct session *session)
 	}
 	lease_surrender(&session->sender, true);
 	snapshot_close(store, session, 0);
-	/* Only now: a handle that reconnects must not miss a lease that is still closing. */
+	/* It leaves the list last, so that a handle that reconnects finds a closing lease. */
 	lock_acquire(&store->sessions_lock);
 	LIST_REMOVE(session, entry);
 	store->gets_of_closed_sessions += (uint64_t)load_relaxed(&session->gets);

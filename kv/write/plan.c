@@ -104,7 +104,7 @@ static uint64_t resolve_expiry(struct writer *writer, const struct write *write)
 		return 0;
 
 	const uint64_t given = record_expiry(&write->header, write->record);
-	/* Also for a given time, which a mark from a clock that ran ahead would cover too. */
+	/* An absolute expiry needs this too, or a time mark in the future would cover it. */
 	const uint64_t now_ms = time_for_new_record(writer);
 
 	if (!(given & EXPIRY_RELATIVE))

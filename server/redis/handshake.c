@@ -154,7 +154,7 @@ int redis_exec(struct redis *redis, struct command command)
 	                           "use a plain pipeline, or MSET");
 }
 
-/* Or a web page could make a browser send commands as the body of a request. */
+/* Drops an HTTP client, or a web page could make a browser send commands in a request's body. */
 int redis_http(struct redis *redis, struct command command)
 {
 	(void)command;

@@ -14,7 +14,7 @@ import headline
 import sustained
 from chart import Chart
 from comparisons import compare
-from document import write_table
+from document import write_run
 from guest import hand_to_host
 from page import page_html
 from redis_protocol import measure_redis_protocol
@@ -55,10 +55,13 @@ def read_options() -> argparse.Namespace:
     parser.add_argument(
         "--write-docs",
         action="store_true",
-        help="each 'sustained' part that runs whole replaces its table in docs/performance.md",
+        help="replaces every table in docs/performance.md; not with --only",
     )
     parser.add_argument("--inside-guest", choices=GUEST_PARTS, help=argparse.SUPPRESS)
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.write_docs and options.only.pattern:
+        parser.error("the page states one whole run, so leave out --only or --write-docs")
+    return options
 
 
 def describe_processor() -> str:
@@ -84,11 +87,7 @@ def run_sustained(options: argparse.Namespace) -> Iterator[Table]:
         if not chosen:
             continue
         with Rig(options.keys, options.seconds) as rig:
-            table = measure(rig, options.rounds, chosen)
-        yield table
-        if options.write_docs and len(table.rows) == len(cases):
-            runs = f"the median of {options.rounds} runs of {options.seconds} s"
-            write_table(part, table, f"{describe_processor()}; {runs}")
+            yield measure(rig, options.rounds, chosen)
 
 
 def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
@@ -143,6 +142,8 @@ def main() -> int:
     page.parent.mkdir(exist_ok=True)
     page.write_text(page_html(machine, charts, tables), encoding="utf-8")
     print(f"The page of charts is {page}")
+    if options.write_docs:
+        write_run(machine, tables)
     return 0
 
 

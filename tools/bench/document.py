@@ -1,7 +1,8 @@
-"""Replacing one table of docs/performance.md, between the two comments that name it."""
+"""Putting one run's tables into docs/performance.md, each between the comments that name it."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from rig import BenchError
@@ -9,17 +10,34 @@ from table import Table
 
 DOCUMENT = Path(__file__).parents[2] / "docs" / "performance.md"
 
+# These are goals for those who work on rpkv, and mean nothing to the page's readers.
+GOAL_COLUMNS = {"target", "aim"}
 
-def write_table(part: str, table: Table, conditions: str) -> None:
-    opening, closing = f"<!-- {part} -->\n", f"<!-- end of {part} -->\n"
-    before, _, rest = DOCUMENT.read_text(encoding="utf-8").partition(opening)
+
+def replace(text: str, name: str, content: str) -> str:
+    opening, closing = f"<!-- {name} -->\n", f"<!-- end of {name} -->\n"
+    before, _, rest = text.partition(opening)
     _, found, after = rest.partition(closing)
     if not found:
         raise BenchError(
-            f"{DOCUMENT} has no place for the table; add the lines "
+            f"{DOCUMENT} has no place for a table; add the lines "
             f"{opening.strip()} and {closing.strip()}"
         )
-    lines = [f"| {' | '.join(cells)} |\n" for cells in [table.header, *table.full_rows()]]
-    lines.insert(1, "|---" * len(table.header) + "|\n")
-    text = f"{table.title} ({conditions}):\n\n{''.join(lines)}\n"
-    DOCUMENT.write_text(before + opening + text + closing + after, encoding="utf-8")
+    return f"{before}{opening}\n{content}\n{closing}{after}"
+
+
+def without_goals(table: Table) -> str:
+    kept = [column for column, name in enumerate(table.header) if name not in GOAL_COLUMNS]
+    rows = [[row[column] for column in kept] for row in [table.header, *table.full_rows()]]
+    lines = [f"| {' | '.join(row)} |\n" for row in rows]
+    lines.insert(1, "|---" * len(kept) + "|\n")
+    return "".join(lines)
+
+
+def write_run(machine: str, tables: list[Table]) -> None:
+    text = replace(DOCUMENT.read_text(encoding="utf-8"), "machine", f"{machine}\n")
+    for table in tables:
+        # What follows a title's first comma can differ between runs.
+        name = re.split("[,;]", table.title)[0]
+        text = replace(text, name, without_goals(table))
+    DOCUMENT.write_text(text, encoding="utf-8")

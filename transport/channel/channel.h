@@ -113,7 +113,7 @@ struct transfer {
 
 /* A library's part. A request that it cannot post fails the link. */
 struct channel_driver {
-	/* If not, a completion says nothing of earlier requests, so each is signalled. */
+	/* Where false, a completion says nothing of earlier requests, so each is signalled. */
 	bool completes_in_order;
 
 	/* Offsets are into `messages`. */

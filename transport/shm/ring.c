@@ -123,7 +123,7 @@ int shm_receive(struct link *link, void *bytes, size_t capacity, size_t *receive
 
 	const size_t start = shm->received % RING_BYTES;
 
-	/* So that the bytes and their count cross between the cores together. */
+	/* The bytes are fetched with their count, so both cross between the cores at once. */
 	__builtin_prefetch(shm->peer->ring + start);
 
 	const uint64_t waiting = atomic_load(&shm->peer->sent) - shm->received;

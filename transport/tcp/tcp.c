@@ -79,7 +79,7 @@ static int fail_to_listen(const struct address *address)
 	if (cause == EADDRINUSE)
 		return fail(RPKV_BUSY,
 		            "%s is in use; stop what listens there, or choose another port", text);
-	/* Not wrong usage: the address may come up later, so a service should try again. */
+	/* The address may come up later, so this gets a status that a service retries. */
 	if (cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT)
 		return fail(RPKV_IO,
 		            "cannot listen on %s: this machine has no such address; "
