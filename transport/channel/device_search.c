@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "kv/base/descriptor.h"
 #include "kv/base/error.h"
 #include "kv/base/fork.h"
 #include "transport/on_demand.h"
@@ -180,11 +181,22 @@ int device_search_start(struct device_search *search, const struct ip_address *i
 	return RPKV_OK;
 }
 
+/* librdmacm opens a device when it reads the first event that names it. */
+static bool next_event(const struct device_search *search, struct rdma_cm_event **event)
+{
+	standard_descriptors_guard();
+
+	const int result = rdmacm.get_cm_event(search->events, event);
+
+	standard_descriptors_unguard();
+	return result == 0;
+}
+
 int device_search_poll(struct device_search *search, struct found_device *device)
 {
 	struct rdma_cm_event *event = NULL;
 
-	while (rdmacm.get_cm_event(search->events, &event) == 0) {
+	while (next_event(search, &event)) {
 		const enum rdma_cm_event_type kind = event->event;
 		const int cause = event->status < 0 ? -event->status : EHOSTUNREACH;
 
