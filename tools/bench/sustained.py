@@ -109,7 +109,7 @@ def row_of(case: Case, results: Results) -> list[str]:
     on_path = min(sample.paths[case.way.counter] / sample.operations for sample in store)
     share, target = ratio_text(ratio(store, bare), case.target)
     if on_path < LEAST_ON_PATH:
-        target = f"{case.target:.2g} MISSED: only {on_path:.0%} went one-sided"
+        share, target = f"void: {on_path:.0%} went one-sided", f"{case.target:.2g} MISSED"
     tails = [time_text(typical(samples).percentiles_ns["99.9"]) for samples in (store, bare)]
     paths = typical(store).paths
     waits = "" if case.way is GET else f"{paths['lease_waits']} of {paths['lease_changes']}"
