@@ -74,8 +74,10 @@ void registration_release(struct registration *registration);
 /* Lets go of what was kept from this holder. */
 void registrar_forget(struct registrar *registrar, const void *holder);
 
-/* Gives a link's client the key of a registration. Returns the registration's status if it has
- * none. */
+/*
+ * Gives a link's client the key of a registration. Returns the registration's status if it has
+ * none.
+ */
 int registration_grant(struct shared_link *shared, const struct registration *registration,
                        uint8_t key[sizeof(struct region_key)]);
 

@@ -274,8 +274,10 @@ void rpkv_server_stop(rpkv_server *server)
 
 static void stop_serving(rpkv_server *server)
 {
-	/* Closing writes, which must neither fault nor land in what has been put in the pool's
-	 * place. */
+	/*
+	 * Closing writes, which must neither fault nor land in what has been put in the pool's
+	 * place.
+	 */
 	if (server->store != NULL) {
 		const int cause = pool_check_file(&server->pool, server->store->epoch);
 
@@ -294,7 +296,8 @@ void rpkv_server_close(rpkv_server *server)
 	if (server == NULL)
 		return;
 
-	/* A child leaves the connections alone, which the parent's threads may have been changing.
+	/*
+	 * A child leaves the connections alone, which the parent's threads may have been changing.
 	 */
 	const bool inherited = is_inherited(server->generation);
 

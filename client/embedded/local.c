@@ -152,8 +152,10 @@ static void release(struct shared_store *shared)
 	unlock_registry();
 	if (!last)
 		return;
-	/* Closing writes, which must neither fault nor land in what has been put in the pool's
-	 * place. */
+	/*
+	 * Closing writes, which must neither fault nor land in what has been put in the pool's
+	 * place.
+	 */
 	if (!is_inherited(shared->generation)) {
 		const int cause = pool_check_file(&shared->pool, shared->store->epoch);
 

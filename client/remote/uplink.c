@@ -10,7 +10,8 @@
 #define FIRST_RETRY_NS (2 * NS_PER_MS)
 #define LONGEST_RETRY_NS (200 * NS_PER_MS)
 
-/* Makes the path absolute, so that reconnecting still works after the program changes its folder.
+/*
+ * Makes the path absolute, so that reconnecting still works after the program changes its folder.
  */
 static void anchor_socket_path(struct address *address)
 {

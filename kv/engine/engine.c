@@ -20,7 +20,7 @@
 #define ROOMY_SHARE 32
 #define IDLE_STEP_BYTES (4 * KIB)
 #define IDLE_STEP_NS NS_PER_MS
-#define MARK_IDLE_NS (100 * NS_PER_MS)
+#define CHECKPOINT_IDLE_NS (100 * NS_PER_MS)
 
 static void *allocate_lines(size_t bytes)
 {
@@ -132,8 +132,8 @@ void engine_close(struct store *store)
 	free_store(store);
 }
 
-/* Returns whether the lease is left with records beyond its mark. */
-static bool mark_if_idle(struct writer *writer)
+/* Returns whether the lease is left with records beyond its checkpoint. */
+static bool checkpoint_if_idle(struct writer *writer)
 {
 	struct segment *segment = writer->segment;
 
@@ -159,20 +159,20 @@ uint64_t engine_tick(struct store *store)
 		delay = min_u64(delay, expire_some(store));
 		lock_release(&store->cleaner.lock);
 	} else {
-		delay = min_u64(delay, MARK_IDLE_NS);
+		delay = min_u64(delay, CHECKPOINT_IDLE_NS);
 	}
 	if (delay < LEASE_IDLE_POLL_NS)
 		return delay;
 	for (uint32_t i = 0; i < store->writer_count; i++) {
 		struct writer *writer = &store->writers[i];
-		bool unmarked = true;
+		bool is_behind = true;
 
 		if (lock_try(&writer->lock)) {
-			unmarked = mark_if_idle(writer);
+			is_behind = checkpoint_if_idle(writer);
 			lock_release(&writer->lock);
 		}
-		if (unmarked)
-			delay = min_u64(delay, MARK_IDLE_NS);
+		if (is_behind)
+			delay = min_u64(delay, CHECKPOINT_IDLE_NS);
 	}
 	return delay;
 }

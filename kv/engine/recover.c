@@ -119,7 +119,8 @@ static struct stamped_prefix find_stamped_prefix(const struct store *store,
 	return prefix;
 }
 
-/* A group that began beyond the prefix proves that the prefix ends in damage, not in a torn write.
+/*
+ * A group that began beyond the prefix proves that the prefix ends in damage, not in a torn write.
  */
 static bool later_group_exists(const struct store *store, const struct segment *segment,
                                const struct stamped_prefix *prefix)

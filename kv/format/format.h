@@ -31,10 +31,11 @@ struct superblock {
 	uint8_t pool_id[16];
 	uint64_t hash_seed;
 	uint64_t pool_bytes;
-	uint64_t root_offset;   /* of the first copy, in the file */
-	uint64_t heap_check;    /* of libpmemobj's metadata in front of the root */
-	uint64_t mirror_offset; /* of the third copy and the metadata slots' second, far from the
-	                           root */
+	uint64_t root_offset; /* of the first copy, in the file */
+	uint64_t heap_check;  /* of libpmemobj's metadata in front of the root */
+	/* Where the third superblock and the metadata slots' second copies are, far from the root.
+	 */
+	uint64_t mirror_offset;
 	uint32_t max_value;
 	uint32_t segment_bytes;
 	uint32_t segment_count;
@@ -47,8 +48,8 @@ struct superblock {
 struct runtime_info {
 	uint64_t epoch; /* changes whenever an engine opens or closes the pool */
 	char server_address[504];
-	uint64_t heartbeat; /* a busy server raises it, and so can tell the file from an older copy
-	                     */
+	/* A busy server raises it, and so can tell the file from an older copy. */
+	uint64_t heartbeat;
 };
 
 /* Every stored value that changes is a metadata slot, kept in two copies. */
@@ -85,8 +86,10 @@ enum segment_state {
 	SEGMENT_CLEANER_LEASE,
 };
 
-/* Metadata slot 1 + n. A lease runs from `end` to the index, which grows down from the segment's
- * top. */
+/*
+ * Metadata slot 1 + n. A lease runs from `end` to the index, which grows down from the segment's
+ * top.
+ */
 struct descriptor {
 	uint64_t nonce;       /* fresh each time the segment stops being free */
 	uint64_t lease_nonce; /* of the open lease, or of the last one */

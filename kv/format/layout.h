@@ -50,7 +50,7 @@ int meta_slot_write(const struct layout *layout, uint32_t meta_slot, const void 
 
 enum meta_slot_health {
 	META_SLOT_WHOLE,
-	META_SLOT_UNEVEN, /* the copies differ; cell_even_out before relying on the payload */
+	META_SLOT_UNEVEN, /* the copies differ; even them out before relying on the payload */
 	META_SLOT_LOST,
 };
 
@@ -58,7 +58,7 @@ enum meta_slot_health meta_slot_read(const struct layout *layout, uint32_t meta_
                                      void *payload);
 int meta_slot_even_out(const struct layout *layout, uint32_t meta_slot);
 
-/* A process that crashed in cell_write left a copy that reads well but is in the caches alone. */
+/* A process that crashed in meta_slot_write may have left a good copy in the caches alone. */
 int meta_slots_persist(const struct layout *layout);
 
 #endif

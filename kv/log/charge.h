@@ -24,7 +24,8 @@ static inline int64_t charge_of(const struct store *store, uint64_t record_bytes
 
 	if (!footprint_is_large(store, bytes) || bytes > segment)
 		return bytes;
-	/* Format 1 keeps the share that holds among equals, so that its pools hold what they did.
+	/*
+	 * Format 1 keeps the share that holds among equals, so that its pools hold what they did.
 	 */
 	if (store->layout.super.format < FORMAT_WITH_MIXED_CHARGES || bytes > segment / 2)
 		return (int64_t)(segment / (segment / bytes));

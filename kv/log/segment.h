@@ -42,7 +42,8 @@ static inline void segment_add(const struct store *store, struct segment *segmen
 	const uint32_t count = load_relaxed(&segment->count);
 
 	*segment_entry(store, segment, count) = entry;
-	/* Summed from our own copy, so that damage before the next checkpoint is not vouched for.
+	/*
+	 * Summed from our own copy, so that damage before the next checkpoint is not vouched for.
 	 */
 	segment->unsealed_sum += segment_entry_check(segment, &entry, count);
 	segment_add_surcharge(store, segment, entry.size);

@@ -28,7 +28,8 @@ uint64_t space_free_bytes(struct store *store, uint64_t live_bytes, uint64_t liv
 	for (uint32_t i = 0; i < store->segment_count; i++) {
 		const struct segment *segment = &store->segments[i];
 
-		/* A lease that its client will not let go of costs its deposit when it is recalled.
+		/*
+		 * A lease that its client will not let go of costs its deposit when it is recalled.
 		 */
 		if (segment->client_locked)
 			taken += (uint64_t)segment->deposit;

@@ -68,8 +68,10 @@ struct segment *space_take_tightest(struct store *store, uint32_t least, uint32_
 /* Hands a segment back, as USE_FREE or USE_IDLE by its state. */
 void space_return(struct store *store, struct segment *segment);
 
-/* Hands back one that a client wrote. If it is still locked by that client, up to `*credit` stays
- * with it. */
+/*
+ * Hands back one that a client wrote. If it is still locked by that client, up to `*credit` stays
+ * with it.
+ */
 void space_return_from_client(struct store *store, struct segment *segment, int64_t *credit);
 
 /* Keeps where the segment's lease ended, for a client that may have been cut off. */

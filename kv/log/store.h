@@ -23,7 +23,8 @@ enum segment_use {
 	USE_DAMAGED, /* not all its records can be named, so it is never freed */
 };
 
-/* Readers, its lease's writer, and all who supersede its records each have their own cache lines.
+/*
+ * Readers, its lease's writer, and all who supersede its records each have their own cache lines.
  */
 struct segment {
 	_Alignas(CACHE_LINE) uint8_t *base;

@@ -26,7 +26,7 @@ struct pool {
 	struct mapping *mapping; /* NULL until it is open */
 	enum pool_access access;
 	struct stat file;          /* as it was when it was locked */
-	uint64_t heartbeat;        /* see pool_watch.h */
+	uint64_t heartbeat;        /* see watch.h */
 	bool was_left_open;        /* by libpmemobj's record of shutdowns */
 	uint32_t generation;       /* see fork.h */
 	char draft_path[PATH_MAX]; /* of a new file, until pool_publish names it */

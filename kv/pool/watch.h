@@ -7,7 +7,7 @@
 /*
  * Returns 0, or one of the POOL_WAS causes. What the file has lost, or all of one that now holds
  * other bytes, is zeros in the mapping afterwards, so that touching it raises no SIGBUS and changes
- * no file. `epoch` is the one that the engine has put on the runtime info.
+ * no file. `epoch` is the one that the engine has stored in the runtime info.
  */
 int pool_check_file(struct pool *pool, uint64_t epoch);
 

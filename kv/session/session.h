@@ -50,7 +50,7 @@ struct session {
 	bool greeted;
 	bool ignoring; /* until FRAME_RESUME */
 	bool append_queued;
-	uint64_t last_drain; /* that holds writes of this session */
+	uint64_t last_drain; /* the queue's `number` when this session last added a write */
 	_Atomic int64_t gets;
 	_Atomic int64_t one_sided_gets;
 	/* Under the store's sessions lock. */

@@ -37,7 +37,7 @@ static void note_use(struct lease_chain *chain)
 	chain->unused = false;
 }
 
-static void fence(struct lease_chain *chain, const struct lease *lease)
+static void revoke_lease(struct lease_chain *chain, const struct lease *lease)
 {
 	/*
 	 * A client that shares the mapping flushes, fences and then reads the guard. We lower the
@@ -59,7 +59,7 @@ static int close_lease(struct lease_chain *chain, uint32_t index, enum tail_read
 	struct segment *segment = lease->segment;
 
 	turn_to(chain, index);
-	fence(chain, lease);
+	revoke_lease(chain, lease);
 
 	/* If appends are left unpublished, the lease stays open for recovery to finish. */
 	int status = tail_publish_appends(writer, reading, UINT32_MAX);
@@ -245,8 +245,8 @@ int chain_drain(struct lease_chain *chain)
 }
 
 /*
- * Oldest first, each behind its own fence. A client that finds a guard down goes no further, so if
- * it has reached a later lease, we have seen all that it wrote in this one.
+ * Oldest first, each revoked before it is read. A client that finds a guard down goes no further,
+ * so if it has reached a later lease, we have seen all that it wrote in this one.
  */
 void chain_close(struct lease_chain *chain, bool remember_ends)
 {

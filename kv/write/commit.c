@@ -381,8 +381,10 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 	return group->count;
 }
 
-/* The longest sequence of whole batches that fits in `room`. `*needed` is the first batch's
- * footprint. */
+/*
+ * The longest sequence of whole batches that fits in `room`. `*needed` is the first batch's
+ * footprint.
+ */
 static size_t count_fitting(const struct write *writes, size_t count, uint32_t room,
                             uint32_t *needed)
 {

@@ -145,8 +145,10 @@ int tail_publish_appends(struct writer *writer, enum tail_reading reading, uint3
 		if (status == RPKV_IO)
 			return status;
 
-		/* Nobody has said that these are flushed, so they are flushed whole. They are paid
-		 * for. */
+		/*
+		 * Nobody has said that these are flushed, so they are flushed whole. They are paid
+		 * for.
+		 */
 		status = commit_gathered(&gathering, IN_LEASE, true);
 		if (status != RPKV_OK)
 			return status;

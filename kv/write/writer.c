@@ -5,7 +5,8 @@
 #include "kv/write/lease.h"
 #include "kv/write/loan.h"
 
-/* Gets the writer a lease with room for the batch. Returns how many writes now have their status.
+/*
+ * Gets the writer a lease with room for the batch. Returns how many writes now have their status.
  */
 static size_t make_room(struct writer *writer, struct write *batch, uint32_t needed)
 {

@@ -119,7 +119,7 @@ static int dispatch(struct redis *redis, const struct command_spec *spec, struct
 	return status;
 }
 
-/* RPKV_AGAIN: not in this commit. */
+/* RPKV_AGAIN: it must wait for the next turn. */
 static int take_request(struct redis *redis)
 {
 	const struct command command = {(const struct word *)buffer_data(&redis->reader.words),
@@ -197,7 +197,8 @@ static int execute_frames(struct redis *redis, struct commit_queue *queue)
 	                       buffer_length(&redis->frames), &redis->executed);
 }
 
-/* Where each commit writes the key, a read and its write would never meet. So these go alone. */
+/* If others write the key in every turn, a read and its write always conflict. So these run alone.
+ */
 static int retry_alone(struct redis *redis, struct commit_queue *queue)
 {
 	int status = RPKV_OK;

@@ -181,7 +181,8 @@ static void a_server_takes_no_standard_descriptor(void **state)
 		                    rpkv_open(scratch.shm_address, NULL, &db) == RPKV_OK &&
 		                    rpkv_append(db, "k", 1, "v", 1) == RPKV_OK;
 
-		/* Each is closed, which sets every bit, or is a stand-in of the serving thread's.
+		/*
+		 * Each is closed, which sets every bit, or is a stand-in of the serving thread's.
 		 */
 		for (int fd = 0; fd <= STDERR_FILENO; fd++)
 			if (!(fcntl(fd, F_GETFL) & O_PATH))

@@ -219,7 +219,7 @@ static rpkv *connect_by(const rpkv_server *server, size_t listener, enum rpkv_me
 }
 
 struct census {
-	unsigned kinds, flags, states, unmarked_states, pending_states;
+	unsigned kinds, flags, states, unsealed_states, pending_states;
 	bool any_void, any_cold;
 };
 
@@ -232,7 +232,7 @@ static void count_segment(const struct store *store, const struct segment *segme
 	census->states |= state;
 	census->any_cold |= segment->stored.cold;
 	if (segment->tail > segment->stored.end)
-		census->unmarked_states |= state;
+		census->unsealed_states |= state;
 	if (record_load(segment->base + segment->tail, segment_room(store, segment), &header) &&
 	    record_awaits_stamp(&header))
 		census->pending_states |= state;
@@ -256,7 +256,7 @@ static void require_every_kind(const struct store *store, bool damaged)
 	require(census.flags == 2 * RECORD_INTERNAL - 1);
 	require(census.states == (2U << SEGMENT_CLEANER_LEASE) - 1);
 	require(census.any_void && census.any_cold);
-	require(census.unmarked_states & 1U << SEGMENT_ENGINE_LEASE);
+	require(census.unsealed_states & 1U << SEGMENT_ENGINE_LEASE);
 	require(census.pending_states & 1U << SEGMENT_CLIENT_LEASE);
 	require(census.pending_states & 1U << SEGMENT_APPEND_LEASE);
 }

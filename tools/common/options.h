@@ -34,7 +34,8 @@ struct command_line {
 int options_parse(const struct option_spec *specs, size_t count, int argc, char **argv,
                   void *settings, struct command_line *line);
 
-/* For a flag that options_parse took for a negative number: removes it from the words before `--`.
+/*
+ * For a flag that options_parse took for a negative number: removes it from the words before `--`.
  */
 bool options_take_word(struct command_line *line, const char *flag);
 

@@ -40,7 +40,8 @@ int command_check(const struct invocation *call);
 int command_stats(const struct invocation *call);
 int command_doctor(const struct invocation *call);
 
-/* Ends standard output with a line that load refuses, which quotes rpkv_errmsg(). Returns `status`.
+/*
+ * Ends standard output with a line that load refuses, which quotes rpkv_errmsg(). Returns `status`.
  */
 int dump_mark_incomplete(const struct invocation *call, int status);
 

@@ -22,7 +22,8 @@ struct verdict {
 	int64_t skew_ms; /* how far the client's clock is ahead; only for VERDICT_SKEW */
 };
 
-/* RPKV_DENIED for a wrong secret, a replay or a stale time; RPKV_UNSUPPORTED for another version.
+/*
+ * RPKV_DENIED for a wrong secret, a replay or a stale time; RPKV_UNSUPPORTED for another version.
  */
 int gate_judge(struct gate *gate, const uint8_t greeting[GREETING_BYTES], struct verdict *verdict);
 

@@ -11,8 +11,10 @@
 /* A flush names its length in 32 bits, and the libraries cut a larger one without a word. */
 #define LONGEST_FLUSH (1024 * MIB)
 
-/* A staged write starts only where this much is free in one piece, so the ring's end seldom splits
- * one. */
+/*
+ * A staged write starts only where this much is free in one piece, so the ring's end seldom splits
+ * one.
+ */
 #define STAGING_HEADROOM (STAGING_BYTES / 4)
 
 int access_attach(struct link *link, const struct region_key *key, struct window **window)
@@ -73,8 +75,10 @@ bool access_can_stage(const struct channel *channel)
 	       staging_place(channel) + STAGING_HEADROOM - channel->staging.freed <= STAGING_BYTES;
 }
 
-/* Makes way for a new staged write or a read: a slot in the queue, and STAGING_HEADROOM in one
- * piece. */
+/*
+ * Makes way for a new staged write or a read: a slot in the queue, and STAGING_HEADROOM in one
+ * piece.
+ */
 static bool begin_staging(struct channel *channel)
 {
 	post_staged(channel);

@@ -234,7 +234,7 @@ void post_messages(struct channel *channel);
 /* Posts the open staged write, if there is one. */
 void post_staged(struct channel *channel);
 
-/* The same, where there is one, to complete this ticket. */
+/* The same, but one must be open. Its completion completes the ticket. */
 void post_staged_with_ticket(struct channel *channel, uint64_t ticket);
 
 /* Takes completions, and posts what waited for them. No system call when there are none. */

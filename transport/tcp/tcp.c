@@ -91,7 +91,7 @@ static int fail_to_listen(const struct address *address)
 	return fail_errno("cannot listen on %s", text);
 }
 
-/* Leaves the real port in `IP address`. */
+/* Leaves the real port in `ip`. */
 static int listen_on(const struct address *address, struct ip_address *ip, int *fd)
 {
 	*fd = socket_open(ip->any.sa_family);

@@ -40,7 +40,7 @@ struct wire_client {
 	struct window *window; /* NULL where all goes in messages */
 };
 
-/* wire_client.c. The client starts zeroed, and is closed also after a failure. */
+/* client.c. The client starts zeroed, and is closed also after a failure. */
 int wire_client_open(struct wire_client *client, const struct wire_point *point);
 void wire_client_close(struct wire_client *client);
 
@@ -49,11 +49,11 @@ int wire_client_ask(struct wire_client *client, struct wire_request request, uin
 
 int wire_client_fail_silence(const struct wire_client *client);
 
-/* wire_load.c: warms up from `start_ns`, measures, checks that the bytes arrived, and closes. */
+/* load.c: warms up from `start_ns`, measures, checks that the bytes arrived, and closes. */
 int wire_load_run(struct wire_client *client, uint64_t seed, uint64_t start_ns,
                   struct wire_tally *tally);
 
-/* wire_measure.c: all of a point's threads. `total` starts zeroed. */
+/* measure.c: all of a point's threads. `total` starts zeroed. */
 int wire_measure(const struct wire_point *point, struct wire_offer *offer,
                  struct wire_tally *total);
 

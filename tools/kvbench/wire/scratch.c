@@ -194,6 +194,8 @@ void wire_scratch_return(struct wire_scratch *scratch, struct wire_slice *slice)
 	lock_acquire(&scratch->lock);
 	LIST_FOREACH (placed, &scratch->slices, entry)
 		if (placed == slice)
-			LIST_REMOVE(slice, entry);
+			break;
+	if (placed != NULL)
+		LIST_REMOVE(slice, entry);
 	lock_release(&scratch->lock);
 }

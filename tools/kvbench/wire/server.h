@@ -21,10 +21,10 @@ struct wire_server {
 	atomic_bool stopping;
 };
 
-/* wire_server.c: serves until SIGTERM or SIGINT. */
+/* server.c: serves until SIGTERM or SIGINT. */
 int wire_serve(const struct wire_server_options *options);
 
-/* wire_session.c: serves one client until it leaves or the server stops, and closes the link. */
+/* session.c: serves one client until it leaves or the server stops, and closes the link. */
 void wire_session_run(struct wire_server *server, struct link *link);
 
 #endif

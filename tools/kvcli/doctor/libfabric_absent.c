@@ -1,4 +1,4 @@
-/* Built in place of doctor_libfabric.c where the library has no ofi://. */
+/* Built in place of libfabric.c where the library has no ofi://. */
 #include "tools/kvcli/doctor/doctor.h"
 
 void doctor_libfabric(const struct doctor *doctor)
