@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-calls='store_persist|store_durably|persist_entries|cells_persist|(layout->)?platform(\.|->)persist'
+calls='store_persist|store_durably|persist_entries|meta_slots_persist|(layout->)?platform(\.|->)persist'
 calls+='|flush_lines|flush_fence|flush_full_fence|msync'
 calls+='|pmem_flush|_mm_sfence'
 judges=(test_flushes test_crashes test_pool_machine)
