@@ -89,7 +89,7 @@ mutate flush-range transport/channel/access.c '.offset = from, .length = length'
 	'.offset = from + length - WORD_BYTES, .length = WORD_BYTES'
 mutate flush-of-all-writes transport/channel/access.c 'min_u64(window->unflushed_from, from)' from
 mutate flush-in-pieces transport/channel/access.c 'target->unflushed_from == target->unflushed_to;' 'true;'
-mutate send-behind-flush transport/channel/stream.c 'message->after_ticket > channel->completed_ticket' false
+mutate send-behind-flush transport/channel/post.c 'message->after_ticket > channel->completed_ticket' false
 mutate source-stays-pinned transport/channel/memory.c 'memory->needed_until > retired' false
 ((tried > 0)) || { echo "No safeguard's name matches '$wanted'; see the end of $0." && exit 1; }
 echo "$tried safeguards removed, $survivors unnoticed"
