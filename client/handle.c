@@ -12,8 +12,8 @@ int handle_read_options(const rpkv_options *given, rpkv_options *options)
 {
 	*options = (rpkv_options)RPKV_OPTIONS_INIT;
 	if (given != NULL) {
-		const int status = options_copy(options, offsetof(rpkv_options, reserved), given,
-		                                "RPKV_OPTIONS_INIT");
+		const int status =
+			options_copy(options, sizeof(*options), given, "RPKV_OPTIONS_INIT");
 
 		if (status != RPKV_OK)
 			return status;

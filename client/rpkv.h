@@ -53,13 +53,18 @@ typedef struct rpkv_options {
 	 * name.
 	 */
 	bool read_only;
-	uint8_t reserved[1]; /* must be zero */
+	/*
+	 * A pool that is opened here gets threads: several while it opens, and then one that
+	 * cleans, sweeps and grows the table until its last handle closes. Without this, those
+	 * steps ride on the calls, and rpkv starts no thread. Ignored for a server's address.
+	 */
+	bool background_thread;
 } rpkv_options;
 
 /* clang-format off */
 #define RPKV_OPTIONS_INIT \
 	{sizeof(rpkv_options), 0, 0, NULL, NULL, RPKV_METHOD_AUTO, RPKV_WAIT_ADAPTIVE, \
-	 RPKV_READS_AUTO, 0, 0, false, false, false, {0}}
+	 RPKV_READS_AUTO, 0, 0, false, false, false, false}
 /* clang-format on */
 
 /*

@@ -3,15 +3,12 @@
 
 #include "server/server.h"
 
-#define RECEIVE_BYTES (8 * KIB)
-#define BUSY_RECEIVE_BYTES (64 * KIB)
+#define LARGEST_RECEIVE (2 * MIB)
 #define GREETING_NS (10 * NS_PER_S)
 #define STALL_NS (30 * NS_PER_S)
 #define KEEPALIVE_NS (10 * NS_PER_S)
 /* A busy client answers a recall within a round trip. An idle one is disconnected, unharmed. */
 #define RECALL_NS (100 * NS_PER_MS)
-#define TRIM_NS NS_PER_S
-#define IDLE_BUFFER_BYTES (12 * KIB)
 
 int connection_open(struct loop *loop, struct endpoint *endpoint, struct link *link,
                     struct connection **connection)
@@ -38,12 +35,6 @@ int connection_open(struct loop *loop, struct endpoint *endpoint, struct link *l
 	return RPKV_OK;
 }
 
-static void trim_protocol(struct connection *connection)
-{
-	if (connection->endpoint->protocol->trim != NULL)
-		connection->endpoint->protocol->trim(connection);
-}
-
 void connection_close(struct connection *connection)
 {
 	/* The link first: until it is closed, its client can still write into its leases. */
@@ -52,7 +43,9 @@ void connection_close(struct connection *connection)
 	if (connection->has_leased)
 		registrar_forget(&connection->loop->server->registrar, connection);
 	buffer_free(&connection->in);
-	trim_protocol(connection);
+	if (connection->endpoint->protocol->close != NULL)
+		connection->endpoint->protocol->close(connection);
+	memory_forget(connection);
 	if (connection->admitted) {
 		atomic_fetch_sub(&connection->loop->server->connection_count, 1);
 		atomic_fetch_sub(&connection->endpoint->counts.open, 1);
@@ -71,29 +64,20 @@ void connection_drop(struct connection *connection, int status)
 	connection->failed = true;
 }
 
-/* Enough for the largest request; more is left with the peer. */
-static bool input_is_full(const struct connection *connection)
-{
-	return buffer_length(&connection->in) >= connection->session.store->segment_bytes;
-}
-
 static int receive(struct connection *connection)
 {
 	struct buffer *in = &connection->in;
 	size_t received = 0;
+	int status = memory_make_input_room(connection);
 
-	if (input_is_full(connection))
-		return RPKV_OK;
+	connection->declines_input = status == RPKV_AGAIN;
+	if (status != RPKV_OK)
+		return connection->declines_input ? RPKV_OK : status;
 
-	uint8_t *room = buffer_reserve(in, connection->eager ? BUSY_RECEIVE_BYTES : RECEIVE_BYTES);
-
-	if (room == NULL)
-		return RPKV_IO;
-
-	const size_t capacity = in->capacity - in->tail;
+	const size_t capacity = min_u64(in->capacity - in->tail, LARGEST_RECEIVE);
 	struct link *link = shared_link_borrow(&connection->link);
-	const int status = link->transport->receive(link, room, capacity, &received);
 
+	status = link->transport->receive(link, in->memory + in->tail, capacity, &received);
 	shared_link_give_back(&connection->link);
 	buffer_commit(in, received);
 	connection->progressed |= received > 0;
@@ -148,7 +132,7 @@ void connection_take_input(struct connection *connection)
 	const struct protocol *protocol = connection->endpoint->protocol;
 	int status = RPKV_OK;
 
-	connection->progressed = false;
+	connection->progressed = connection->starved = false;
 	if (connection->failed)
 		return;
 	if (!connection->established) {
@@ -173,20 +157,29 @@ void connection_take_input(struct connection *connection)
 		status = enforce_recall(connection);
 	if (status != RPKV_OK)
 		connection_drop(connection, status);
+	if (connection->session.stall == STALL_MEMORY)
+		memory_await(connection);
+	memory_count(connection);
 }
 
 void connection_give_output(struct connection *connection)
 {
 	const struct protocol *protocol = connection->endpoint->protocol;
+	struct session *session = &connection->session;
 	struct buffer *out = connection->out;
 	size_t sent = 0;
 
-	if (protocol->collect != NULL && protocol->collect(connection) != RPKV_OK)
+	if (session->failure != RPKV_OK || protocol->collect(connection) != RPKV_OK)
 		connection_drop(connection, RPKV_IO);
 
+	const bool advanced = connection->executed > 0 || session->worked;
+
+	connection->peak_bytes = max_u64(connection->peak_bytes,
+	                                 buffer_length(&connection->in) + buffer_length(out));
 	buffer_consume(&connection->in, connection->executed);
-	connection->progressed |= connection->executed > 0;
+	connection->progressed |= advanced;
 	connection->executed = 0;
+	session->worked = false;
 	if (buffer_length(out) > 0) {
 		struct link *link = shared_link_borrow(&connection->link);
 		const int status =
@@ -202,6 +195,17 @@ void connection_give_output(struct connection *connection)
 	if (!connection->blocked && !connection->busy &&
 	    (connection->closing || (connection->hung_up && !connection->progressed)))
 		connection->failed = true;
+	connection->lacks_input = buffer_length(&connection->in) > 0 && !advanced && sent == 0 &&
+	                          !connection->blocked && !connection->busy &&
+	                          session->stall == STALL_NONE;
+	memory_end_turn(connection);
+}
+
+void connection_unwatch(struct connection *connection)
+{
+	link_unwatch(shared_link_borrow(&connection->link));
+	shared_link_give_back(&connection->link);
+	connection->in_epoll_set = false;
 }
 
 void connection_woken(struct connection *connection)
@@ -214,14 +218,15 @@ void connection_woken(struct connection *connection)
 
 static bool cool(struct connection *connection, struct link *link)
 {
-	/* Input that we will not take would wake the loop for ever, so it is reviewed instead. */
-	if ((input_is_full(connection) || connection->hung_up) && connection->blocked) {
-		link_unwatch(link);
-		return true;
-	}
 	/* Requests that waited for the output to drain raise no event. */
 	if (connection->progressed && (buffer_length(&connection->in) > 0 || connection->busy))
 		return false;
+	/* Input that we will not take would wake the loop for ever, so it is reviewed instead. */
+	if (connection->declines_input || connection->starved ||
+	    (connection->hung_up && connection->blocked)) {
+		link_unwatch(link);
+		return true;
+	}
 	if (link->epoll_fd < 0 &&
 	    link_watch(link, connection->loop->epoll_fd, connection) != RPKV_OK) {
 		connection_drop(connection, RPKV_BUSY);
@@ -238,15 +243,6 @@ bool connection_cool(struct connection *connection)
 	connection->in_epoll_set = link->epoll_fd >= 0;
 	shared_link_give_back(&connection->link);
 	return cooled;
-}
-
-static bool trim(struct buffer *buffer, bool now)
-{
-	if (buffer->capacity <= IDLE_BUFFER_BYTES)
-		return false;
-	if (now)
-		buffer_free(buffer);
-	return !now;
 }
 
 /* A machine that dies sends no goodbye, and its lease would stay pinned. */
@@ -267,11 +263,16 @@ static bool keep_alive_if_idle(struct connection *connection, uint64_t idle_ns, 
 bool connection_review(struct connection *connection, uint64_t now_ns)
 {
 	const uint64_t idle_ns = now_ns - min_u64(connection->active_at_ns, now_ns);
+	const bool holds_memory = memory_review(connection, now_ns);
 
 	if (!connection->session.greeted) {
 		if (idle_ns > GREETING_NS)
 			connection_drop(connection,
 			                fail(RPKV_TIMEOUT, "it did not finish its greeting"));
+		return true;
+	}
+	if (connection->starved && !connection->blocked) {
+		connection->active_at_ns = now_ns;
 		return true;
 	}
 	if (connection->blocked || buffer_length(&connection->in) > 0) {
@@ -283,13 +284,5 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 			                             : "it stopped in the middle of a request"));
 		return true;
 	}
-
-	const bool keeps_alive = keep_alive_if_idle(connection, idle_ns, now_ns);
-	const bool large_input = trim(&connection->in, idle_ns > TRIM_NS);
-	const bool trims_later = connection->endpoint->protocol->trim != NULL && idle_ns <= TRIM_NS;
-
-	if (!trims_later && !connection->busy)
-		trim_protocol(connection);
-	return trim(&connection->session.out, idle_ns > TRIM_NS) || large_input || keeps_alive ||
-	       trims_later;
+	return keep_alive_if_idle(connection, idle_ns, now_ns) || holds_memory;
 }

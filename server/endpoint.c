@@ -68,7 +68,10 @@ static int expose_lease(void *context, const struct store *store, const struct s
 		.listener = endpoint->listener,
 		.region = server_pool_region(server, segment->base + segment->tail,
 	                                     segment_room(store, segment)),
-		.prefault = {segment->base, segment->prepared ? 0 : store->segment_bytes, false},
+		.prefault = {segment->base,
+	                     segment->prepared_bytes == store->segment_bytes ? 0
+	                                                                     : store->segment_bytes,
+	                     false},
 		.optional = ahead,
 		.holder = connection,
 	};

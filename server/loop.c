@@ -1,6 +1,6 @@
 /*
  * One thread's commit loop. Each turn executes what every ready connection has sent, commits all
- * their writes as one group, and then sends the replies.
+ * their writes as one group, and then sends the replies. On a disk it leaves the commit pending.
  */
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -16,9 +16,10 @@
 /* While only hot connections are busy, the epoll set waits this many turns, or this long. */
 #define QUIET_TURNS 128
 #define QUIET_EVENTS_NS (200 * NS_PER_US)
-#define TICK_AFTER_WORK_NS (2 * NS_PER_MS)
 #define REVIEW_NS (500 * NS_PER_MS)
+/* Connections outside the epoll set are polled, the more of them the less often. */
 #define REVIEW_UNWATCHED_NS NS_PER_MS
+#define REVIEW_EACH_UNWATCHED_NS (20 * NS_PER_US)
 
 static int watch(const struct loop *loop, int fd, enum watched *cookie)
 {
@@ -27,6 +28,20 @@ static int watch(const struct loop *loop, int fd, enum watched *cookie)
 	if (fd < 0 || epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event) != 0)
 		return fail_errno("cannot set up the server's event loop");
 	return RPKV_OK;
+}
+
+static bool stand_by(void *context);
+
+static int open_pending(struct loop *loop)
+{
+	struct pending *pending = &loop->pending;
+	const int status = standby_open(&pending->standby, loop->epoll_fd, pending_do_job, loop);
+
+	loop->queue.defers = true;
+	pending->watched = WATCHED_STANDBY;
+	worker_open(&pending->second_thread, stand_by, loop);
+	return status == RPKV_OK ? watch(loop, pending->standby.done_fd, &pending->watched)
+	                         : status;
 }
 
 int loop_open(struct loop *loop, rpkv_server *server)
@@ -43,20 +58,13 @@ int loop_open(struct loop *loop, rpkv_server *server)
 
 	int status = watch(loop, loop->waker_fd, &loop->watched);
 
+	if (status == RPKV_OK && server->store->layout.platform.persists_slowly)
+		status = open_pending(loop);
 	for (size_t i = 0; loop == server->loops && i < server->endpoint_count && status == RPKV_OK;
 	     i++)
 		status = watch(loop, server->endpoints[i].listener->fd,
 		               &server->endpoints[i].watched);
 	return status;
-}
-
-static void heat(struct loop *loop, struct connection *connection)
-{
-	if (connection->hot)
-		return;
-	connection->hot = true;
-	LIST_INSERT_HEAD(&loop->hot, connection, hot_entry);
-	loop->hot_count++;
 }
 
 /* The list is roughly newest first, and who has waited longest is least likely a client. */
@@ -71,7 +79,7 @@ static void drop_oldest_unauthenticated(struct loop *loop)
 			connection_drop(connection,
 			                fail(RPKV_BUSY, "over %d callers wait to be admitted",
 			                     MOST_UNAUTHENTICATED));
-			heat(loop, connection);
+			loop_heat(connection);
 		}
 	}
 }
@@ -85,7 +93,7 @@ static void adopt_arrivals(struct loop *loop)
 		LIST_REMOVE(connection, entry);
 		LIST_INSERT_HEAD(&loop->connections, connection, entry);
 		loop->unauthenticated++;
-		heat(loop, connection);
+		loop_heat(connection);
 	}
 	lock_release(&loop->arrivals_lock);
 	if (loop->unauthenticated > MOST_UNAUTHENTICATED)
@@ -94,12 +102,20 @@ static void adopt_arrivals(struct loop *loop)
 
 static void remove_connection(struct connection *connection)
 {
+	if (connection->loop->pending.last_reader == connection)
+		connection->loop->pending.last_reader = NULL;
 	LIST_REMOVE(connection, entry);
 	connection_close(connection);
 }
 
 void loop_close(struct loop *loop)
 {
+	if (loop->queue.defers) {
+		standby_dismiss(&loop->pending.standby);
+		worker_close(&loop->pending.second_thread);
+		pending_finish_all(loop);
+		standby_close(&loop->pending.standby);
+	}
 	adopt_arrivals(loop);
 	for (struct connection *connection = LIST_FIRST(&loop->connections), *next;
 	     connection != NULL; connection = next) {
@@ -157,8 +173,8 @@ static void answer_waker(struct loop *loop)
 
 	LIST_FOREACH (connection, &loop->connections, entry)
 		if (atomic_exchange(&connection->wake_requested, false) ||
-		    session_awaits_host(&connection->session))
-			heat(loop, connection);
+		    (!connection->parked && session_awaits_host(&connection->session)))
+			loop_heat(connection);
 }
 
 /* Returns whether any came from beyond the hot connections. */
@@ -173,13 +189,17 @@ static bool take_events(struct loop *loop, uint64_t deadline_ns)
 
 		if (*watched == WATCHED_WAKER) {
 			answer_waker(loop);
+		} else if (*watched == WATCHED_STANDBY) {
+			standby_woken(&loop->pending.standby);
 		} else if (*watched == WATCHED_ENDPOINT) {
 			accept_clients(loop, events[i].data.ptr);
 		} else {
 			struct connection *connection = events[i].data.ptr;
 
 			connection_woken(connection);
-			heat(loop, connection);
+			if (connection->parked)
+				connection_unwatch(connection);
+			loop_heat(connection);
 		}
 	}
 	return loop->hot_count > hot_before;
@@ -204,12 +224,13 @@ static void sift_hot(struct loop *loop, uint64_t now_ns, bool before_sleep)
 		    ((!before_sleep && stays_hot(loop, connection, now_ns)) ||
 		     !connection_cool(connection)))
 			continue;
-		LIST_REMOVE(connection, hot_entry);
-		connection->hot = false;
-		loop->hot_count--;
+		loop_chill(connection);
 		loop->review_due_ns = min_u64(
 			loop->review_due_ns,
-			now_ns + (connection->in_epoll_set ? REVIEW_NS : REVIEW_UNWATCHED_NS));
+			now_ns + (connection->in_epoll_set
+		                          ? REVIEW_NS
+		                          : REVIEW_UNWATCHED_NS +
+		                                    loop->unwatched * REVIEW_EACH_UNWATCHED_NS));
 		if (connection->failed)
 			remove_connection(connection);
 	}
@@ -217,18 +238,22 @@ static void sift_hot(struct loop *loop, uint64_t now_ns, bool before_sleep)
 
 static bool serve_hot(struct loop *loop, uint64_t now_ns)
 {
-	bool progressed = false;
-
+	bool progressed = pending_collect(loop);
 	struct connection *connection;
 
 	LIST_FOREACH (connection, &loop->hot, hot_entry)
 		connection_take_input(connection);
-	commit_queue_drain(&loop->queue);
+	if (loop->queue.defers)
+		progressed |= pending_park(loop, now_ns);
+	else
+		commit_queue_drain(&loop->queue);
 	LIST_FOREACH (connection, &loop->hot, hot_entry) {
 		connection_give_output(connection);
-		if (connection->progressed)
-			connection->active_at_ns = now_ns;
-		progressed |= connection->progressed;
+		if (!connection->progressed)
+			continue;
+		connection->active_at_ns = now_ns;
+		loop->pending.last_reader = connection;
+		progressed = true;
 	}
 	if (progressed)
 		metrics_count_requests(loop->latencies, &loop->queue, clock_now_ns() - now_ns);
@@ -236,60 +261,130 @@ static bool serve_hot(struct loop *loop, uint64_t now_ns)
 	return progressed;
 }
 
+static void drop_hoarder(struct loop *loop, uint64_t now_ns)
+{
+	struct connection *hoarder = memory_find_hoarder(loop, now_ns);
+
+	if (hoarder != NULL)
+		connection_drop(
+			hoarder,
+			fail(RPKV_BUSY,
+		             "it held %zu KiB and %s, while memory was short; raise --max-memory",
+		             (size_t)(hoarder->memory_bytes / KIB),
+		             hoarder->blocked ? "did not read its replies"
+		                              : "did not finish its request"));
+}
+
 static void review(struct loop *loop, uint64_t now_ns)
 {
-	loop->review_due_ns = NEVER;
 	struct connection *connection;
 
+	loop->review_due_ns = NEVER;
+	loop->unwatched = 0;
+	drop_hoarder(loop, now_ns);
 	LIST_FOREACH (connection, &loop->connections, entry) {
+		if (connection->parked) {
+			loop->review_due_ns = now_ns + REVIEW_NS;
+			continue;
+		}
+		loop->unwatched += !connection->in_epoll_set;
 		if (connection_review(connection, now_ns))
 			loop->review_due_ns = now_ns + REVIEW_NS;
 		if (connection->failed || !connection->in_epoll_set ||
 		    connection->recall_due_ns != 0 || connection->keepalive_at_ns == now_ns) {
 			connection_woken(connection);
-			heat(loop, connection);
+			loop_heat(connection);
 		}
 	}
 }
 
-static void tick(struct loop *loop)
+static void tick(struct loop *loop, uint64_t now_ns, bool progressed)
 {
-	const uint64_t delay_ns = engine_tick(loop->server->store);
+	if (now_ns >= loop->tick_due_ns) {
+		const uint64_t delay_ns = engine_tick(loop->server->store);
 
-	loop->tick_due_ns = delay_ns == NEVER ? NEVER : clock_now_ns() + delay_ns;
+		loop->tick_due_ns = delay_ns == NEVER ? NEVER : clock_now_ns() + delay_ns;
+	}
+	if (progressed)
+		loop->tick_due_ns = min_u64(loop->tick_due_ns, now_ns + TICK_AFTER_WORK_NS);
 }
 
-void loop_run(struct loop *loop)
+/* Returns whether this thread is still the loop. */
+static bool hand_off_job(struct loop *loop, uint64_t now_ns)
+{
+	if (!pending_expects_reads(loop, now_ns)) {
+		sift_hot(loop, now_ns, true);
+		if (LIST_EMPTY(&loop->hot))
+			return pending_cover(loop);
+	}
+	standby_post(&loop->pending.standby);
+	return true;
+}
+
+static void sleep_if_all_are_cool(struct loop *loop, uint64_t now_ns)
+{
+	const uint64_t tick_due_ns = loop->pending.job == JOB_NONE ? loop->tick_due_ns : NEVER;
+
+	sift_hot(loop, now_ns, true);
+	if (LIST_EMPTY(&loop->hot))
+		take_events(loop, min_u64(min_u64(tick_due_ns, loop->review_due_ns),
+		                          loop->wake_to_watch_ns));
+}
+
+static void look_around(struct loop *loop, uint64_t now_ns)
+{
+	if (LIST_EMPTY(&loop->hot) || now_ns >= loop->events_due_ns ||
+	    ++loop->turns % QUIET_TURNS == 0) {
+		if (take_events(loop, 0))
+			loop->events_seen_ns = now_ns;
+		loop->events_due_ns =
+			now_ns - loop->events_seen_ns < STAYS_HOT_NS ? 0 : now_ns + QUIET_EVENTS_NS;
+	}
+	if (now_ns >= loop->watch_due_ns)
+		watch_over_pool(loop, now_ns);
+	if (now_ns >= loop->review_due_ns)
+		review(loop, now_ns);
+}
+
+/* Until the server stops (false), or the other thread has become the loop (true). */
+static bool take_turns(struct loop *loop)
 {
 	while (!load_relaxed(&loop->server->stopping)) {
 		const uint64_t now_ns = clock_now_ns();
 
-		if (LIST_EMPTY(&loop->hot) || now_ns >= loop->events_due_ns ||
-		    ++loop->turns % QUIET_TURNS == 0) {
-			if (take_events(loop, 0))
-				loop->events_seen_ns = now_ns;
-			loop->events_due_ns = now_ns - loop->events_seen_ns < STAYS_HOT_NS
-			                              ? 0
-			                              : now_ns + QUIET_EVENTS_NS;
-		}
-		if (now_ns >= loop->watch_due_ns)
-			watch_over_pool(loop, now_ns);
-		if (now_ns >= loop->review_due_ns)
-			review(loop, now_ns);
+		look_around(loop, now_ns);
 
 		const bool progressed = serve_hot(loop, now_ns);
 
-		if (now_ns >= loop->tick_due_ns)
-			tick(loop);
-		if (progressed) {
-			loop->tick_due_ns = min_u64(loop->tick_due_ns, now_ns + TICK_AFTER_WORK_NS);
+		if (progressed)
 			spinner_progress(&loop->spinner);
-		} else if (!spinner_continues(&loop->spinner, now_ns)) {
-			sift_hot(loop, now_ns, true);
-			if (LIST_EMPTY(&loop->hot))
-				take_events(loop,
-				            min_u64(min_u64(loop->tick_due_ns, loop->review_due_ns),
-				                    loop->wake_to_watch_ns));
+		if (!loop->queue.defers) {
+			tick(loop, now_ns, progressed);
+		} else if (pending_begin_job(loop, now_ns)) {
+			if (!hand_off_job(loop, now_ns))
+				return true;
+			continue;
 		}
+		if (!progressed && !spinner_continues(&loop->spinner, now_ns))
+			sleep_if_all_are_cool(loop, now_ns);
 	}
+	return false;
+}
+
+static bool stand_by(void *context)
+{
+	struct loop *loop = context;
+
+	while (standby_wait(&loop->pending.standby))
+		if (!take_turns(loop))
+			standby_dismiss(&loop->pending.standby);
+	return false;
+}
+
+void loop_run(struct loop *loop)
+{
+	if (take_turns(loop))
+		stand_by(loop);
+	else if (loop->queue.defers)
+		standby_dismiss(&loop->pending.standby);
 }

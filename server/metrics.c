@@ -40,22 +40,32 @@ void metrics_count_refusal(struct connection_counts *counts, int status)
 	atomic_fetch_add(&counts->refusals[refusal_for(status)], 1);
 }
 
-void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct commit_queue *queue,
-                            uint64_t duration_ns)
+void metrics_count(struct latencies *latencies, uint32_t requests, uint64_t duration_ns)
 {
 	size_t bucket = 0;
 
 	while (duration_ns > latency_bounds_ns[bucket])
 		bucket++;
-	for (size_t type = 0; type < FRAME_TYPES; type++) {
-		const uint32_t count = queue->requests[type];
-		struct latencies *kind = &latencies[request_kinds[type]];
+	counter_add(&latencies->counts[bucket], requests);
+	store_relaxed(&latencies->total_ns,
+	              load_relaxed(&latencies->total_ns) + (double)(requests * duration_ns));
+}
 
-		if (count == 0)
-			continue;
-		counter_add(&kind->counts[bucket], count);
-		store_relaxed(&kind->total_ns,
-		              load_relaxed(&kind->total_ns) + (double)(count * duration_ns));
+void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct commit_queue *queue,
+                            uint64_t duration_ns)
+{
+	for (size_t type = 0; type < FRAME_TYPES; type++) {
+		if (queue->requests[type] > 0)
+			metrics_count(&latencies[request_kinds[type]], queue->requests[type],
+			              duration_ns);
 		queue->requests[type] = 0;
 	}
+}
+
+uint32_t metrics_take_writes(struct commit_queue *queue)
+{
+	const uint32_t writes = queue->requests[FRAME_WRITE] + queue->requests[FRAME_ADD];
+
+	queue->requests[FRAME_WRITE] = queue->requests[FRAME_ADD] = 0;
+	return writes;
 }

@@ -46,6 +46,11 @@ extern const uint64_t latency_bounds_ns[LATENCY_BUCKETS];
 /* `status` is why a client was refused or dropped. */
 void metrics_count_refusal(struct connection_counts *counts, int status);
 
+void metrics_count(struct latencies *latencies, uint32_t requests, uint64_t duration_ns);
+
+/* Takes the writes off the queue's tally, to be counted when their group is committed. */
+uint32_t metrics_take_writes(struct commit_queue *queue);
+
 /* Counts the queue's requests, which were answered together, and clears its tally of them. */
 void metrics_count_requests(struct latencies latencies[REQUEST_KINDS], struct commit_queue *queue,
                             uint64_t duration_ns);

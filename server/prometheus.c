@@ -188,6 +188,10 @@ static void print_connections(struct page *page, const rpkv_server *server)
 
 	single(page, "rpkv_max_connections", "gauge", "The limit on connections.",
 	       server->options.max_connections);
+	single(page, "rpkv_max_memory_bytes", "gauge", "The budget for connections' buffers.",
+	       server->options.max_memory);
+	single(page, "rpkv_connection_memory_bytes", "gauge", "How much of that they hold.",
+	       (uint64_t)load_relaxed(&server->memory_budget.used));
 	begin(page, "rpkv_connections", "gauge", "Admitted clients that are connected.");
 	for (const struct endpoint *endpoint = server->endpoints; endpoint < end; endpoint++) {
 		print_listener(page, endpoint);

@@ -12,15 +12,21 @@ struct protocol {
 	bool admits_by_greeting;
 	/* A client may shut its side and still wait for the answers. */
 	bool answers_after_hang_up;
+	size_t request_copies; /* that are in memory while it is executed */
 
 	/* Points the connection's `out` at the bytes to send. */
 	void (*open)(struct connection *connection);
-	/* Before commit_queue_drain. Sets the connection's `executed`. */
+	/* Before the commit. Sets the connection's `executed`. */
 	int (*execute)(struct connection *connection);
-	/* After it: completes `out`, and sets `busy` and `closing`. May be NULL. */
+	/* After it: completes `out`, and sets `busy` and `closing`. */
 	int (*collect)(struct connection *connection);
-	/* Frees its memory, when it is idle and at the end. May be NULL. */
+	/* The most that the request at the front of `in` can take. */
+	size_t (*request_bytes)(const struct connection *connection);
+
+	/* For one with memory of its own; else NULL. */
+	size_t (*memory_bytes)(const struct connection *connection);
 	void (*trim)(struct connection *connection);
+	void (*close)(struct connection *connection);
 };
 
 const struct protocol *protocol_of(enum scheme scheme);

@@ -12,9 +12,9 @@
 
 #include "kv/base/buffer.h"
 #include "kv/base/wait.h"
+#include "kv/base/worker.h"
 #include "kv/format/platform.h"
 #include "server/shared_link.h"
-#include "server/worker.h"
 #include "transport/transport.h"
 
 struct registrar;

@@ -39,12 +39,14 @@ typedef struct rpkv_server_options {
 	/* Your word that a NIC's writes reach the medium (on Intel: DDIO is off). APM needs it. */
 	bool direct_write_to_pmem;
 	uint8_t reserved[6]; /* must be zero */
+	/* For all connections' buffers: at least 16M, and 8 times the value limit. 0: 512M. */
+	uint64_t max_memory;
 } rpkv_server_options;
 
 /* clang-format off */
 #define RPKV_SERVER_OPTIONS_INIT \
 	{sizeof(rpkv_server_options), NULL, 0, NULL, 0, NULL, NULL, NULL, RPKV_WAIT_ADAPTIVE, \
-	 0, 0, 0, false, false, {0}}
+	 0, 0, 0, false, false, {0}, 0}
 /* clang-format on */
 
 /*
@@ -61,8 +63,9 @@ RPKV_API const char *rpkv_server_address(const rpkv_server *server, size_t index
 
 /*
  * Serves on the calling thread, and on threads - 1 more, until rpkv_server_stop. Call it once. With
- * a one-sided listener, a further thread registers memory. A write is acknowledged only when it is
- * durable. Errors: RPKV_IO if a thread cannot start.
+ * a one-sided listener, a further thread registers memory. On a disk, each serving thread has a
+ * second, and one serves while the other syncs. A write is acknowledged only when it is durable.
+ * Errors: RPKV_IO if a thread cannot start.
  */
 RPKV_API int rpkv_server_run(rpkv_server *server);
 

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -16,6 +15,11 @@
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
 #define DEFAULT_MAX_CONNECTIONS 4096
+#define DEFAULT_MAX_MEMORY (512 * MIB)
+#define LEAST_MAX_MEMORY (16 * MIB)
+#define LARGEST_MAX_MEMORY (KIB * KIB * GIB)
+/* The largest request must fit, with its copies, beside those that have come in part. */
+#define LARGEST_VALUES_IN_BUDGET 8
 #define MOST_THREADS 256
 #define POOL_WAIT_NS (10 * NS_PER_S)
 
@@ -23,9 +27,11 @@ static int read_options(const rpkv_server_options *given, rpkv_server_options *o
 {
 	static const char *const default_listen[] = {DEFAULT_ADDRESS};
 	struct address address;
-	int status = options_copy(options, offsetof(rpkv_server_options, reserved), given,
-	                          "RPKV_SERVER_OPTIONS_INIT");
+	static const uint8_t zeros[sizeof(options->reserved)];
+	int status = options_copy(options, sizeof(*options), given, "RPKV_SERVER_OPTIONS_INIT");
 
+	if (status == RPKV_OK && memcmp(options->reserved, zeros, sizeof(zeros)) != 0)
+		return fail_newer_option();
 	if (status == RPKV_OK)
 		status = parse_address(options->pool != NULL ? options->pool : "", &address);
 	if (status != RPKV_OK)
@@ -39,6 +45,14 @@ static int read_options(const rpkv_server_options *given, rpkv_server_options *o
 	if (options->threads > MOST_THREADS || options->wait > RPKV_WAIT_SLEEP)
 		return fail(RPKV_INVALID, "choose up to %d threads, and a known way of waiting",
 		            MOST_THREADS);
+	if (options->max_memory == 0)
+		options->max_memory = DEFAULT_MAX_MEMORY;
+	if (options->max_memory < LEAST_MAX_MEMORY || options->max_memory > LARGEST_MAX_MEMORY)
+		return fail(RPKV_INVALID,
+		            "a --max-memory of %" PRIu64
+		            " bytes is out of range; give 16M or more, "
+		            "such as 512M",
+		            options->max_memory);
 	if (options->listen_count == 0) {
 		options->listen = default_listen;
 		options->listen_count = 1;
@@ -148,8 +162,17 @@ static int open_store(rpkv_server *server)
 	if (status != RPKV_OK)
 		return status;
 
-	struct store_options options = {0};
+	const uint64_t least_memory =
+		LARGEST_VALUES_IN_BUDGET * (uint64_t)server->pool.layout.super.max_value;
+	struct store_options options = {.opens_in_parallel = true,
+	                                .memory_budget = &server->memory_budget};
 
+	if (server->options.max_memory < least_memory)
+		return fail(RPKV_INVALID,
+		            "--max-memory is too small for the largest values that %s takes; give "
+		            "at least %" PRIu64 "M",
+		            path, align_up(least_memory, MIB) / MIB);
+	server->memory_budget.limit = (int64_t)server->options.max_memory;
 	for (size_t i = 0; i < server->endpoint_count; i++) {
 		const struct one_sided *one_sided =
 			server->endpoints[i].listener->transport->one_sided;
@@ -232,28 +255,31 @@ static void *run_thread(void *loop)
 int rpkv_server_run(rpkv_server *server)
 {
 	size_t started = 1;
-	sigset_t all;
-	sigset_t before;
 	int error = 0;
 
 	if (is_inherited(server->generation))
 		return fail_inherited_server();
-	/* Signals stay with the program's own threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	if (server->store->options.shareable)
 		error = worker_start(&server->registrar.worker);
+	for (size_t i = 0; i < server->loop_count && error == 0; i++)
+		if (server->loops[i].queue.defers)
+			error = worker_start(&server->loops[i].pending.second_thread);
 	while (error == 0 && started < server->loop_count &&
-	       (error = pthread_create(&server->loops[started].thread, NULL, run_thread,
-	                               &server->loops[started])) == 0)
+	       (error = thread_start(&server->loops[started].thread, run_thread,
+	                             &server->loops[started])) == 0)
 		started++;
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 
 	if (error == 0)
 		loop_run(&server->loops[0]);
 	rpkv_server_stop(server);
 	for (size_t i = 1; i < started; i++)
 		pthread_join(server->loops[i].thread, NULL);
+	for (size_t i = 0; i < server->loop_count; i++) {
+		if (!server->loops[i].queue.defers)
+			continue;
+		standby_dismiss(&server->loops[i].pending.standby);
+		worker_stop(&server->loops[i].pending.second_thread);
+	}
 	worker_stop(&server->registrar.worker);
 	errno = error;
 	return error == 0

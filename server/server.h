@@ -14,11 +14,15 @@
 #include "server/registrar.h"
 #include "server/rpkv_server.h"
 #include "server/shared_link.h"
+#include "server/standby.h"
 #include "transport/transport.h"
+
+#define TICK_AFTER_WORK_NS (2 * NS_PER_MS)
 
 /* What an epoll event's cookie points to. */
 enum watched {
 	WATCHED_WAKER,
+	WATCHED_STANDBY,
 	WATCHED_ENDPOINT,
 	WATCHED_CONNECTION,
 };
@@ -58,12 +62,16 @@ struct connection {
 	struct buffer in;
 	size_t executed; /* the bytes of `in` that the commit queue refers to */
 	bool established;
-	bool admitted; /* and so counted against the limit */
-	bool hot;      /* the loop polls it, rather than waiting for an event */
-	bool blocked;  /* output waits for the peer */
-	bool eager;    /* the last receive filled its room */
-	bool busy;     /* its protocol has work even without input */
-	bool closing;  /* once its output is sent */
+	bool admitted;       /* and so counted against the limit */
+	bool hot;            /* the loop polls it, rather than waiting for an event */
+	bool parked;         /* the loop must leave it alone; see pending.c */
+	bool lacks_input;    /* it can do nothing until the rest of a request has come */
+	bool declines_input; /* it has no room for any */
+	bool starved;        /* it waits for memory */
+	bool blocked;        /* output waits for the peer */
+	bool eager;          /* the last receive filled its room */
+	bool busy;           /* its protocol has work even without input */
+	bool closing;        /* once its output is sent */
 	bool failed;
 	bool in_epoll_set;
 	bool has_leased;
@@ -72,11 +80,44 @@ struct connection {
 	_Atomic bool wake_requested; /* by another thread */
 	uint64_t active_at_ns;
 	uint64_t keepalive_at_ns;
+	size_t memory_bytes; /* as counted in the budget */
+	size_t peak_bytes;   /* of its input and output, since the last trim was due */
+	uint64_t trim_due_ns;
 	uint64_t recall_due_ns; /* by when it must have given its leases back; 0: they are not
 	                           wanted */
-	LIST_ENTRY(connection) hot_entry;
-	LIST_ENTRY(connection) entry; /* in its loop's arrivals, and then in its connections */
-	max_align_t state[];          /* its protocol's */
+	LIST_ENTRY(connection) hot_entry; /* or, while it is parked, in a list of those */
+	LIST_ENTRY(connection) entry;     /* in its loop's arrivals, and then in its connections */
+	max_align_t state[];              /* its protocol's */
+};
+
+LIST_HEAD(connection_list, connection);
+
+enum job {
+	JOB_NONE,
+	JOB_COMMIT,
+	JOB_TICK,
+};
+
+/* A group's write requests, for the metrics. */
+struct write_tally {
+	uint32_t writes;
+	uint64_t since_ns;
+};
+
+/* Used only where the loop's queue defers. */
+struct pending {
+	enum watched watched; /* the standby's `done_fd` */
+	struct standby standby;
+	struct worker second_thread;
+	enum job job;
+	enum job last_job;
+	uint64_t tick_delay_ns;
+	struct connection_list gathering;
+	struct connection_list committing;
+	struct connection_list crowded_out; /* of the group that gathers */
+	struct write_tally gathering_tally;
+	struct write_tally committing_tally;
+	struct connection *last_reader; /* the last that was answered without a commit; or NULL */
 };
 
 struct loop {
@@ -86,10 +127,12 @@ struct loop {
 	int epoll_fd;
 	int waker_fd;
 	struct commit_queue queue;
+	struct pending pending;
 	struct spinner spinner;
 	LIST_HEAD(, connection) connections;
 	LIST_HEAD(, connection) hot;
 	size_t hot_count;
+	size_t unwatched;       /* connections that the last review had to poll */
 	size_t unauthenticated; /* connections that are not admitted yet */
 	bool hot_alone;
 	uint32_t turns;
@@ -122,6 +165,7 @@ struct rpkv_server {
 	rpkv_server_options options;
 	struct pool pool;
 	struct store *store;
+	struct memory_budget memory_budget;
 	struct gate *gate;
 	struct registrar registrar;
 	struct endpoint *endpoints;
@@ -176,19 +220,52 @@ void watch_over_pool(struct loop *loop, uint64_t now_ns);
 
 int loop_open(struct loop *loop, rpkv_server *server);
 void loop_run(struct loop *loop);
+/* Puts a connection on its loop's hot list, unless it is parked; and takes it off. */
+void loop_heat(struct connection *connection);
+void loop_chill(struct connection *connection);
 /* Any thread, or a signal handler. */
 void loop_wake(const struct loop *loop);
 void loop_close(struct loop *loop);
 
+/* The standby's job. */
+void pending_do_job(void *loop);
+/* After the hot connections' input: parks those that wait for the group. Returns whether any. */
+bool pending_park(struct loop *loop, uint64_t now_ns);
+/* Returns whether there is now a job to do, by standby_post or by pending_cover. */
+bool pending_begin_job(struct loop *loop, uint64_t now_ns);
+bool pending_expects_reads(const struct loop *loop, uint64_t now_ns);
+/* False if this thread is no longer the loop. */
+bool pending_cover(struct loop *loop);
+/* Answers the connections of a job that the other thread has done. Returns whether it had. */
+bool pending_collect(struct loop *loop);
+/* At the end, with no other thread left: commits and answers all that was taken. */
+void pending_finish_all(struct loop *loop);
+
+/* Brings the budget up to date with what the connection holds. */
+void memory_count(struct connection *connection);
+/* The same after its output; while memory is short, it also gives back what it can. */
+void memory_end_turn(struct connection *connection);
+void memory_forget(struct connection *connection);
+/* RPKV_AGAIN: it must not receive now. */
+int memory_make_input_room(struct connection *connection);
+void memory_await(struct connection *connection);
+/* Shrinks what a burst has left. Returns whether to review it again. */
+bool memory_review(struct connection *connection, uint64_t now_ns);
+/* If a connection waits for memory, the one that hoards the most, to be dropped; or NULL. */
+struct connection *memory_find_hoarder(struct loop *loop, uint64_t now_ns);
+
 /* Takes the link, also on failure. */
 int connection_open(struct loop *loop, struct endpoint *endpoint, struct link *link,
                     struct connection **connection);
-/* Before commit_queue_drain: receives, and executes. */
+/* Before the commit: receives, and executes. */
 void connection_take_input(struct connection *connection);
 /* After it: sends. */
 void connection_give_output(struct connection *connection);
 /* Takes what made its descriptors ready. */
 void connection_woken(struct connection *connection);
+
+/* Takes it out of the loop's epoll set, until it cools again. */
+void connection_unwatch(struct connection *connection);
 
 /* Prepares it for the loop's epoll set. False if it has work after all. */
 bool connection_cool(struct connection *connection);

@@ -1,4 +1,4 @@
-/* Waking a loop from another thread. */
+/* Getting a loop's attention: for one of its connections, or from another thread. */
 #include <sys/eventfd.h>
 
 #include "server/server.h"
@@ -6,4 +6,20 @@
 void loop_wake(const struct loop *loop)
 {
 	eventfd_write(loop->waker_fd, 1);
+}
+
+void loop_heat(struct connection *connection)
+{
+	if (connection->hot || connection->parked)
+		return;
+	connection->hot = true;
+	LIST_INSERT_HEAD(&connection->loop->hot, connection, hot_entry);
+	connection->loop->hot_count++;
+}
+
+void loop_chill(struct connection *connection)
+{
+	LIST_REMOVE(connection, hot_entry);
+	connection->hot = false;
+	connection->loop->hot_count--;
 }

@@ -27,13 +27,13 @@ run_under() {
 }
 
 export RPKV_SIM=${RPKV_SIM:-1,100,2000}
-both='embedded_on_tmpfs auto|tcp_on_tmpfs --threads 3'
+both='embedded_with_its_thread|tcp_on_tmpfs --threads 3|tcp_on_disk_with_little_memory'
 
 run_under tsan test_client_stores "$both|shm_on_tmpfs gpspm served" &
 threads=$!
 # Not test_stack: ASan does not follow its coroutines.
 # Not test_crowd: it weighs memory, and its thousand processes would each carry a shadow.
-run_under asan '/(unit|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_client_stores' \
+run_under asan '/(unit|steps|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_client_stores' \
 	"$both|shm_on_tmpfs apm one-sided|transport_suite"
 status=$?
 wait "$threads" || status=1

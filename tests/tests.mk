@@ -17,6 +17,7 @@ EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o %absent.o, \
 EXTRA_OBJECTS_tests/longevity/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 EXTRA_OBJECTS_tests/outage/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 EXTRA_OBJECTS_tests/stack/ = $(call objects,tests/sim/device.c tests/sim/verdict.c)
+EXTRA_OBJECTS_tests/steps/ = $(call objects,tests/unit/rig.c)
 EXTRA_OBJECTS_tests/flushes/ = $(call objects,tests/unit/rig.c)
 
 define suite_objects

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "kv/engine/background.h"
 #include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
 #include "kv/session/session.h"
@@ -152,6 +153,7 @@ static void release(struct shared_store *shared)
 	unlock_registry();
 	if (!last)
 		return;
+	background_stop(shared->store);
 	/*
 	 * Closing writes, which must neither fault nor land in what has been put in the pool's
 	 * place.
@@ -258,8 +260,10 @@ int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 	if (status == RPKV_OK && rescue != NULL)
 		status = acquire(path, POOL_SALVAGE, deadline_ns, *rescue, &local->shared);
 	else if (status == RPKV_OK)
-		status = acquire(path, db->options.read_only ? POOL_READ : POOL_WRITE, deadline_ns,
-		                 (struct store_options){0}, &local->shared);
+		status = acquire(
+			path, db->options.read_only ? POOL_READ : POOL_WRITE, deadline_ns,
+			(struct store_options){.opens_in_parallel = db->options.background_thread},
+			&local->shared);
 	if (status != RPKV_OK) {
 		free(local);
 		return status;
@@ -278,5 +282,8 @@ int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 	db->backend = &backend;
 	db->state = local;
 	db->results = &local->session.out;
-	return greet(db);
+	status = greet(db);
+	return status == RPKV_OK && db->options.background_thread
+	               ? background_start(local->shared->store)
+	               : status;
 }

@@ -26,6 +26,15 @@ static inline size_t buffer_length(const struct buffer *buffer)
 
 uint8_t *buffer_grow(struct buffer *buffer, size_t length);
 
+/* By how much buffer_reserve would raise the capacity. */
+size_t buffer_growth(const struct buffer *buffer, size_t length);
+
+/* Moves the bytes to the front of the memory. */
+void buffer_compact(struct buffer *buffer);
+
+/* Gives back the memory of one that is empty, or mostly so. It may move the bytes. */
+void buffer_trim(struct buffer *buffer);
+
 /* Room for `length` more bytes, or NULL with the error set. Add them with buffer_commit. */
 static inline uint8_t *buffer_reserve(struct buffer *buffer, size_t length)
 {

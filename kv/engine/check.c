@@ -3,12 +3,28 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "kv/base/race.h"
+#include "kv/log/read_ahead.h"
 #include "kv/log/segment.h"
-#include "kv/wire/message.h"
+#include "kv/log/step.h"
 
 #define TEXT_BYTES 200
 /* For one segment; the rest are counted in one more line. */
 #define MOST_FINDINGS 1000
+#define STEP_RECORDS 65536
+#define STEP_FINDINGS_BYTES (32 * KIB)
+/* So much checksumming counts as one unit of a step. */
+#define BYTES_PER_UNIT 1024
+
+/* A position is a segment, an entry in it, and its findings so far, in so many bits each. */
+#define FIELD_BITS 22
+#define FIELD_MASK ((UINT32_C(1) << FIELD_BITS) - 1)
+
+struct place {
+	uint32_t segment;
+	uint32_t entry;
+	uint32_t findings;
+};
 
 static int append_finding(struct buffer *out, const struct key *key, const char *text)
 {
@@ -29,14 +45,15 @@ static int append_finding(struct buffer *out, const struct key *key, const char 
 static bool is_current(struct store *store, const struct segment *segment,
                        const struct entry *entry)
 {
-	struct shard *shard = table_shard(&store->table, entry->hash);
+	struct lock *lock =
+		table_reading_lock(&store->table, table_shard(&store->table, entry->hash));
 
-	lock_acquire(&shard->lock);
+	lock_acquire(lock);
 
 	struct probe probe = probe_start(&store->table, entry->hash);
 	const uint64_t slot = probe_seek(&probe, location_of(segment->number, entry->offset));
 
-	lock_release(&shard->lock);
+	lock_release(lock);
 	return slot != 0 && !(slot & SLOT_GONE);
 }
 
@@ -53,34 +70,89 @@ static int report(struct store *store, const struct segment *segment, const stru
 	return append_finding(out, key, text);
 }
 
-int check_segment(struct store *store, uint32_t number, struct buffer *out, uint32_t *records)
+/* Nothing keeps the cleaner away, so a record that looks damaged may only have been freed. */
+static bool still_holds(const struct segment *segment, uint64_t nonce, uint32_t entry)
 {
-	const struct segment *segment = &store->segments[number];
-	uint32_t findings = 0;
+	atomic_thread_fence(memory_order_acquire);
+	return entry < atomic_load(&segment->count) && atomic_load(&segment->nonce) == nonce;
+}
+
+static int check_record(struct store *store, struct place *place, struct step *step,
+                        struct buffer *out)
+{
+	const struct segment *segment = &store->segments[place->segment];
+	const uint64_t nonce = atomic_load(&segment->nonce);
+	const size_t start = buffer_length(out);
+	struct stamped stamped;
+
+	if (!still_holds(segment, nonce, place->entry))
+		return RPKV_OK;
+
+	const struct entry entry = *segment_entry(store, segment, place->entry);
+	const bool named = segment_load_stamped(store, segment, entry.offset, &stamped) &&
+	                   !record_is_lost(&stamped.header);
+
+	step_add_units(step, entry.size / BYTES_PER_UNIT);
+	if (named && record_body_is_intact(&stamped.header, segment->base + entry.offset))
+		return RPKV_OK;
+
+	const int status =
+		place->findings < MOST_FINDINGS
+			? report(store, segment, &entry, named ? &stamped.key : NULL, out)
+			: RPKV_OK;
+
+	if (still_holds(segment, nonce, place->entry))
+		place->findings += place->findings < FIELD_MASK;
+	else
+		buffer_truncate(out, start);
+	return status;
+}
+
+static int leave_segment(struct place *place, struct buffer *out)
+{
+	const struct place left = *place;
+	char text[TEXT_BYTES];
+
+	*place = (struct place){.segment = left.segment + 1};
+	if (left.findings <= MOST_FINDINGS)
+		return RPKV_OK;
+	snprintf(text, sizeof(text), "segment %" PRIu32 " has %" PRIu32 " more damaged records",
+	         left.segment, left.findings - MOST_FINDINGS);
+	return append_finding(out, NULL, text);
+}
+
+uint64_t check_span(const struct store *store)
+{
+	return (uint64_t)store->segment_count << 2 * FIELD_BITS;
+}
+
+int check_step(struct store *store, struct listing *listing, struct buffer *out)
+{
+	struct place place = {(uint32_t)(listing->position >> 2 * FIELD_BITS),
+	                      listing->position >> FIELD_BITS & FIELD_MASK,
+	                      listing->position & FIELD_MASK};
+	const size_t limit = buffer_length(out) + STEP_FINDINGS_BYTES;
+	struct step step = step_begin(store, STEP_RECORDS);
 	int status = RPKV_OK;
 
-	/* Keeps the segment from being freed. */
-	lock_acquire(&store->cleaner.lock);
-	*records = atomic_load(&segment->count);
-	for (uint32_t i = 0; i < *records && status == RPKV_OK; i++) {
-		const struct entry entry = *segment_entry(store, segment, i);
-		struct stamped stamped;
-		const bool named = segment_load_stamped(store, segment, entry.offset, &stamped) &&
-		                   !record_is_lost(&stamped.header);
-
-		if (named && record_body_is_intact(&stamped.header, segment->base + entry.offset))
+	while (status == RPKV_OK && place.segment < store->segment_count &&
+	       buffer_length(out) < limit && step_goes_on(&step)) {
+		if (place.entry >= atomic_load(&store->segments[place.segment].count)) {
+			status = leave_segment(&place, out);
 			continue;
-		if (++findings <= MOST_FINDINGS)
-			status = report(store, segment, &entry, named ? &stamped.key : NULL, out);
+		}
+		if (place.entry == 0)
+			read_segments_ahead(store, place.segment);
+		speculation_begin();
+		status = check_record(store, &place, &step, out);
+		speculation_end();
+		place.entry++;
+		listing->count++;
 	}
-	lock_release(&store->cleaner.lock);
-	if (status == RPKV_OK && findings > MOST_FINDINGS) {
-		char text[TEXT_BYTES];
-
-		snprintf(text, sizeof(text),
-		         "segment %" PRIu32 " has %" PRIu32 " more damaged records", number,
-		         findings - MOST_FINDINGS);
-		status = append_finding(out, NULL, text);
-	}
+	listing->position = place.segment == store->segment_count
+	                            ? SCAN_END
+	                            : ((uint64_t)place.segment << FIELD_BITS | place.entry)
+	                                              << FIELD_BITS |
+	                                      place.findings;
 	return status;
 }

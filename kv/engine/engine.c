@@ -79,6 +79,7 @@ static int build(struct store *store, struct store_options options)
 	                              log_bytes / (sizeof(struct record) + sizeof(struct entry)),
 	                              options.shareable);
 
+	store->table.locks_changes = store->layout.platform.persists_slowly;
 	return status == RPKV_OK && options.read_across_nic ? table_count_changes(&store->table)
 	                                                    : status;
 }
@@ -156,7 +157,7 @@ uint64_t engine_tick(struct store *store)
 	if (clean_is_due(store) && clean_step(store, IDLE_STEP_BYTES))
 		delay = min_u64(delay, IDLE_STEP_NS);
 	if (lock_try(&store->cleaner.lock)) {
-		delay = min_u64(delay, expire_some(store));
+		delay = min_u64(delay, expire_some(store, SWEEP_STEP_ENTRIES));
 		lock_release(&store->cleaner.lock);
 	} else {
 		delay = min_u64(delay, CHECKPOINT_IDLE_NS);

@@ -7,4 +7,7 @@
 /* Fills the table from every segment's index, and counts what is live and dead. */
 int rebuild_table(struct store *store);
 
+/* How many threads should share the work on the indexes. */
+uint32_t rebuild_parts(const struct store *store);
+
 #endif

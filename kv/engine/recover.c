@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "kv/base/error.h"
+#include "kv/base/parallel.h"
 #include "kv/engine/rebuild.h"
 #include "kv/engine/salvage.h"
+#include "kv/log/read_ahead.h"
 #include "kv/log/space.h"
 #include "kv/log/stamps.h"
 #include "kv/log/time_mark.h"
@@ -208,21 +211,51 @@ static int salvage_if_asked(struct store *store, struct segment *segment, int st
 	return RPKV_OK;
 }
 
-static int recover_segment(struct store *store, struct segment *segment)
+static int recover_segment(struct store *store, struct segment *segment, bool is_intact)
 {
-	int status = load_descriptor(store, segment);
+	int status = RPKV_OK;
 
-	if (status != RPKV_OK)
-		return status;
-
-	const bool is_intact = segment_index_is_intact(store, segment);
-
+	if (!is_intact || is_open(segment))
+		read_range_ahead(store, segment->base, store->segment_bytes);
 	store->was_left_open |= is_open(segment);
 	if (!is_intact || is_open(segment))
 		status = prepare_to_mend(store, segment);
 	if (status == RPKV_OK && !is_intact)
 		status = segment_rebuild_index(store, segment);
 	return salvage_if_asked(store, segment, status);
+}
+
+struct index_checks {
+	const struct store *store;
+	_Atomic uint32_t next_segment;
+	bool *is_intact;
+};
+
+static void check_indexes(void *context, uint32_t part)
+{
+	struct index_checks *checks = context;
+	const struct store *store = checks->store;
+
+	(void)part;
+	for (uint32_t i; (i = atomic_fetch_add(&checks->next_segment, 1)) < store->segment_count;) {
+		read_indexes_ahead(store, i);
+		checks->is_intact[i] = segment_index_is_intact(store, &store->segments[i]);
+	}
+}
+
+static int recover_segments(struct store *store)
+{
+	struct index_checks checks = {store, 0, calloc(store->segment_count, sizeof(bool))};
+	int status = checks.is_intact == NULL ? fail_memory() : RPKV_OK;
+
+	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
+		status = load_descriptor(store, &store->segments[i]);
+	if (status == RPKV_OK)
+		parallel_run(rebuild_parts(store), check_indexes, &checks);
+	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
+		status = recover_segment(store, &store->segments[i], checks.is_intact[i]);
+	free(checks.is_intact);
+	return status;
 }
 
 static int recover_lease(struct store *store, struct segment *segment)
@@ -279,10 +312,14 @@ int recover(struct store *store)
 	int status = store_note_result(store, meta_slots_persist(layout));
 
 	store->recovering = true;
+	read_range_ahead(store, layout->base + layout->super.root_offset,
+	                 layout_root_bytes(store->segment_count));
+	read_range_ahead(store, layout->base + layout->super.mirror_offset,
+	                 layout_mirror_bytes(store->segment_count));
 	if (status == RPKV_OK)
 		status = load_state(store);
-	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
-		status = recover_segment(store, &store->segments[i]);
+	if (status == RPKV_OK)
+		status = recover_segments(store);
 	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
 		status = recover_lease(store, &store->segments[i]);
 	if (status == RPKV_OK)

@@ -33,8 +33,7 @@ struct superblock {
 	uint64_t pool_bytes;
 	uint64_t root_offset; /* of the first copy, in the file */
 	uint64_t heap_check;  /* of libpmemobj's metadata in front of the root */
-	/* Where the third superblock and the metadata slots' second copies are, far from the root.
-	 */
+	/* Of the third superblock and the metadata slots' second copies, far from the root. */
 	uint64_t mirror_offset;
 	uint32_t max_value;
 	uint32_t segment_bytes;

@@ -27,7 +27,10 @@ struct platform {
 	/* For measuring intervals; nobody can set it. */
 	uint64_t (*steady_ms)(void *context);
 	uint64_t (*random)(void *context);
+	/* Starts fetching a range that will soon be read. NULL where reading is never slow. */
+	void (*read_ahead)(void *context, const void *address, size_t length);
 	bool writes_memory; /* `write` is no system call, so gathering long pieces gains nothing */
+	bool persists_slowly; /* so no reader may wait for a thread that is in `persist` */
 };
 
 #endif

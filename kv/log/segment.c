@@ -4,6 +4,8 @@
 
 #include "kv/base/error.h"
 
+#define PREPARED_PIECE MIB
+
 const struct entry *segment_find_entry(const struct store *store, const struct segment *segment,
                                        uint32_t offset)
 {
@@ -82,18 +84,41 @@ int segment_lend(struct store *store, struct segment *segment, enum segment_stat
 	return write_descriptor(store, segment, next);
 }
 
-int segment_lease(struct store *store, struct segment *segment, enum segment_state state)
+static int prepare(struct store *store, uint8_t *address, size_t length, bool unused)
 {
 	const struct platform *platform = &store->layout.platform;
 
-	if (!segment->prepared) {
-		const int error =
-			platform->prepare(platform->context, segment->base, store->segment_bytes,
-		                          segment->stored.serial == 0);
+	return store_note_result(store,
+	                         platform->prepare(platform->context, address, length, unused));
+}
 
-		if (error != 0)
-			return store_note_result(store, error);
-		segment->prepared = true;
+int segment_prepare_more(struct store *store, struct segment *segment, uint32_t end)
+{
+	const uint32_t start = (uint32_t)max_u64(segment->prepared_bytes, segment->tail);
+	const uint32_t limit = segment_limit(store, segment);
+	const uint32_t index_bytes = (uint32_t)min_u64(PREPARED_PIECE / 2, limit);
+
+	segment->prepared_bytes = (uint32_t)min_u64(end + PREPARED_PIECE, store->segment_bytes);
+
+	const int status =
+		prepare(store, segment->base + start, segment->prepared_bytes - start, false);
+
+	return status != RPKV_OK
+	               ? status
+	               : prepare(store, segment->base + limit - index_bytes, index_bytes, false);
+}
+
+int segment_lease(struct store *store, struct segment *segment, enum segment_state state)
+{
+	/* A disk's blocks can be written once in advance only now, while none holds a record. */
+	if (segment->prepared_bytes == 0 && (store->layout.platform.persists_slowly ||
+	                                     store->segment_bytes <= 2 * PREPARED_PIECE)) {
+		const int status = prepare(store, segment->base, store->segment_bytes,
+		                           segment->stored.serial == 0);
+
+		if (status != RPKV_OK)
+			return status;
+		segment->prepared_bytes = store->segment_bytes;
 	}
 	return segment_lend(store, segment, state, store_random(store));
 }

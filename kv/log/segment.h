@@ -4,6 +4,8 @@
 
 #include "kv/log/charge.h"
 
+#define MOST_UNFLUSHED_BYTES (512 * KIB)
+
 static inline struct entry *segment_entry(const struct store *store, const struct segment *segment,
                                           uint32_t number)
 {
@@ -87,6 +89,28 @@ bool segment_load_from_lease(const struct store *store, const struct segment *se
 
 /* Begins one of the engine's own leases at the tail, with a fresh nonce. */
 int segment_lease(struct store *store, struct segment *segment, enum segment_state state);
+
+int segment_prepare_more(struct store *store, struct segment *segment, uint32_t end);
+
+/* Before the engine writes up to `end`. A large segment is prefaulted a piece at a time. */
+static inline int segment_prepare(struct store *store, struct segment *segment, uint32_t end)
+{
+	return end <= segment->prepared_bytes ? RPKV_OK : segment_prepare_more(store, segment, end);
+}
+
+/*
+ * On memory a checkpoint takes as long as what it flushes, so it is moved before that is much. On a
+ * disk it takes three syncs however little it covers.
+ */
+static inline bool segment_checkpoint_is_due(const struct store *store,
+                                             const struct segment *segment,
+                                             uint64_t unflushed_record_bytes)
+{
+	const uint64_t entries = load_relaxed(&segment->count) - segment->stored.count;
+
+	return entries * sizeof(struct entry) + unflushed_record_bytes >= MOST_UNFLUSHED_BYTES &&
+	       !store->layout.platform.persists_slowly;
+}
 
 /* Begins a client's. Whoever exposes the segment also prepares it, away from the serving thread. */
 int segment_lend(struct store *store, struct segment *segment, enum segment_state state,

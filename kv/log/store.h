@@ -1,6 +1,7 @@
 /*
- * The engine's state. Locks are taken in this order: sessions, a writer, the cleaner, shards (by
- * number), then any one of the rest. A thread that holds a writer only tries for another.
+ * The engine's state. Locks are taken in this order: names, a writer, the cleaner, shards (by
+ * number), their change locks (by number), then any one of the rest. A thread that holds a writer
+ * only tries for another.
  */
 #ifndef KV_LOG_STORE_H
 #define KV_LOG_STORE_H
@@ -8,6 +9,8 @@
 #include <sys/queue.h>
 
 #include "kv/base/buffer.h"
+#include "kv/base/memory_budget.h"
+#include "kv/base/worker.h"
 #include "kv/format/layout.h"
 #include "kv/format/record.h"
 #include "kv/table/table.h"
@@ -45,7 +48,9 @@ struct segment {
 	_Alignas(CACHE_LINE) _Atomic uint32_t dead_bytes;
 	_Atomic uint32_t surcharge;      /* of the records that are not dead */
 	_Atomic uint64_t next_expiry_ms; /* no live record here expires before it */
-	bool prepared;
+	_Atomic uint32_t touches;        /* see read_ahead.h */
+	uint32_t prepared_bytes;         /* from its bottom; see segment_prepare */
+	struct pin *pin; /* under the pins lock; NULL while no reply refers to its records */
 };
 
 /* The sender of writes, as far as the engine must know it. */
@@ -99,7 +104,17 @@ struct ended_lease {
 	uint32_t end;
 };
 
-/* All under its lock, but the counters may be read without. */
+/* How far the pass over the records that expire has come. */
+struct sweep {
+	_Atomic bool under_way;
+	uint64_t passes; /* begun so far */
+	uint64_t began_ms;
+	uint32_t segment;
+	uint32_t next_entry;
+	uint32_t entries; /* of `segment`; 0 until it is entered */
+};
+
+/* All under its lock, but the atomic fields may be read without. */
 struct cleaner {
 	_Alignas(CACHE_LINE) struct lock lock;
 	struct segment *victim;
@@ -112,8 +127,8 @@ struct cleaner {
 	bool found_none;
 	bool packs;       /* a writer waits for room, so each record goes into the tightest gap */
 	bool in_tightest; /* the target is that gap for any small record */
-	uint32_t unswept; /* segments left in the pass over expiries */
-	uint64_t pass_began_ms;
+	struct sweep sweep;
+	uint64_t due_ms; /* what expires later is left for the next victim or pass */
 	struct live_counts live;
 	_Atomic int64_t freed_segments;
 	_Atomic int64_t copied_bytes;
@@ -137,6 +152,8 @@ struct store_options {
 	bool read_across_nic; /* clients may read the table in no order, so it counts changes */
 	bool read_only;       /* once it is recovered */
 	bool importing; /* the pool is an unfinished copy, and records bring their own versions */
+	bool opens_in_parallel;              /* it may start threads while it recovers */
+	struct memory_budget *memory_budget; /* a server's; else NULL */
 	/* If set, damage that would stop the open is told to it, and stepped over. */
 	void (*rescuer)(void *context, const char *text);
 	void *rescuer_context;
@@ -162,8 +179,9 @@ struct store {
 	uint32_t engine_writers;
 	uint32_t writer_count;
 	int64_t capacity;
-	uint32_t scarce_segments; /* with no more free than this, the cleaner runs */
-	LIST_HEAD(, snapshot) snapshots;
+	uint32_t scarce_segments;          /* with no more free than this, the cleaner runs */
+	_Atomic uint32_t snapshot_count;   /* rises only with every writer and the cleaner locked */
+	struct worker *_Atomic background; /* see background.h; or NULL */
 	_Atomic int failure;          /* errno of the first failed write or sync, which is final */
 	_Atomic bool refused_as_full; /* since a server last cleared this */
 	_Atomic uint64_t stamp_ceiling;
@@ -183,7 +201,10 @@ struct store {
 	struct lock space_lock;
 	struct ended_lease ended[REMEMBERED_LEASES]; /* under the space lock */
 	uint32_t ended_count;
-	struct lock preimages_lock;
+	struct lock snapshots_lock;
+	LIST_HEAD(, snapshot) snapshots;
+	struct lock pins_lock;
+	struct lock names_lock; /* held while one session fences others, which may take a sync */
 	struct lock sessions_lock;
 	LIST_HEAD(, session) sessions;
 	uint64_t gets_of_closed_sessions;

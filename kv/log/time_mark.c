@@ -121,19 +121,24 @@ uint64_t time_for_new_record(struct writer *writer)
 	return now_ms;
 }
 
+void time_mark_now(struct store *store)
+{
+	lock_acquire(&store->state_lock);
+
+	/* Under the lock, so that a time from before the clock was put right cannot be the mark. */
+	const uint64_t now_ms = store_wall_ms(store);
+
+	if (now_ms > load_relaxed(&store->marks.current_ms))
+		move_mark(store, now_ms);
+	lock_release(&store->state_lock);
+}
+
 bool time_has_expired(struct store *store, uint64_t stamp, uint64_t expiry_ms)
 {
 	if (time_marks_cover(&store->marks, stamp, expiry_ms))
 		return true;
 	if (expiry_ms > store_wall_ms(store))
 		return false;
-	lock_acquire(&store->state_lock);
-
-	/* Read again, so that a time from before the clock was put right cannot become the mark. */
-	const uint64_t now_ms = store_wall_ms(store);
-
-	if (expiry_ms <= now_ms && expiry_ms > load_relaxed(&store->marks.current_ms))
-		move_mark(store, now_ms);
-	lock_release(&store->state_lock);
+	time_mark_now(store);
 	return time_marks_cover(&store->marks, stamp, expiry_ms);
 }

@@ -28,6 +28,9 @@ uint64_t time_due_ms(const struct store *store);
 /* The time from which the writer's next record counts its span. It may raise the writer's stamp. */
 uint64_t time_for_new_record(struct writer *writer);
 
+/* Makes the present time the mark, durably. */
+void time_mark_now(struct store *store);
+
 /* Before it answers true, it makes the time mark durable, so the answer stays true. */
 bool time_has_expired(struct store *store, uint64_t stamp, uint64_t expiry_ms);
 

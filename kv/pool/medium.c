@@ -9,6 +9,9 @@
 #include "kv/base/clock.h"
 #include "kv/base/flush.h"
 
+/* The kernel cuts one request to the device's read-ahead, of which this is the default. */
+#define READ_AHEAD_PIECE (128 * KIB)
+
 static int memory_write(void *context, void *target, const void *source, size_t length)
 {
 	(void)context;
@@ -91,6 +94,17 @@ static int file_prepare(void *context, void *address, size_t length, bool unused
 	return error != 0 ? error : file_persist(context, &span, 1);
 }
 
+/* Unlike the read-ahead that a fault starts, this fills the cache with small pages. */
+static void file_read_ahead(void *context, const void *address, size_t length)
+{
+	const struct medium *medium = context;
+	const off_t start = (const uint8_t *)address - medium->base;
+
+	for (size_t done = 0; done < length; done += READ_AHEAD_PIECE)
+		posix_fadvise(medium->fd, start + (off_t)done,
+		              (off_t)min_u64(length - done, READ_AHEAD_PIECE), POSIX_FADV_WILLNEED);
+}
+
 /* For memory that is never leased to clients. */
 static bool is_never_client_locked(void *context, const void *address, size_t length)
 {
@@ -152,13 +166,24 @@ struct platform medium_platform(struct medium *medium, void *base)
 		.wall_ms = wall_ms,
 		.steady_ms = steady_ms,
 		.random = random_word,
+		.read_ahead = file ? file_read_ahead : NULL,
 		.writes_memory = !file,
+		.persists_slowly = file,
 	};
 }
 
-struct platform medium_scratch_platform(struct medium *medium)
+struct platform medium_scratch_platform(struct medium *medium, void *base)
 {
+	medium->base = base;
 	return (struct platform){
-		medium,  memory_write, memory_persist, NULL, is_never_client_locked,
-		wall_ms, steady_ms,    random_word,    true};
+		.context = medium,
+		.write = memory_write,
+		.persist = memory_persist,
+		.is_client_locked = is_never_client_locked,
+		.wall_ms = wall_ms,
+		.steady_ms = steady_ms,
+		.random = random_word,
+		.read_ahead = medium->kind == RPKV_MEDIUM_FILE ? file_read_ahead : NULL,
+		.writes_memory = true,
+	};
 }

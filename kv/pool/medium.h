@@ -9,6 +9,6 @@
 struct platform medium_platform(struct medium *medium, void *base);
 
 /* For a private mapping, which has nothing to make durable. The caller adds `prepare`. */
-struct platform medium_scratch_platform(struct medium *medium);
+struct platform medium_scratch_platform(struct medium *medium, void *base);
 
 #endif

@@ -121,7 +121,7 @@ int private_copy_map(struct pool *pool, const char *path)
 	if (status != RPKV_OK)
 		return status;
 	pool->layout.base = base;
-	pool->layout.platform = medium_scratch_platform(&pool->medium);
+	pool->layout.platform = medium_scratch_platform(&pool->medium, base);
 	pool->layout.platform.prepare = is_device ? copy_device_range : allow_writes;
 	status = is_device ? RPKV_OK : map_file(pool, path);
 	return status == RPKV_OK ? copy_meta_slots(&pool->layout, path) : status;

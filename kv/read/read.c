@@ -1,6 +1,7 @@
 #include "kv/read/read.h"
 
 #include "kv/base/race.h"
+#include "kv/log/read_ahead.h"
 #include "kv/log/segment.h"
 #include "kv/wire/message.h"
 
@@ -94,20 +95,31 @@ int read_append_found(const struct store *store, const struct found *found,
 {
 	if (found->damaged)
 		return item_append_failure(out, RPKV_CORRUPT, found->stamp & STAMP_SEQUENCE, NULL);
+	read_record_ahead(store, slot_record(store, found->slot), found->size);
 	return item_append_record(out, &found->header, slot_record(store, found->slot),
 	                          destination);
 }
 
-int read_item_unguarded(struct store *store, const struct key *key, struct destination destination,
-                        struct buffer *out)
+static int append_item(const struct store *store, const struct found *found, int presence,
+                       const struct read_terms *terms, struct buffer *out)
+{
+	if (presence == RPKV_NOT_FOUND)
+		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
+	if (presence != RPKV_OK)
+		return presence;
+	return found->size > terms->room ? RPKV_FULL
+	                                 : read_append_found(store, found, terms->destination, out);
+}
+
+int read_item_locked(const struct store *store, const struct key *key,
+                     const struct read_terms *terms, struct buffer *out)
 {
 	struct probe probe;
 	struct found found;
 
 	read_find(store, key, &probe, &found);
-	if (!read_is_visible(store, &found))
-		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
-	return read_append_found(store, &found, destination, out);
+	return append_item(store, &found, read_presence(store, &found, terms->time_is_marked),
+	                   terms, out);
 }
 
 /* Whether the item at `start` was checked against its checksum, which does not cover an expiry. */
@@ -125,9 +137,10 @@ static bool is_sure(const struct buffer *out, size_t start, const struct found *
 /*
  * Only the lookup needs the shard to stand still. A copy that then matches the record's checksum is
  * the value of that instant, so a long one is not made again for each write to another key.
+ * RPKV_CONFLICT: a writer was in the way.
  */
-static int try_read(struct store *store, const struct key *key, struct destination destination,
-                    struct buffer *out)
+static int try_read(const struct store *store, const struct key *key,
+                    const struct read_terms *terms, struct buffer *out)
 {
 	struct shard *shard = table_shard(&store->table, key->hash);
 	const uint64_t version = shard_version(shard);
@@ -136,45 +149,45 @@ static int try_read(struct store *store, const struct key *key, struct destinati
 	struct found found;
 
 	if (version % 2 != 0)
-		return RPKV_AGAIN;
+		return RPKV_CONFLICT;
 	read_find(store, key, &probe, &found);
 
-	const bool visible = read_is_visible(store, &found);
+	const int presence = read_presence(store, &found, terms->time_is_marked);
 
 	if (!shard_unchanged(shard, version))
-		return RPKV_AGAIN;
-	if (!visible)
-		return item_append_failure(out, RPKV_NOT_FOUND, 0, NULL);
+		return RPKV_CONFLICT;
 
-	const int status = read_append_found(store, &found, destination, out);
+	const int status = append_item(store, &found, presence, terms, out);
 
 	/* If the record's segment was reused meanwhile, the version has moved. */
-	if (status != RPKV_OK || shard_unchanged(shard, version) ||
-	    is_sure(out, start, &found, destination))
+	if (status != RPKV_OK || presence != RPKV_OK || shard_unchanged(shard, version) ||
+	    is_sure(out, start, &found, terms->destination))
 		return status;
 	buffer_truncate(out, start);
-	return RPKV_AGAIN;
+	return RPKV_CONFLICT;
 }
 
-int read_item(struct store *store, const struct key *key, struct destination destination,
+int read_item(const struct store *store, const struct key *key, const struct read_terms *terms,
               struct buffer *out)
 {
-	struct shard *shard = table_shard(&store->table, key->hash);
-
 	for (int try = 0; try < LOCK_FREE_TRIES; try++) {
 		speculation_begin();
 
-		const int status = try_read(store, key, destination, out);
+		const int status = try_read(store, key, terms, out);
 
 		speculation_end();
-		if (status != RPKV_AGAIN)
+		if (status != RPKV_CONFLICT)
 			return status;
 		cpu_relax();
 	}
-	lock_acquire(&shard->lock);
 
-	const int status = read_item_unguarded(store, key, destination, out);
+	struct lock *lock =
+		table_reading_lock(&store->table, table_shard(&store->table, key->hash));
 
-	lock_release(&shard->lock);
+	lock_acquire(lock);
+
+	const int status = read_item_locked(store, key, terms, out);
+
+	lock_release(lock);
 	return status;
 }

@@ -50,22 +50,48 @@ static inline bool read_prefetch(const struct store *store, uint64_t hash, size_
 struct key read_key_of_entry(const struct store *store, const struct segment *segment,
                              const struct entry *entry);
 
-/* Whether readers see the key. */
+/* Whether the key is there, for a writer, which can wait for the time mark. */
 static inline bool read_is_visible(struct store *store, const struct found *found)
 {
 	return found->slot != 0 && !(found->slot & SLOT_GONE) &&
 	       (found->expiry_ms == 0 || !time_has_expired(store, found->stamp, found->expiry_ms));
 }
 
+/*
+ * The same for a reader, which never waits for a sync: RPKV_OK or RPKV_NOT_FOUND. RPKV_AGAIN if
+ * only the clock says that the record has expired. The caller then has the time marked, and reads
+ * again with `time_is_marked`, which makes the marks the only judge.
+ */
+static inline int read_presence(const struct store *store, const struct found *found,
+                                bool time_is_marked)
+{
+	if (found->slot == 0 || found->slot & SLOT_GONE)
+		return RPKV_NOT_FOUND;
+	if (found->expiry_ms == 0)
+		return RPKV_OK;
+	if (time_marks_cover(&store->marks, found->stamp, found->expiry_ms))
+		return RPKV_NOT_FOUND;
+	return time_is_marked || found->expiry_ms > store_wall_ms(store) ? RPKV_OK : RPKV_AGAIN;
+}
+
 int read_append_found(const struct store *store, const struct found *found,
                       struct destination destination, struct buffer *out);
 
-/* Appends the key's item frame, whatever its status. Fails only for lack of memory. */
-int read_item(struct store *store, const struct key *key, struct destination destination,
+struct read_terms {
+	struct destination destination;
+	size_t room; /* for the record */
+	bool time_is_marked;
+};
+
+/*
+ * Appends the key's item frame, whatever its status. It appends nothing for RPKV_AGAIN (see
+ * read_presence), for RPKV_FULL (the record is larger than the room), or for a lack of memory.
+ */
+int read_item(const struct store *store, const struct key *key, const struct read_terms *terms,
               struct buffer *out);
 
-/* The same, for a caller that holds the shard's lock. */
-int read_item_unguarded(struct store *store, const struct key *key, struct destination destination,
-                        struct buffer *out);
+/* The same, for a caller that holds the shard's reading lock. */
+int read_item_locked(const struct store *store, const struct key *key,
+                     const struct read_terms *terms, struct buffer *out);
 
 #endif

@@ -1,8 +1,8 @@
 #include "kv/read/scan.h"
 
-#include "kv/log/segment.h"
+#include "kv/log/read_ahead.h"
+#include "kv/log/step.h"
 
-#define STEP_BYTES (128 * KIB)
 #define STEP_TAGS 8192
 #define TAGS_END (UINT64_C(1) << 32)
 
@@ -36,11 +36,15 @@ static int emit(struct store *store, const struct scan *scan, uint64_t slot, str
 {
 	struct found found;
 
+	read_ahead_if_popular(store, &store->segments[slot_segment(slot)]);
 	read_match(store, slot, &(struct key){0}, &found);
-	if (found.stamp & ENTRY_INTERNAL ||
-	    !(scan->snapshot != NULL ? snapshot_holds(store, scan->snapshot, &found)
-	                             : read_is_visible(store, &found)))
+	if (found.stamp & ENTRY_INTERNAL)
 		return RPKV_OK;
+
+	const int presence = read_presence(store, &found, scan->time_is_marked);
+
+	if (presence != RPKV_OK)
+		return presence == RPKV_NOT_FOUND ? RPKV_OK : presence;
 	return filter_append(store, &scan->filter, &found, out);
 }
 
@@ -49,11 +53,11 @@ static int pass_tag(struct store *store, struct scan *scan, struct buffer *out)
 {
 	const struct table *table = &store->table;
 	const uint32_t number = (uint32_t)(scan->position >> 32);
-	struct shard *shard = &table->shards[number];
+	struct lock *lock = table_reading_lock(table, &table->shards[number]);
 	bool present;
 	int status = RPKV_OK;
 
-	lock_acquire(&shard->lock);
+	lock_acquire(lock);
 
 	const uint64_t tag = next_tag(table, number, (uint32_t)scan->position, &present);
 
@@ -67,36 +71,23 @@ static int pass_tag(struct store *store, struct scan *scan, struct buffer *out)
 	}
 	scan->keys_left -= present;
 	scan->position = number * TAGS_END + tag + present;
-	if (scan->snapshot != NULL)
-		store_relaxed(&scan->snapshot->position, scan->position);
-	lock_release(&shard->lock);
+	lock_release(lock);
 	return status;
 }
 
 int scan_step(struct store *store, struct scan *scan, struct buffer *out)
 {
 	const uint64_t end = TAGS_END << store->table.shard_bits;
-	const size_t limit = buffer_length(out) + STEP_BYTES;
-	bool no_preimages = true;
+	const size_t limit = buffer_length(out) + scan->room;
+	struct step step = step_begin(store, STEP_TAGS);
 	int status = RPKV_OK;
 
 	if (scan->keys_left == 0)
 		scan->keys_left = STEP_TAGS;
-	if (scan->snapshot != NULL)
-		scan->position = load_relaxed(&scan->snapshot->position);
-
-	/* Once the walk is over no more preimages are saved, so an empty drain is the end. */
-	const bool walked = scan->position >= end;
-
-	if (scan->snapshot != NULL)
-		status = snapshot_drain(store, scan->snapshot, out, limit + 8 * STEP_BYTES,
-		                        &no_preimages);
-	for (int tags = 0; status == RPKV_OK && tags < STEP_TAGS && scan->keys_left > 0 &&
-	                   scan->position < end && (tags == 0 || buffer_length(out) < limit) &&
-	                   buffer_length(out) < limit + 8 * STEP_BYTES;
-	     tags++)
+	while (status == RPKV_OK && scan->keys_left > 0 && scan->position < end &&
+	       buffer_length(out) < limit && step_goes_on(&step))
 		status = pass_tag(store, scan, out);
-	if (scan->snapshot != NULL ? walked && no_preimages : scan->position >= end)
+	if (scan->position >= end)
 		scan->position = SCAN_END;
 	return status;
 }

@@ -2,16 +2,17 @@
 #ifndef KV_READ_SCAN_H
 #define KV_READ_SCAN_H
 
-#include "kv/read/snapshot.h"
+#include "kv/read/filter.h"
 
 struct scan {
 	uint64_t position; /* SCAN_END once all are passed */
-	struct snapshot *snapshot;
 	struct filter filter;
 	uint32_t keys_left; /* that this step may pass; 0: any number */
+	size_t room;        /* the step ends once it has appended so much */
+	bool time_is_marked;
 };
 
-/* Appends a bounded number of item frames, perhaps none, and moves the position. */
+/* Appends a step's item frames, perhaps none, and moves the position. See read_presence. */
 int scan_step(struct store *store, struct scan *scan, struct buffer *out);
 
 #endif

@@ -1,7 +1,9 @@
 #include "kv/reclaim/clean.h"
 
+#include "kv/log/read_ahead.h"
 #include "kv/log/space.h"
-#include "kv/read/read.h"
+#include "kv/read/pin.h"
+#include "kv/read/snapshot.h"
 #include "kv/reclaim/expire.h"
 
 #define PREFETCH_AHEAD 8
@@ -9,6 +11,9 @@
 #define SMALLEST_STEP 1024
 /* Checking an entry costs about as much as passing this many bytes of records. */
 #define BYTES_PER_CHECKED_ENTRY 4
+/* Written bytes pay for the sweep too, at one entry for so many. */
+#define BYTES_PER_SWEPT_ENTRY 32
+#define AHEAD_STEP_BYTES (16 * KIB)
 /* Gaps below this share of a segment are not worth a lease. The budget's slack covers them. */
 #define SMALLEST_GAP_SHARE 64
 
@@ -79,7 +84,9 @@ static bool begin_victim(struct store *store, struct segment *victim, bool packs
 
 	if (victim == NULL)
 		return false;
+	read_segment_ahead(store, victim);
 	cleaner->victim = victim;
+	cleaner->due_ms = time_due_ms(store);
 	cleaner->next_entry = cleaner->summed_entries = 0;
 	cleaner->index_sum = 0;
 	cleaner->packs = packs;
@@ -193,8 +200,11 @@ static int move_record(struct store *store, const struct entry *entry, const str
 	struct stamped copy = plan_copy(store, entry, slot & SLOT_GONE);
 	struct record *header = &copy.header;
 	const uint64_t size = record_size(header);
-	const int status = ensure_room(store, size);
+	int status = ensure_room(store, size);
 
+	if (status == RPKV_OK)
+		status = segment_prepare(store, cleaner->target,
+		                         cleaner->target->tail + (uint32_t)size);
 	if (status != RPKV_OK)
 		return status;
 
@@ -214,9 +224,11 @@ static int move_record(struct store *store, const struct entry *entry, const str
 		expire_uncharge(store, entry->size, size);
 	counter_add(&cleaner->copied_bytes, (int64_t)size);
 
-	shard_begin(shard);
+	table_begin_change(&store->table, shard);
+	if (snapshots_are_open(store))
+		snapshots_follow(store, entry->hash, slot, location_of(target->number, offset));
 	probe_replace(probe, (slot & ~SLOT_LOCATION) | location_of(target->number, offset));
-	shard_end(shard);
+	table_end_change(&store->table, shard);
 	return RPKV_OK;
 }
 
@@ -229,9 +241,9 @@ static void remove_slot(struct store *store, const struct probe *probe, uint64_t
 {
 	struct shard *shard = table_shard(&store->table, hash);
 
-	shard_begin(shard);
+	table_begin_change(&store->table, shard);
 	probe_remove(probe);
-	shard_end(shard);
+	table_end_change(&store->table, shard);
 }
 
 /* A superseded value leaves the pool. With the last one, its key's tombstone is dead too. */
@@ -289,8 +301,11 @@ static int release_victim(struct store *store)
 	/* The copies become durable first; the originals are all that a crash would leave. */
 	int status = checkpoint_target(store, SEGMENT_CLEANER_LEASE);
 
-	if (status == RPKV_OK)
-		status = segment_release(store, cleaner->victim);
+	if (status != RPKV_OK)
+		return status;
+	pin_move_aside(store, cleaner->victim);
+	expire_forget(store, cleaner->victim);
+	status = segment_release(store, cleaner->victim);
 	if (status != RPKV_OK)
 		return status;
 	space_return(store, cleaner->victim);
@@ -351,13 +366,22 @@ static int advance(struct store *store, uint64_t bytes)
 			continue;
 		lock_acquire(&shard->lock);
 
-		const int status = clean_entry(store, &entry);
+		int status = clean_entry(store, &entry);
+		const struct segment *target = cleaner->target;
 
 		lock_release(&shard->lock);
+		if (status == RPKV_OK && target != NULL &&
+		    segment_checkpoint_is_due(store, target, target->tail - target->stored.end))
+			status = checkpoint_target(store, SEGMENT_CLEANER_LEASE);
 		if (status != RPKV_OK)
 			return status;
 	}
 	return release_victim(store);
+}
+
+static bool is_urgent(const struct store *store)
+{
+	return load_relaxed(&store->free_segments) <= CLEANER_RESERVE + 1;
 }
 
 static bool step(struct store *store, uint64_t written_bytes)
@@ -365,13 +389,15 @@ static bool step(struct store *store, uint64_t written_bytes)
 	struct cleaner *cleaner = &store->cleaner;
 
 	cleaner->owed_bytes += written_bytes;
+	if (load_relaxed(&cleaner->sweep.under_way))
+		expire_some(store, written_bytes / BYTES_PER_SWEPT_ENTRY + 1);
 	if (cleaner->victim == NULL) {
-		const bool urgent = load_relaxed(&store->free_segments) <= CLEANER_RESERVE + 1;
+		const bool urgent = is_urgent(store);
 
 		/* After finding none, wait for more writes before looking again. */
 		if (cleaner->found_none && cleaner->owed_bytes < store->segment_bytes / 8)
 			return false;
-		expire_some(store);
+		expire_some(store, 1);
 		cleaner->owed_bytes = written_bytes;
 		cleaner->found_none = !begin_victim(
 			store,
@@ -397,6 +423,27 @@ bool clean_step(struct store *store, uint64_t written_bytes)
 	const bool worked = step(store, written_bytes);
 
 	lock_release(&store->cleaner.lock);
+	return worked;
+}
+
+void clean_after_writing(struct store *store, uint64_t written_bytes)
+{
+	/* With a thread for it, writers help only once that has fallen behind. */
+	if (load_relaxed(&store->background) == NULL ||
+	    load_relaxed(&store->free_segments) <= CLEANER_RESERVE)
+		clean_step(store, written_bytes);
+}
+
+bool clean_ahead(struct store *store)
+{
+	struct cleaner *cleaner = &store->cleaner;
+
+	lock_acquire(&cleaner->lock);
+	cleaner->found_none = false;
+
+	const bool worked = load_relaxed(&store->failure) == 0 && step(store, AHEAD_STEP_BYTES);
+
+	lock_release(&cleaner->lock);
 	return worked;
 }
 

@@ -18,6 +18,12 @@ static inline bool clean_is_due(const struct store *store)
 /* A step in proportion to the bytes just written. Returns whether there was work. */
 bool clean_step(struct store *store, uint64_t written_bytes);
 
+/* A writer's share of the cleaning. */
+void clean_after_writing(struct store *store, uint64_t written_bytes);
+
+/* A step for a thread with nothing else to do. Returns whether there was work. */
+bool clean_ahead(struct store *store);
+
 /* Frees one segment now, if any would give back at least `least_gain` bytes. */
 bool clean_one(struct store *store, uint32_t least_gain);
 

@@ -10,13 +10,27 @@
 /* Call it once the record's entry is in the segment. */
 void expire_note(struct store *store, struct segment *segment, uint64_t expiry_ms);
 
-/* Sweeps every segment that is due. */
-void expire_all(struct store *store);
+#define SWEEP_STEP_ENTRIES 4096
+
+/* Whether keys that have expired may still be counted. It takes no lock. */
+bool expire_is_behind(const struct store *store);
+
+/*
+ * One step towards having swept all that was due at the first call, which takes `*pass` as 0.
+ * Returns whether that is reached.
+ */
+bool expire_catch_up(struct store *store, uint64_t *pass);
+
+/* Sweeps until a segment's worth has expired. Returns true if it came to the end instead. */
+bool expire_for_room(struct store *store);
 
 /* The rest need the cleaner's lock. */
 
-/* Sweeps one segment, and all at most once a second. Returns nanoseconds until the next is due. */
-uint64_t expire_some(struct store *store);
+/* One step; a pass begins at most once a second. Returns nanoseconds until the next is due. */
+uint64_t expire_some(struct store *store, uint64_t most_entries);
+
+/* Before the segment is freed. */
+void expire_forget(struct store *store, const struct segment *segment);
 
 /* Needs the shard's lock too. Returns the record's expiry if it is live and stays so, else 0. */
 uint64_t expire_entry(struct store *store, struct segment *segment, const struct entry *entry);

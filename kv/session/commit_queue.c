@@ -12,22 +12,38 @@ void commit_queue_open(struct commit_queue *queue, struct store *store)
 	*queue = (struct commit_queue){.store = store, .number = 1};
 }
 
+static void free_group(struct commit_group *group)
+{
+	buffer_free(&group->writes);
+	buffer_free(&group->sums);
+	buffer_free(&group->errands);
+}
+
 void commit_queue_close(struct commit_queue *queue)
 {
-	buffer_free(&queue->writes);
-	buffer_free(&queue->sums);
+	free_group(&queue->gathering);
+	free_group(&queue->pending);
 }
 
 bool commit_queue_may_hold(const struct commit_queue *queue, const struct session *session,
                            uint64_t hash)
 {
 	/* An append takes effect before its handle's next call of another kind, on any key. */
-	return session->last_drain == queue->number &&
+	return commit_queue_holds(queue, session) &&
 	       (session->append_queued || queue->hashes[hash % HASH_BITS / 64] >> hash % 64 & 1);
+}
+
+static void join(struct commit_queue *queue, struct session *session)
+{
+	if (!commit_queue_holds(queue, session))
+		session->append_queued = false;
+	session->last_group = queue->number;
+	queue->has_members = true;
 }
 
 static void enlist(struct commit_queue *queue, struct session *session, struct write *write)
 {
+	join(queue, session);
 	write->sender = &session->sender;
 	write->reply = buffer_length(&session->out);
 	queue->hashes[write->key.hash % HASH_BITS / 64] |= UINT64_C(1) << write->key.hash % 64;
@@ -44,7 +60,8 @@ static int load_addition(struct commit_queue *queue, struct session *session, co
 	    key_offset + key_length > frame_at(frame).length)
 		return fail_malformed();
 
-	struct write *write = (struct write *)buffer_extend(&queue->writes, sizeof(*write));
+	struct write *write =
+		(struct write *)buffer_extend(&queue->gathering.writes, sizeof(*write));
 
 	if (write == NULL)
 		return RPKV_IO;
@@ -52,8 +69,9 @@ static int load_addition(struct commit_queue *queue, struct session *session, co
 	if (footprint(write->size) > queue->store->segment_bytes)
 		return fail_malformed();
 	enlist(queue, session, write);
-	queue->sum_bytes += write->size;
-	return buffer_reserve(&queue->sums, queue->sum_bytes) == NULL ? RPKV_IO : RPKV_OK;
+	queue->gathering.sum_bytes += write->size;
+	return buffer_reserve(&queue->gathering.sums, queue->gathering.sum_bytes) == NULL ? RPKV_IO
+	                                                                                  : RPKV_OK;
 }
 
 static int load_batch(struct commit_queue *queue, struct session *session, const uint8_t *records,
@@ -63,7 +81,8 @@ static int load_batch(struct commit_queue *queue, struct session *session, const
 	size_t count = 0;
 
 	for (uint64_t offset = 0; offset < length || count == 0; count++) {
-		struct write *write = (struct write *)buffer_extend(&queue->writes, sizeof(*write));
+		struct write *write =
+			(struct write *)buffer_extend(&queue->gathering.writes, sizeof(*write));
 
 		if (write == NULL)
 			return RPKV_IO;
@@ -86,13 +105,14 @@ static int load_batch(struct commit_queue *queue, struct session *session, const
 
 int commit_queue_add(struct commit_queue *queue, struct session *session, const uint8_t *frame)
 {
-	if (buffer_length(&queue->writes) >= MOST_GROUP_WRITES / 2 * sizeof(struct write))
+	if (buffer_length(&queue->gathering.writes) >=
+	    MOST_GROUP_WRITES / 2 * sizeof(struct write)) {
+		if (queue->defers)
+			return session_stall(session, STALL_QUEUE_FULL);
 		commit_queue_drain(queue);
-	if (session->last_drain != queue->number)
-		session->append_queued = false;
-	session->last_drain = queue->number;
+	}
 
-	const size_t before = buffer_length(&queue->writes);
+	const size_t before = buffer_length(&queue->gathering.writes);
 	int status = frame_at(frame).type == FRAME_ADD
 	                     ? load_addition(queue, session, frame)
 	                     : load_batch(queue, session, frame + sizeof(struct frame),
@@ -103,8 +123,16 @@ int commit_queue_add(struct commit_queue *queue, struct session *session, const 
 	if (status == RPKV_OK && buffer_extend(&session->out, WRITE_REPLY_BYTES) == NULL)
 		status = RPKV_IO;
 	if (status != RPKV_OK)
-		buffer_truncate(&queue->writes, before);
+		buffer_truncate(&queue->gathering.writes, before);
 	return status;
+}
+
+int commit_queue_add_errand(struct commit_queue *queue, struct errand errand)
+{
+	if (buffer_append(&queue->gathering.errands, &errand, sizeof(errand)) != RPKV_OK)
+		return RPKV_IO;
+	join(queue, errand.session);
+	return session_stall(errand.session, STALL_COMMIT);
 }
 
 void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write,
@@ -120,16 +148,16 @@ void reply_to_write(uint8_t *reply, const struct store *store, const struct writ
 	memcpy(reply + sizeof(frame), done ? &result : &(uint64_t){0}, sizeof(result));
 }
 
-void commit_queue_drain(struct commit_queue *queue)
+static void commit_writes(struct commit_queue *queue, struct commit_group *group)
 {
-	struct write *writes = (struct write *)buffer_data(&queue->writes);
-	const size_t count = buffer_length(&queue->writes) / sizeof(*writes);
+	struct write *writes = (struct write *)buffer_data(&group->writes);
+	const size_t count = buffer_length(&group->writes) / sizeof(*writes);
 
 	if (count == 0)
 		return;
-	for (size_t i = 0, used = 0; queue->sum_bytes > 0 && i < count; i++) {
+	for (size_t i = 0, used = 0; group->sum_bytes > 0 && i < count; i++) {
 		if (writes[i].adds) {
-			writes[i].room = buffer_data(&queue->sums) + used;
+			writes[i].room = buffer_data(&group->sums) + used;
 			used += writes[i].size;
 		}
 	}
@@ -147,8 +175,55 @@ void commit_queue_drain(struct commit_queue *queue)
 		               &writes[i], changed_keys);
 		changed_keys = 0;
 	}
-	queue->sum_bytes = 0;
-	buffer_clear(&queue->writes);
+	group->sum_bytes = 0;
+	buffer_clear(&group->writes);
+}
+
+static void run_errand(const struct commit_queue *queue, const struct errand *errand)
+{
+	struct session *session = errand->session;
+	struct commit_queue own;
+
+	commit_queue_open(&own, queue->store);
+	own.favourite_writer = queue->favourite_writer;
+	session->last_group = 0;
+	session->failure = errand->run(errand, &own);
+	commit_queue_drain(&own);
+	commit_queue_close(&own);
+	/* The other queue's numbers mean nothing in this one. */
+	session->last_group = 0;
+	session->worked = true;
+}
+
+static void begin_next_group(struct commit_queue *queue)
+{
 	memset(queue->hashes, 0, sizeof(queue->hashes));
+	queue->has_members = false;
 	queue->number++;
+}
+
+void commit_queue_seal(struct commit_queue *queue)
+{
+	const struct commit_group emptied = queue->pending;
+
+	queue->pending = queue->gathering;
+	queue->gathering = emptied;
+	begin_next_group(queue);
+}
+
+void commit_queue_commit(struct commit_queue *queue)
+{
+	struct buffer *errands = &queue->pending.errands;
+
+	commit_writes(queue, &queue->pending);
+	for (; buffer_length(errands) > 0; buffer_consume(errands, sizeof(struct errand)))
+		run_errand(queue, (const struct errand *)buffer_data(errands));
+}
+
+void commit_queue_drain(struct commit_queue *queue)
+{
+	if (commit_queue_is_empty(queue))
+		return;
+	commit_writes(queue, &queue->gathering);
+	begin_next_group(queue);
 }

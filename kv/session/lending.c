@@ -122,10 +122,9 @@ static int serve_commit(struct session *session, struct lease_chain *chain, cons
 	const enum placement placement = flushed ? IN_LEASE_FLUSHED : IN_LEASE;
 	int status = chain_commit(chain, request.end, placement, false);
 
-	if (status == RPKV_AGAIN && (status = answer_writes(session, chain->writer)) == RPKV_OK) {
-		leases_reclaim_budget(chain->writer);
-		status = chain_commit(chain, request.end, placement, true);
-	}
+	while (status == RPKV_AGAIN && (status = answer_writes(session, chain->writer)) == RPKV_OK)
+		status = chain_commit(chain, request.end, placement,
+		                      leases_reclaim_budget(chain->writer));
 
 	/*
 	 * The client is dropped. It may have called appends in that range durable, so it is told.

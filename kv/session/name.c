@@ -19,9 +19,11 @@ static void fence_others(const struct session *session)
 {
 	struct session *other;
 
+	lock_acquire(&session->store->sessions_lock);
 	LIST_FOREACH (other, &session->store->sessions, entry)
 		if (other != session && other->named && other->name_hash == session->name_hash)
 			atomic_store(&other->sender.barred, RPKV_FENCED);
+	lock_release(&session->store->sessions_lock);
 	/* Whatever they were told is durable is visible once this returns. */
 	leases_evict_barred(session->store);
 }

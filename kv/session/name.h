@@ -9,7 +9,7 @@
 
 /*
  * With a stamp of 0, takes the name, fences its earlier holders and sets the stamp. Otherwise the
- * session is fenced unless the name is still its own. The caller holds the sessions lock.
+ * session is fenced unless the name is still its own. The caller holds the names lock.
  */
 int name_claim(struct session *session, const uint8_t *name, size_t length, uint64_t *stamp);
 

@@ -3,6 +3,8 @@
 
 #include "kv/base/error.h"
 #include "kv/log/segment.h"
+#include "kv/log/step.h"
+#include "kv/session/long_reply.h"
 #include "kv/session/session.h"
 #include "kv/write/tail.h"
 
@@ -11,12 +13,19 @@
 
 /* After committing this much of a client's leases, a session lets the others have their turn. */
 #define COMMIT_STEP_BYTES (256 * KIB)
+/* Likewise after so many requests, or so many bytes of them. */
+#define STEP_REQUESTS 8192
+#define STEP_REQUEST_BYTES (2 * MIB)
 
-/* Whatever must see, or follow, the session's earlier writes. */
-static void settle(const struct session *session, struct commit_queue *queue)
+/* For whatever must see, or follow, the session's earlier writes. */
+static int settle(struct session *session, struct commit_queue *queue)
 {
-	if (session->last_drain == queue->number)
-		commit_queue_drain(queue);
+	if (!commit_queue_holds(queue, session))
+		return RPKV_OK;
+	if (queue->defers)
+		return session_stall(session, STALL_COMMIT);
+	commit_queue_drain(queue);
+	return RPKV_OK;
 }
 
 static int serve_get(struct session *session, struct commit_queue *queue, const uint8_t *bytes)
@@ -29,16 +38,17 @@ static int serve_get(struct session *session, struct commit_queue *queue, const 
 	const struct key key = key_of(bytes + sizeof(frame), frame.detail, session->store->seed);
 
 	table_prefetch(&session->store->table, key.hash);
-	if (commit_queue_may_hold(queue, session, key.hash))
-		commit_queue_drain(queue);
+	if (commit_queue_may_hold(queue, session, key.hash) && settle(session, queue) != RPKV_OK)
+		return RPKV_AGAIN;
 
 	const size_t start = buffer_length(&session->out);
-	const int status =
-		read_item(session->store, &key, session_destination(session, bytes), &session->out);
+	const struct read_terms terms = {session_destination(session, bytes), session->room,
+	                                 session->progress.time_is_marked};
+	const int status = read_item(session->store, &key, &terms, &session->out);
 
 	if (status == RPKV_OK)
 		session_count_get(session, &key, start);
-	return status;
+	return status == RPKV_FULL ? multi_get(session, bytes) : status;
 }
 
 static int serve_sync(struct session *session)
@@ -61,8 +71,11 @@ static int take_tally(struct session *session, const uint8_t *frame)
 	return RPKV_OK;
 }
 
-static int serve_in_order(struct session *session, enum frame_type type, const uint8_t *frame)
+static int serve_in_order(struct session *session, const struct commit_queue *queue,
+                          const uint8_t *frame)
 {
+	const enum frame_type type = frame_at(frame).type;
+
 	switch (type) {
 	case FRAME_COMMIT:
 	case FRAME_LEASE:
@@ -72,13 +85,13 @@ static int serve_in_order(struct session *session, enum frame_type type, const u
 	case FRAME_SYNC:
 		return serve_sync(session);
 	case FRAME_STATS:
-		return session_report(session);
+		return session_report(session, queue);
 	case FRAME_READ:
-		return query_read(session, frame);
+		return multi_get(session, frame);
 	case FRAME_SCAN:
 		return query_scan(session, frame);
 	case FRAME_SNAPSHOT:
-		return query_snapshot(session, frame);
+		return query_snapshot(session, queue, frame);
 	case FRAME_CHECK:
 		return query_check(session, frame);
 	case FRAME_VIEW:
@@ -104,15 +117,50 @@ static int serve(struct session *session, struct commit_queue *queue, const uint
 			lease_surrender(&session->sender, false);
 		return RPKV_OK;
 	}
-	queue->requests[type < FRAME_TYPES ? type : 0] += !session->awaits_view;
+	queue->requests[type < FRAME_TYPES ? type : 0] += !session->progress.counted;
+	session->progress.counted = true;
 	if (type == FRAME_WRITE || type == FRAME_ADD)
 		return commit_queue_add(queue, session, frame);
 	if (type == FRAME_GET)
 		return serve_get(session, queue, frame);
 	if (type == FRAME_HELLO)
 		return session_greet(session, queue, frame);
-	settle(session, queue);
-	return serve_in_order(session, type, frame);
+	return settle(session, queue) == RPKV_OK ? serve_in_order(session, queue, frame)
+	                                         : RPKV_AGAIN;
+}
+
+/* Serves the request until it ends or stalls, or would have to wait where its queue defers. */
+static int attempt(struct session *session, struct commit_queue *queue, const uint8_t *frame)
+{
+	session->stall = STALL_NONE;
+
+	int status = serve(session, queue, frame);
+
+	while (status == RPKV_AGAIN) {
+		if (session->stall == STALL_NONE && queue->defers)
+			return NEEDS_ERRAND;
+		session->progress.time_is_marked = session->stall == STALL_NONE;
+		if (session->progress.time_is_marked)
+			time_mark_now(session->store);
+		else if (session->stall != STALL_STEP || !session->host.embedded)
+			return RPKV_AGAIN;
+		session->stall = STALL_NONE;
+		status = serve(session, queue, frame);
+	}
+	if (status != NEEDS_ERRAND)
+		session->progress = (struct request_progress){0};
+	return status;
+}
+
+static int attempt_as_errand(const struct errand *errand, struct commit_queue *queue)
+{
+	size_t *consumed = errand->context;
+	const int status = attempt(errand->session, queue, errand->frame);
+
+	if (status == RPKV_AGAIN)
+		return RPKV_OK;
+	*consumed += frame_at(errand->frame).length;
+	return status;
 }
 
 /* Overlaps the cache misses of the gets at the front of `bytes`. Returns how far it looked. */
@@ -140,26 +188,43 @@ static size_t prefetch_gets(const struct store *store, const uint8_t *bytes, siz
 	return offset;
 }
 
-static bool may_go_on(const struct session *session)
+static bool may_go_on(const struct session *session, size_t consumed, struct step *step)
 {
 	return session->host.embedded ||
-	       (buffer_length(&session->out) < SESSION_OUTPUT_LIMIT &&
-	        session->committed_bytes < COMMIT_STEP_BYTES && !session->awaits_first_lease);
+	       (buffer_length(&session->out) < session_output_limit(session) &&
+	        session->long_reply == NULL && session->committed_bytes < COMMIT_STEP_BYTES &&
+	        !session->awaits_first_lease && consumed < STEP_REQUEST_BYTES &&
+	        step_goes_on(step));
+}
+
+/* What the session owes its peer before it takes another request. */
+static int catch_up(struct session *session)
+{
+	int status = session->long_reply != NULL ? long_reply_continue(session) : RPKV_OK;
+
+	/* No news may come in the middle of a reply. */
+	if (status == RPKV_OK && session->long_reply == NULL && session->sender.chain != NULL)
+		status = lending_report(session);
+	return status;
 }
 
 int session_execute(struct session *session, struct commit_queue *queue, const uint8_t *bytes,
                     size_t length, size_t *consumed)
 {
+	struct step step = step_begin(session->store, STEP_REQUESTS);
 	size_t prefetched = 0;
-	int status = RPKV_OK;
 
 	*consumed = 0;
 	session->committed_bytes = 0;
-	if (session->sender.chain != NULL)
-		status = lending_report(session);
+	session->stall = STALL_NONE;
+	session_update_room(session);
+
+	int status = catch_up(session);
+
 	while (status == RPKV_OK && length - *consumed >= sizeof(struct frame) &&
-	       may_go_on(session)) {
-		const struct frame frame = frame_at(bytes + *consumed);
+	       may_go_on(session, *consumed, &step)) {
+		const uint8_t *next = bytes + *consumed;
+		const struct frame frame = frame_at(next);
 
 		if (frame.length < sizeof(frame) || frame.length % 8 != 0 ||
 		    frame.length >
@@ -170,11 +235,13 @@ int session_execute(struct session *session, struct commit_queue *queue, const u
 			break;
 		if (frame.type == FRAME_GET && *consumed >= prefetched &&
 		    frame.length < length - *consumed)
-			prefetched = *consumed + prefetch_gets(session->store, bytes + *consumed,
-			                                       length - *consumed);
-		status = serve(session, queue, bytes + *consumed);
-		session->awaits_view = status == RPKV_AGAIN;
-		if (session->awaits_view)
+			prefetched =
+				*consumed + prefetch_gets(session->store, next, length - *consumed);
+		status = attempt(session, queue, next);
+		if (status == NEEDS_ERRAND)
+			status = commit_queue_add_errand(
+				queue, (struct errand){attempt_as_errand, session, consumed, next});
+		if (status == RPKV_AGAIN)
 			return RPKV_OK;
 		*consumed += frame.length;
 	}

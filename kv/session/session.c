@@ -9,6 +9,7 @@
 #include "kv/engine/engine.h"
 #include "kv/read/snapshot.h"
 #include "kv/reclaim/expire.h"
+#include "kv/session/long_reply.h"
 #include "kv/session/name.h"
 
 static void wake(struct sender *sender)
@@ -20,7 +21,8 @@ static void wake(struct sender *sender)
 
 void session_open(struct session *session, struct store *store, const struct session_host *host)
 {
-	*session = (struct session){.sender.wake = wake, .store = store, .host = *host};
+	*session = (struct session){
+		.sender.wake = wake, .store = store, .host = *host, .room = LARGEST_REPLY_ROOM};
 	lock_acquire(&store->sessions_lock);
 	LIST_INSERT_HEAD(&store->sessions, session, entry);
 	lock_release(&store->sessions_lock);
@@ -36,6 +38,7 @@ void session_close(struct session *session)
 	}
 	lease_surrender(&session->sender, true);
 	snapshot_close(store, session, 0);
+	long_reply_close(session);
 	/* It leaves the list last, so that a handle that reconnects finds a closing lease. */
 	lock_acquire(&store->sessions_lock);
 	LIST_REMOVE(session, entry);
@@ -46,13 +49,16 @@ void session_close(struct session *session)
 	buffer_free(&session->out);
 }
 
-/* What an earlier connection of this handle still has in flight must not overtake the new one. */
-static void supersede(struct session *session, const struct hello *hello)
+/*
+ * What an earlier connection of this handle still has in flight must not overtake the new one.
+ * Returns whether there is one.
+ */
+static bool supersede(struct session *session, const struct hello *hello)
 {
+	struct session *other;
 	bool any = false;
 
-	struct session *other;
-
+	lock_acquire(&session->store->sessions_lock);
 	LIST_FOREACH (other, &session->store->sessions, entry) {
 		if (other != session && other->handle_id == hello->handle_id) {
 			struct session *older =
@@ -64,8 +70,8 @@ static void supersede(struct session *session, const struct hello *hello)
 	}
 	session->handle_id = hello->handle_id;
 	session->connection = hello->connection;
-	if (any)
-		leases_evict_barred(session->store);
+	lock_release(&session->store->sessions_lock);
+	return any;
 }
 
 static int check_hello(const struct store *store, const uint8_t *frame, struct hello *hello)
@@ -152,6 +158,23 @@ void session_note_refusal(const struct session *session, int status)
 		session->host.refused(session->host.access.context, status);
 }
 
+/* Fences the handle's earlier connections, and its name's other holders. */
+static int take_over(struct session *session, struct commit_queue *queue, const uint8_t *frame,
+                     const struct hello *hello, uint64_t *name_stamp)
+{
+	int status = RPKV_OK;
+
+	commit_queue_drain(queue);
+	lock_acquire(&session->store->names_lock);
+	if (supersede(session, hello))
+		leases_evict_barred(session->store);
+	if (hello->name_length > 0)
+		status = name_claim(session, frame + sizeof(struct frame) + sizeof(*hello),
+		                    hello->name_length, name_stamp);
+	lock_release(&session->store->names_lock);
+	return status;
+}
+
 int session_greet(struct session *session, struct commit_queue *queue, const uint8_t *frame)
 {
 	struct store *store = session->store;
@@ -164,7 +187,7 @@ int session_greet(struct session *session, struct commit_queue *queue, const uin
 	else
 		status = check_view(&session->host, &hello);
 	if (status == RPKV_AGAIN)
-		return status;
+		return session_stall(session, STALL_VIEW);
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
 	session->abilities = hello.abilities;
@@ -172,14 +195,11 @@ int session_greet(struct session *session, struct commit_queue *queue, const uin
 	/* A handle that is about to turn the welcome down must fence nobody. */
 	if (hello.needs & ~(offer_of(&session->host) | WELCOME_VIEW))
 		return welcome(session, reply);
-	commit_queue_drain(queue);
-	lock_acquire(&store->sessions_lock);
-	supersede(session, &hello);
 	reply.name_stamp = hello.name_stamp;
-	if (hello.name_length > 0)
-		status = name_claim(session, frame + sizeof(struct frame) + sizeof(hello),
-		                    hello.name_length, &reply.name_stamp);
-	lock_release(&store->sessions_lock);
+	if (!queue->defers)
+		status = take_over(session, queue, frame, &hello, &reply.name_stamp);
+	else if (hello.name_length > 0 || supersede(session, &hello))
+		return NEEDS_ERRAND;
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
 	if (hello.lease_nonce != 0 && lease_find_end(store, hello.lease_nonce, &reply.lease_end))
@@ -216,11 +236,17 @@ void sessions_describe(struct store *store, const struct medium *medium, rpkv_st
 	lock_release(&store->sessions_lock);
 }
 
-int session_report(struct session *session)
+int session_report(struct session *session, const struct commit_queue *queue)
 {
 	rpkv_store_stats stats;
 
-	expire_all(session->store);
+	/* Keys that have expired must not be counted. */
+	if (expire_is_behind(session->store)) {
+		if (queue->defers)
+			return NEEDS_ERRAND;
+		if (!expire_catch_up(session->store, &session->progress.sweep_pass))
+			return session_stall(session, STALL_STEP);
+	}
 	sessions_describe(session->store, session->host.medium, &stats);
 	stats.offers_apm = session->host.apm_refusal == NULL;
 	return frame_append(&session->out, FRAME_STATS, &stats, sizeof(stats));

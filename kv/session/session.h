@@ -7,8 +7,10 @@
 #include "kv/wire/reference.h"
 #include "kv/write/lease.h"
 
-/* Execution pauses while this much waits to be sent, which bounds a peer that never reads. */
-#define SESSION_OUTPUT_LIMIT (256 * KIB)
+#define LARGEST_OUTPUT_LIMIT (256 * KIB)
+
+/* In a get's `status`, from this process: its reply must come in one piece. */
+#define REQUEST_WHOLE 2
 
 /* What a session's surroundings offer. */
 struct session_host {
@@ -35,6 +37,24 @@ struct session_host {
 	void (*refused)(void *context, int status);
 };
 
+/* Why a session has left a request for a later call. */
+enum stall {
+	STALL_NONE,
+	STALL_VIEW,       /* its host is making one, and will execute it again */
+	STALL_STEP,       /* it has done one step of several */
+	STALL_COMMIT,     /* it goes on once the queue's group is committed */
+	STALL_QUEUE_FULL, /* it goes on once the queue's group is sealed */
+	STALL_MEMORY,
+};
+
+/* How far the request at the front has come. */
+struct request_progress {
+	uint64_t sweep_pass; /* that stats wait for */
+	size_t fetched;      /* of a multi-get's bytes, whose records are in memory */
+	bool time_is_marked; /* see read_presence */
+	bool counted;
+};
+
 struct session {
 	struct sender sender; /* first, so that a sender leads to its session */
 	struct store *store;
@@ -43,49 +63,99 @@ struct session {
 	uint32_t abilities;       /* from its greeting */
 	uint32_t unanswered_asks; /* for leases that are still being exposed */
 	bool awaits_first_lease;  /* later requests wait, so that replies keep their order */
-	bool awaits_view;
+	enum stall stall;
+	struct request_progress progress;
+	struct long_reply *long_reply; /* later requests wait for its end; or NULL */
+	size_t room;                   /* for one reply, during this call of session_execute */
+	bool worked; /* in a way that no input or output shows; its host clears this */
+	int failure; /* of an errand, for which the peer must be dropped */
 	bool has_view;
 	bool told_of_recall;
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
 	bool greeted;
 	bool ignoring; /* until FRAME_RESUME */
 	bool append_queued;
-	uint64_t last_drain; /* the queue's `number` when this session last added a write */
+	uint64_t last_group; /* the queue's `number` when this session last added to it */
 	_Atomic int64_t gets;
 	_Atomic int64_t one_sided_gets;
 	/* Under the store's sessions lock. */
 	uint64_t handle_id;
 	uint32_t connection;
+	LIST_ENTRY(session) entry;
+	/* Under its names lock. */
 	bool named;
 	uint64_t name_hash;
-	LIST_ENTRY(session) entry;
 };
 
-/* The writes, from any number of sessions, that one thread commits together. */
-struct commit_queue {
-	struct store *store;
+/* Work for a session that may have to wait for the medium. It is given a queue that may. */
+struct commit_queue;
+struct errand {
+	int (*run)(const struct errand *errand, struct commit_queue *queue);
+	struct session *session;
+	void *context;
+	const uint8_t *frame;
+};
+
+/* What is committed together: writes from any number of sessions, and then errands. */
+struct commit_group {
 	struct buffer writes;
 	struct buffer sums; /* room for the records of additions */
 	size_t sum_bytes;
-	uint64_t number;
-	uint64_t hashes[16]; /* a filter of their keys */
+	struct buffer errands;
+};
+
+/*
+ * A group gathers, is sealed, and is pending until it has been committed. Meanwhile the next one
+ * gathers. A session with a part in a group is left alone until then: its input stays in place, and
+ * its output has gaps for the replies.
+ */
+struct commit_queue {
+	struct store *store;
+	/* Its thread must not wait for the medium, so a session stalls where it would drain. */
+	bool defers;
+	bool has_members; /* some session has a part in the group that gathers */
+	struct commit_group gathering;
+	struct commit_group pending;
+	uint64_t number;     /* of the group that gathers */
+	uint64_t hashes[16]; /* a filter of its keys */
 	uint32_t favourite_writer;
 	uint32_t requests[FRAME_TYPES]; /* served, by type or else at 0; its owner may clear them */
 };
 
 void commit_queue_open(struct commit_queue *queue, struct store *store);
 
-/* Commits, and fills in the replies. Until then no session's output may be sent or consumed. */
+static inline bool commit_queue_is_empty(const struct commit_queue *queue)
+{
+	return !queue->has_members;
+}
+
+/* Whether the session has a part in the group that gathers. */
+static inline bool commit_queue_holds(const struct commit_queue *queue,
+                                      const struct session *session)
+{
+	return session->last_group == queue->number;
+}
+
+/* Makes the gathered group the pending one. The last must have been committed. */
+void commit_queue_seal(struct commit_queue *queue);
+
+/* Commits the pending group, and fills in its replies. Another thread may gather meanwhile. */
+void commit_queue_commit(struct commit_queue *queue);
+
+/* For a queue that does not defer: commits what has gathered, here and now. */
 void commit_queue_drain(struct commit_queue *queue);
+
+/* For a queue that defers. The session stalls, and RPKV_AGAIN is the result. */
+int commit_queue_add_errand(struct commit_queue *queue, struct errand errand);
 
 void commit_queue_close(struct commit_queue *queue);
 
 void session_open(struct session *session, struct store *store, const struct session_host *host);
 
 /*
- * Executes whole frames at the front of `bytes`, which must stay in place until commit_queue_drain.
- * It leaves the rest for the next call when it has done a step's work, or waits for its host. A
- * failure means that the peer must be dropped, after commit_queue_drain.
+ * Executes whole frames at the front of `bytes`. They, and `*consumed`, must stay in place until
+ * the queue's group is committed. It leaves the rest for the next call when it has done a step's
+ * work, or stalls. A failure means that the peer must be dropped, after that commit.
  */
 int session_execute(struct session *session, struct commit_queue *queue, const uint8_t *bytes,
                     size_t length, size_t *consumed);
@@ -96,7 +166,20 @@ void session_close(struct session *session);
 /* The host owes it a lease or a view. */
 static inline bool session_awaits_host(const struct session *session)
 {
-	return session->unanswered_asks > 0 || session->awaits_view;
+	return session->unanswered_asks > 0 || session->stall == STALL_VIEW;
+}
+
+static inline void session_update_room(struct session *session)
+{
+	session->room = session->host.embedded
+	                        ? SIZE_MAX
+	                        : memory_budget_reply_room(session->store->options.memory_budget);
+}
+
+/* Execution pauses while this much waits to be sent. */
+static inline size_t session_output_limit(const struct session *session)
+{
+	return min_u64(session->room, LARGEST_OUTPUT_LIMIT);
 }
 
 /* The store wants its leases back. If the client does not answer, the host must close its link. */
@@ -113,20 +196,42 @@ void sessions_describe(struct store *store, const struct medium *medium, rpkv_st
 
 /* For the files that hold requests' handlers. */
 int session_greet(struct session *session, struct commit_queue *queue, const uint8_t *frame);
-int session_report(struct session *session);
+int session_report(struct session *session, const struct commit_queue *queue);
 int session_serve_view(struct session *session);
 int lending_serve(struct session *session, const uint8_t *frame);
 /* Sends the offers that are ready, and the news of a recall or an end. */
 int lending_report(struct session *session);
-int query_read(struct session *session, const uint8_t *frame);
+/* Also for a lone get whose record is larger than the session's room. */
+int multi_get(struct session *session, const uint8_t *frame);
 int query_scan(struct session *session, const uint8_t *frame);
-int query_snapshot(struct session *session, const uint8_t *frame);
+int query_snapshot(struct session *session, const struct commit_queue *queue, const uint8_t *frame);
 int query_check(struct session *session, const uint8_t *frame);
 int commit_queue_add(struct commit_queue *queue, struct session *session, const uint8_t *frame);
 bool commit_queue_may_hold(const struct commit_queue *queue, const struct session *session,
                            uint64_t hash);
 void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write,
                     uint16_t changed_keys);
+
+/*
+ * A handler that cannot finish leaves no reply and returns one of these, or RPKV_AGAIN from
+ * read_presence. Its request is served again later.
+ */
+static inline int session_stall(struct session *session, enum stall stall)
+{
+	session->stall = stall;
+	session->worked |= stall == STALL_STEP;
+	return RPKV_AGAIN;
+}
+
+/* It would wait for the medium, and its queue defers. No peer ever sees this status. */
+#define NEEDS_ERRAND (RPKV_UNKNOWN + 1)
+
+/* Whether the budget has `bytes` more for a reply that cannot be sent in pieces. */
+static inline bool session_affords(const struct session *session, uint64_t bytes)
+{
+	return memory_budget_allows(session->store->options.memory_budget, bytes,
+	                            MEMORY_FOR_ONE_REQUEST);
+}
 
 /* Addresses in a request mean something only to a session in the caller's own process. */
 static inline struct destination session_destination(const struct session *session,
@@ -143,6 +248,13 @@ static inline void session_count_get(struct session *session, const struct key *
 	    session->host.damaged != NULL)
 		session->host.damaged(session->host.access.context, key);
 }
+
+/* Begins a reply whose length is not known yet. */
+int listing_open(struct buffer *out, enum frame_type type);
+
+/* Completes it, or replaces it by the failure. For RPKV_AGAIN it leaves nothing. */
+int listing_close(struct buffer *out, size_t start, enum frame_type type, int status,
+                  struct listing listing);
 
 #define fail_malformed() fail(RPKV_INVALID, "it sent a malformed request")
 #define WRITE_REPLY_BYTES (sizeof(struct frame) + sizeof(uint64_t))

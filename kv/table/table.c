@@ -13,6 +13,12 @@
 /* Beyond twice its share, so that a whole group fits in any shard of the smallest pool. */
 #define SPARE_SLOTS 8192
 #define SAMPLED_SHARDS 8
+#define SMALL_TABLE_BYTES (16 * MIB)
+#define PREFAULTED_PIECE (2 * MIB) /* a huge page */
+#define INSERTS_PER_PREFAULT 64
+/* How full a shard is, in sixteenths, when it grows and when that is near. */
+#define GROWS_AT 12
+#define GROWS_SOON_AT 11
 #define FEWEST_CHANGE_COUNT_BITS 18
 
 static uint64_t bytes_for(uint32_t shard_bits, uint32_t buckets)
@@ -87,13 +93,18 @@ int table_count_changes(struct table *table)
 	return RPKV_OK;
 }
 
-uint32_t table_typical_slots(const struct table *table)
+uint32_t table_sampled_slots(const struct table *table)
 {
 	uint32_t slots = 0;
 
 	for (size_t i = 0; i < SAMPLED_SHARDS; i++)
 		slots += load_relaxed(&table->shards[i].slots);
-	return slots / SAMPLED_SHARDS;
+	return slots;
+}
+
+uint32_t table_typical_slots(const struct table *table)
+{
+	return table_sampled_slots(table) / SAMPLED_SHARDS;
 }
 
 void table_presize(struct table *table, uint64_t slots)
@@ -106,8 +117,21 @@ void table_presize(struct table *table, uint64_t slots)
 		return;
 	for (size_t i = 0; i < (size_t)1 << table->shard_bits; i++)
 		set_width(table, i, (uint32_t)buckets);
-	/* One call in place of a fault for each page. Old kernels refuse it, and fault instead. */
-	madvise(table->shards, table_used_bytes(table), MADV_POPULATE_WRITE);
+}
+
+/* One call in place of a fault for each page. Old kernels refuse it, and fault instead. */
+static void prefault(const struct table *table, uint64_t start, uint64_t end)
+{
+	if (start < end)
+		madvise((uint8_t *)table->shards + start, end - start, MADV_POPULATE_WRITE);
+}
+
+void table_prefault(const struct table *table, uint32_t part, uint32_t parts)
+{
+	const uint64_t used = table_used_bytes(table);
+	const uint64_t each = align_up(used / parts + 1, PREFAULTED_PIECE);
+
+	prefault(table, part * each, min_u64((part + 1) * each, used));
 }
 
 void table_forget(struct table *table)
@@ -158,12 +182,49 @@ static void move_bucket(struct bucket *target, struct bucket *source)
 	store_relaxed(&source->overflow, 0);
 }
 
-/* By half, not double: that keeps the memory for each key under 32 bytes. */
+/*
+ * By half, not double: that keeps the memory for each key under 32 bytes. A small table grows
+ * fourfold, since its many short steps would cost its writers more than it saves.
+ */
+static uint32_t next_width(const struct table *table, uint32_t buckets)
+{
+	const uint64_t wider =
+		bytes_for(table->shard_bits, 4 * buckets) - bytes_for(table->shard_bits, 0) <=
+				SMALL_TABLE_BYTES
+			? 4 * buckets
+			: buckets + buckets / 2;
+
+	return (uint32_t)min_u64(align_up(wider, STRIPE_BUCKETS), table->most_buckets);
+}
+
+static bool is_filled_to(const struct table *table, const struct shard *shard, uint32_t sixteenths)
+{
+	const uint32_t buckets = load_relaxed(&shard->buckets);
+
+	return load_relaxed(&shard->slots) >= buckets * BUCKET_SLOTS / 16 * sixteenths &&
+	       buckets < table->most_buckets;
+}
+
+/* Shards interleave, so the first to grow would otherwise fault in the new part of all. */
+static bool prefault_for_growth(struct table *table, const struct shard *shard)
+{
+	const uint64_t end =
+		bytes_for(table->shard_bits, next_width(table, load_relaxed(&shard->buckets)));
+	const uint64_t start =
+		max_u64(load_relaxed(&table->prefaulted_bytes),
+	                table_used_bytes(table) / PREFAULTED_PIECE * PREFAULTED_PIECE);
+
+	if (start >= end)
+		return false;
+	store_relaxed(&table->prefaulted_bytes, start + PREFAULTED_PIECE);
+	prefault(table, start, min_u64(start + PREFAULTED_PIECE, end));
+	return true;
+}
+
 static void grow(struct table *table, uint32_t shard)
 {
 	const uint32_t before = load_relaxed(&table->shards[shard].buckets);
-	const uint32_t after = (uint32_t)min_u64(align_up(before + before / 2, STRIPE_BUCKETS),
-	                                         table->most_buckets);
+	const uint32_t after = next_width(table, before);
 
 	lock_acquire(&table->growth);
 	for (uint32_t i = 0; i < before; i++)
@@ -185,13 +246,32 @@ void table_insert(struct table *table, uint64_t hash, uint64_t slot)
 {
 	const uint32_t number = shard_number(table->shard_bits, hash);
 	struct shard *shard = &table->shards[number];
-	const uint32_t buckets = load_relaxed(&shard->buckets);
 	const uint32_t slots = load_relaxed(&shard->slots);
 
-	if (slots >= buckets * BUCKET_SLOTS / 4 * 3 && buckets < table->most_buckets)
+	if (is_filled_to(table, shard, GROWS_AT))
 		grow(table, number);
+	else if (slots % INSERTS_PER_PREFAULT == 0 && is_filled_to(table, shard, GROWS_SOON_AT))
+		prefault_for_growth(table, shard);
 	place(table, number, load_relaxed(&shard->buckets), (uint32_t)hash, slot);
 	store_relaxed(&shard->slots, slots + 1);
+}
+
+void table_grow_ahead(struct table *table)
+{
+	for (uint32_t number = 0; number < UINT32_C(1) << table->shard_bits; number++) {
+		struct shard *shard = &table->shards[number];
+
+		if (!is_filled_to(table, shard, GROWS_SOON_AT))
+			continue;
+		while (prefault_for_growth(table, shard))
+			;
+		lock_acquire(&shard->lock);
+		table_begin_change(table, shard);
+		if (is_filled_to(table, shard, GROWS_SOON_AT))
+			grow(table, number);
+		table_end_change(table, shard);
+		lock_release(&shard->lock);
+	}
 }
 
 void probe_remove(const struct probe *probe)

@@ -24,7 +24,9 @@ struct table {
 	/* NULL unless table_count_changes was called. The keys that share one are of one shard. */
 	_Atomic uint32_t *change_counts;
 	uint32_t change_count_bits;
+	bool locks_changes; /* see table_reading_lock */
 	struct lock growth;
+	_Atomic uint64_t prefaulted_bytes;
 	struct bucket *spare; /* holds a shard while it grows */
 };
 
@@ -42,11 +44,20 @@ static inline uint64_t table_change_counts_bytes(const struct table *table)
 	return sizeof(*table->change_counts) << table->change_count_bits;
 }
 
+/* The slots of a few shards together. */
+uint32_t table_sampled_slots(const struct table *table);
+
 /* Slots in a typical shard, which is what table_presize takes. */
 uint32_t table_typical_slots(const struct table *table);
 
 /* Spares an empty table its growth. */
 void table_presize(struct table *table, uint64_t slots);
+
+/* Faults in one of so many equal parts of the memory that is in use. */
+void table_prefault(const struct table *table, uint32_t part, uint32_t parts);
+
+/* Grows the shards that an insert would soon have to. It takes their locks. */
+void table_grow_ahead(struct table *table);
 
 static inline struct shard *table_shard(const struct table *table, uint64_t hash)
 {
@@ -137,7 +148,6 @@ static inline uint64_t probe_seek(struct probe *probe, uint64_t location)
 	return slot;
 }
 
-/* Changes need the shard's lock, and go between shard_begin and shard_end. */
 static inline void shard_begin(struct shard *shard)
 {
 	store_relaxed(&shard->version, load_relaxed(&shard->version) + 1);
@@ -148,6 +158,30 @@ static inline void shard_end(struct shard *shard)
 {
 	atomic_store_explicit(&shard->version, load_relaxed(&shard->version) + 1,
 	                      memory_order_release);
+}
+
+/* Changes need the shard's lock, and go between these. Several shards are taken by number. */
+static inline void table_begin_change(const struct table *table, struct shard *shard)
+{
+	if (table->locks_changes)
+		lock_acquire(&shard->change_lock);
+	shard_begin(shard);
+}
+
+static inline void table_end_change(const struct table *table, struct shard *shard)
+{
+	shard_end(shard);
+	if (table->locks_changes)
+		lock_release(&shard->change_lock);
+}
+
+/*
+ * What a reader takes to keep a shard still. Writers hold the shard's own lock while they persist,
+ * so where that is slow, readers get a second one that is held only for the change itself.
+ */
+static inline struct lock *table_reading_lock(const struct table *table, struct shard *shard)
+{
+	return table->locks_changes ? &shard->change_lock : &shard->lock;
 }
 
 /* A reader notes the version, reads, and trusts what it read if shard_unchanged. */

@@ -56,6 +56,7 @@ struct shard {
 	_Atomic uint32_t buckets;
 	_Atomic uint32_t slots;
 	struct lock lock;
+	struct lock change_lock; /* see table_reading_lock */
 	uint64_t last_stamp; /* of any of its keys, so a stamp needs no counter that cores share */
 };
 

@@ -149,7 +149,7 @@ int chain_offer(struct lease_chain *chain, struct lease_offer *offer)
 		return status;
 	if (status != RPKV_OK)
 		return close_unoffered(chain, chain->offered, status);
-	segment->prepared = true;
+	segment->prepared_bytes = chain->writer->store->segment_bytes;
 	chain->offered++;
 	return RPKV_OK;
 }

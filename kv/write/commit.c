@@ -269,6 +269,9 @@ static int persist(const struct group *group)
 	if (writer->last_stamp >= atomic_load(&store->stamp_ceiling) &&
 	    stamps_cover(store, writer->last_stamp) != RPKV_OK)
 		return RPKV_READ_ONLY;
+	if (group->placement == IN_MESSAGES &&
+	    segment_prepare(store, writer->segment, group->tail) != RPKV_OK)
+		return RPKV_READ_ONLY;
 	if ((group->placement == IN_MESSAGES ? persist_messages(group) : persist_in_place(group)) !=
 	    RPKV_OK)
 		return RPKV_UNKNOWN;
@@ -292,7 +295,7 @@ static void publish_write(struct writer *writer, const struct write *write)
 
 	struct probe probe = probe_start(&store->table, write->key.hash);
 
-	if (!LIST_EMPTY(&store->snapshots))
+	if (snapshots_are_open(store))
 		snapshots_preserve(store, write->key.hash, before);
 	probe_seek(&probe, before->slot & SLOT_LOCATION);
 	probe_replace(&probe, write_slot(write));
@@ -311,31 +314,42 @@ static void announce_changes(const struct table *table, const struct write *batc
 			                      write->before.slot & SLOT_LOCATION);
 }
 
+/* Before any shard is marked, since a store to a page of a file can wait for the disk. */
+static void index_group(const struct group *group)
+{
+	const struct store *store = group->writer->store;
+	struct segment *segment = group->writer->segment;
+
+	for (const struct write *write = group->writes; write < group->writes + group->count;
+	     write++) {
+		if (!is_stored(group, write))
+			continue;
+		segment_add(store, segment,
+		            record_entry(&write->header, write->key.hash, segment->tail));
+		if (!write->effective)
+			segment_add_dead(store, segment, write->size);
+	}
+}
+
 /* All shards are marked before any changes, so no reader sees part of a batch. */
 static void publish(const struct group *group)
 {
-	struct writer *writer = group->writer;
-	struct segment *segment = writer->segment;
+	const struct table *table = &group->writer->store->table;
 
+	index_group(group);
 	for (size_t i = 0; i < group->shard_count; i++)
-		shard_begin(group_shard(group, i));
+		table_begin_change(table, group_shard(group, i));
 	for (size_t i = 0; i < group->count; i++) {
 		const struct write *write = &group->writes[i];
 
-		if (!is_stored(group, write))
-			continue;
-		if (writer->store->table.change_counts != NULL &&
+		if (table->change_counts != NULL &&
 		    (i == 0 || !(write[-1].header.flags & RECORD_CONTINUES)))
-			announce_changes(&writer->store->table, write);
-		segment_add(writer->store, segment,
-		            record_entry(&write->header, write->key.hash, segment->tail));
+			announce_changes(table, write);
 		if (write->effective)
-			publish_write(writer, write);
-		else
-			segment_add_dead(writer->store, segment, write->size);
+			publish_write(group->writer, write);
 	}
 	for (size_t i = 0; i < group->shard_count; i++)
-		shard_end(group_shard(group, i));
+		table_end_change(table, group_shard(group, i));
 }
 
 /* Returns how many of the writes have their status. */
@@ -378,6 +392,9 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_release(&group_shard(group, i)->lock);
 	space_settle(writer);
+	if (segment_checkpoint_is_due(writer->store, writer->segment, 0))
+		segment_checkpoint(writer->store, writer->segment, writer->segment->stored.state,
+		                   writer->last_stamp);
 	return group->count;
 }
 

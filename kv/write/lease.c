@@ -68,10 +68,23 @@ static void demand_of_others(struct writer *needy, enum demand demand)
 	space_recheck_client_locks(store);
 }
 
-void leases_reclaim_budget(struct writer *needy)
+bool leases_reclaim_budget(struct writer *needy)
 {
-	expire_all(needy->store);
+	if (!expire_for_room(needy->store))
+		return false;
 	demand_of_others(needy, DEMAND_CREDIT);
+	return true;
+}
+
+/* Sweeps only as far as it takes to find a victim. */
+static bool clean_one_cheaply(struct store *store)
+{
+	for (bool all_swept = false; !all_swept;) {
+		all_swept = expire_for_room(store);
+		if (clean_one(store, store->segment_bytes / 16))
+			return true;
+	}
+	return false;
 }
 
 /* For when the cleaner's small steps have not kept up. Each attempt frees a segment or gives up. */
@@ -82,10 +95,8 @@ static struct segment *find_room(struct writer *writer, uint32_t bytes, bool ins
 	struct segment *segment = space_take(store, need);
 	int fruitless = 0;
 
-	if (segment == NULL)
-		expire_all(store);
 	for (int attempt = 0; segment == NULL && attempt < MOST_CLEANING_ATTEMPTS; attempt++) {
-		bool freed = clean_one(store, store->segment_bytes / 16);
+		bool freed = clean_one_cheaply(store);
 
 		if (!freed && insistent) {
 			/* What is left to gain is in leases, in short tails, or spread thin. */
@@ -119,6 +130,11 @@ int lease_renew(struct writer *writer, uint32_t bytes)
 
 	if (segment == NULL)
 		return RPKV_FULL;
+
+	struct worker *background = atomic_load(&writer->store->background);
+
+	if (background != NULL)
+		worker_wake(background);
 	status = segment_lease(writer->store, segment, SEGMENT_ENGINE_LEASE);
 	if (status == RPKV_OK)
 		writer->segment = segment;

@@ -41,8 +41,11 @@ void lease_surrender(struct sender *sender, bool link_lost);
 /* Where a recent lease ended. False if that is no longer known. */
 bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end);
 
-/* For a writer that lacks budget: gives back that of expired keys, and others' unspent credit. */
-void leases_reclaim_budget(struct writer *needy);
+/*
+ * For a writer that lacks budget: gives back some of that of expired keys or, when there is no
+ * more, others' unspent credit. Returns whether that was the last of it.
+ */
+bool leases_reclaim_budget(struct writer *needy);
 
 /* Publishes appends that have arrived. Returns the nanoseconds until the next look is due. */
 uint64_t leases_poll(struct store *store);

@@ -86,6 +86,12 @@ static int check_condition(const struct write *write, bool present)
 	return flags & RECORD_MUST_EXIST && !present ? RPKV_NOT_FOUND : RPKV_OK;
 }
 
+static bool depends_on_key(const struct write *write)
+{
+	return write->adds || write->header.kind != RECORD_VALUE ||
+	       write->header.flags & (RECORD_IF_VERSION | RECORD_IF_PRESENT | RECORD_MUST_EXIST);
+}
+
 static int check_origin(const struct write *write)
 {
 	if (write->sender == NULL)
@@ -150,7 +156,9 @@ int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t
 
 		find_before(store, writes, i, first);
 
-		const bool present = read_is_visible(store, &write->before);
+		/* Asking can take a sync, for the time mark. */
+		const bool present =
+			depends_on_key(write) && read_is_visible(store, &write->before);
 
 		write->effective = write->header.kind == RECORD_VALUE || present;
 		write->expiry_ms = write->adds ? 0 : resolve_expiry(writer, write);

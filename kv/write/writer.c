@@ -38,8 +38,7 @@ static void commit_all(struct writer *writer, struct write *writes, size_t count
 		if (progress.needs_room != 0)
 			done += make_room(writer, writes + done, progress.needs_room);
 		if (progress.needs_budget)
-			leases_reclaim_budget(writer);
-		reclaim_tried |= progress.needs_budget;
+			reclaim_tried = leases_reclaim_budget(writer);
 	}
 }
 
@@ -65,6 +64,6 @@ void writer_commit(struct store *store, uint32_t *favourite, struct write *write
 
 		for (size_t i = 0; i < count; i++)
 			bytes += writes[i].status == RPKV_OK ? footprint(writes[i].size) : 0;
-		clean_step(store, bytes);
+		clean_after_writing(store, bytes);
 	}
 }

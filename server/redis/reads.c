@@ -13,9 +13,12 @@
 
 int redis_read_key(struct redis *redis, struct word key, redis_answer *answer)
 {
-	return frame_append_get(&redis->frames, key.bytes, key.length) == RPKV_OK
-	               ? redis_expect(redis, answer)
-	               : RPKV_IO;
+	const size_t start = buffer_length(&redis->frames);
+
+	if (frame_append_get(&redis->frames, key.bytes, key.length) != RPKV_OK)
+		return RPKV_IO;
+	buffer_data(&redis->frames)[start + offsetof(struct frame, status)] = REQUEST_WHOLE;
+	return redis_expect(redis, answer);
 }
 
 static int get_many(struct redis *redis, struct command command, uint16_t detail,
@@ -33,10 +36,10 @@ static int get_many(struct redis *redis, struct command command, uint16_t detail
 	if (status != RPKV_OK)
 		return status;
 	frame_close(&redis->frames, start);
-	return redis_expect(redis, answer);
+	return redis_add_step(redis, (struct redis_step){answer, command.count - 1});
 }
 
-static int answer_value(struct redis *redis, const uint8_t *reply)
+int redis_answer_value(struct redis *redis, const uint8_t *reply)
 {
 	struct item item = {0};
 	const uint8_t *key = item_parse(reply, &item);
@@ -50,7 +53,11 @@ static int answer_value(struct redis *redis, const uint8_t *reply)
 
 int redis_get(struct redis *redis, struct command command)
 {
-	return redis_read_key(redis, command.words[1], answer_value);
+	const struct word key = command.words[1];
+
+	return frame_append_get(&redis->frames, key.bytes, key.length) == RPKV_OK
+	               ? redis_expect(redis, redis_answer_value)
+	               : RPKV_IO;
 }
 
 /* The item after `item`, or the first for NULL; NULL after the last. */
@@ -74,7 +81,7 @@ static int answer_values(struct redis *redis, const uint8_t *reply)
 
 	for (const uint8_t *item = NULL;
 	     status == RPKV_OK && (item = next_item(reply, item)) != NULL;)
-		status = answer_value(redis, item);
+		status = redis_answer_value(redis, item);
 	return status;
 }
 

@@ -67,15 +67,44 @@ void redis_open(struct redis *redis, struct session *session, const struct gate 
 		redis_admit(redis);
 }
 
+size_t redis_memory_bytes(const struct redis *redis, size_t input_bytes)
+{
+	return redis->reader.words.capacity + redis->reader.unquoted.capacity +
+	       max_u64(redis->frames.capacity, min_u64(input_bytes, redis->reader.limit)) +
+	       redis->steps.capacity + redis->ready.capacity +
+	       max_u64(redis->out.capacity,
+	               buffer_length(&redis->out) + buffer_length(&redis->session->out)) +
+	       redis->pending.bytes.capacity + redis->pending.old_value.capacity;
+}
+
+static void free_scratch(struct redis *redis, bool with_pending)
+{
+	buffer_free(&redis->reader.words);
+	buffer_free(&redis->reader.unquoted);
+	if (!with_pending)
+		return;
+	buffer_free(&redis->pending.bytes);
+	buffer_free(&redis->pending.old_value);
+}
+
+static void for_each_queue(struct redis *redis, void (*act)(struct buffer *buffer))
+{
+	act(&redis->frames);
+	act(&redis->steps);
+	act(&redis->ready);
+	act(&redis->out);
+}
+
 void redis_trim(struct redis *redis)
 {
-	struct buffer *buffers[] = {&redis->reader.words,  &redis->reader.unquoted,
-	                            &redis->frames,        &redis->steps,
-	                            &redis->ready,         &redis->out,
-	                            &redis->pending.bytes, &redis->pending.old_value};
+	free_scratch(redis, !redis->has_pending);
+	for_each_queue(redis, buffer_trim);
+}
 
-	for (size_t i = 0; i < COUNT_OF(buffers); i++)
-		buffer_free(buffers[i]);
+void redis_close(struct redis *redis)
+{
+	free_scratch(redis, true);
+	for_each_queue(redis, buffer_free);
 }
 
 static int refuse_unknown(struct redis *redis, struct word name)
@@ -157,8 +186,8 @@ static int take_outcome(struct redis *redis, enum resp_outcome outcome)
 static bool takes_more(const struct redis *redis)
 {
 	return !redis->has_pending && !redis->closing &&
-	       buffer_length(&redis->frames) < FRAMES_AT_ONCE &&
-	       buffer_length(&redis->ready) < SESSION_OUTPUT_LIMIT;
+	       buffer_length(&redis->frames) < min_u64(redis->session->room, FRAMES_AT_ONCE) &&
+	       buffer_length(&redis->ready) < session_output_limit(redis->session);
 }
 
 static int translate(struct redis *redis, const uint8_t *bytes, size_t length, size_t *consumed)
@@ -197,15 +226,19 @@ static int execute_frames(struct redis *redis, struct commit_queue *queue)
 	                       buffer_length(&redis->frames), &redis->executed);
 }
 
-/* If others write the key in every turn, a read and its write always conflict. So these run alone.
+static bool has_conflicted(const struct redis *redis)
+{
+	return redis->has_pending && redis->pending.conflicts > 0 &&
+	       redis->session->stall == STALL_NONE;
+}
+
+/* If others write the key in every turn, a read and its write always conflict. So they run alone.
  */
 static int retry_alone(struct redis *redis, struct commit_queue *queue)
 {
 	int status = RPKV_OK;
 
-	for (int i = 0; i < STEPS_ALONE && status == RPKV_OK && redis->has_pending &&
-	                redis->pending.conflicts > 0;
-	     i++) {
+	for (int i = 0; i < STEPS_ALONE && status == RPKV_OK && has_conflicted(redis); i++) {
 		commit_queue_drain(queue);
 		status = execute_frames(redis, queue);
 		commit_queue_drain(queue);
@@ -215,18 +248,37 @@ static int retry_alone(struct redis *redis, struct commit_queue *queue)
 	return status;
 }
 
+static int retry_as_errand(const struct errand *errand, struct commit_queue *queue)
+{
+	errand->session->stall = STALL_NONE;
+	return retry_alone(errand->context, queue);
+}
+
 int redis_execute(struct redis *redis, struct commit_queue *queue, const uint8_t *bytes,
                   size_t length, size_t *consumed)
 {
+	const struct errand retry = {retry_as_errand, redis->session, redis, NULL};
+
 	*consumed = 0;
-	if (buffer_length(&redis->out) >= SESSION_OUTPUT_LIMIT)
+	session_update_room(redis->session);
+	if (buffer_length(&redis->out) >= session_output_limit(redis->session))
 		return RPKV_OK;
+	if (has_conflicted(redis) && queue->defers)
+		return commit_queue_add_errand(queue, retry) == RPKV_IO ? RPKV_IO : RPKV_OK;
 
 	int status = retry_alone(redis, queue);
 
 	if (status == RPKV_OK && !redis_is_busy(redis))
 		status = translate(redis, bytes, length, consumed);
 	return status != RPKV_OK ? status : execute_frames(redis, queue);
+}
+
+static bool reply_is_whole(const struct redis *redis)
+{
+	const struct buffer *replies = &redis->session->out;
+
+	return redis->relay.reply_left == 0 &&
+	       frame_at(buffer_data(replies)).length <= buffer_length(replies);
 }
 
 int redis_collect(struct redis *redis)
@@ -242,6 +294,12 @@ int redis_collect(struct redis *redis)
 		memcpy(&step, buffer_data(&redis->steps), sizeof(step));
 		if (step.answer != NULL && buffer_length(replies) == 0)
 			break;
+		if (step.answer != NULL && !reply_is_whole(redis)) {
+			status = redis_relay(redis, step.length);
+			if (redis->relay.reply_left == 0)
+				buffer_consume(&redis->steps, sizeof(step));
+			continue;
+		}
 		buffer_consume(&redis->steps, sizeof(step));
 		if (step.answer == NULL) {
 			status =

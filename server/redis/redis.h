@@ -17,7 +17,14 @@ typedef int redis_answer(struct redis *redis, const uint8_t *reply);
 
 struct redis_step {
 	redis_answer *answer; /* NULL: the answer is the next `length` bytes of `ready` */
-	size_t length;
+	size_t length;        /* else the number of its keys, if it has several */
+};
+
+/* The reply that is being passed on in pieces. */
+struct redis_relay {
+	uint32_t reply_left; /* 0: there is none */
+	uint32_t value_left;
+	uint32_t padding;
 };
 
 /* A command that needs its words again when its reply comes. None begins until it has ended. */
@@ -41,6 +48,7 @@ struct redis {
 	struct buffer steps;
 	struct buffer ready;
 	struct buffer out;
+	struct redis_relay relay;
 	struct redis_pending pending;
 	bool has_pending;
 	bool wrote;          /* among `frames` */
@@ -55,7 +63,7 @@ void redis_open(struct redis *redis, struct session *session, const struct gate 
 int redis_execute(struct redis *redis, struct commit_queue *queue, const uint8_t *bytes,
                   size_t length, size_t *consumed);
 
-/* After commit_queue_drain: moves the session's replies to `out`. */
+/* Once its part in the queue is committed: moves the session's replies to `out`. */
 int redis_collect(struct redis *redis);
 
 /* Whether redis_execute has work even without input. */
@@ -64,8 +72,13 @@ static inline bool redis_is_busy(const struct redis *redis)
 	return buffer_length(&redis->steps) > 0;
 }
 
-/* Frees its memory. If it is not busy and `out` is empty, it stays usable. */
+/* What it holds, or soon will: `input_bytes` of requests become frames, and replies answers. */
+size_t redis_memory_bytes(const struct redis *redis, size_t input_bytes);
+
+/* Gives back the memory that it is not using. */
 void redis_trim(struct redis *redis);
+
+void redis_close(struct redis *redis);
 
 /* For the files that hold commands. */
 
@@ -96,7 +109,13 @@ int redis_explain(struct redis *redis, const uint8_t *reply);
 /* Copies both words into `pending`, and holds later commands back. */
 int redis_keep_pending(struct redis *redis, struct word key, struct word value);
 
+/* The answer gets the key's item in one piece. */
 int redis_read_key(struct redis *redis, struct word key, redis_answer *answer);
+
+redis_answer redis_answer_value;
+
+/* Passes on what has come of a reply that is not all there. It is done when `reply_left` is 0. */
+int redis_relay(struct redis *redis, size_t items);
 
 /* The release whose replies these are; clients choose their commands by it. */
 #define REDIS_DIALECT "7.0.0"

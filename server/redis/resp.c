@@ -325,10 +325,19 @@ int resp_nil(struct buffer *out)
 	return append_number(out, '$', -1);
 }
 
+int resp_bulk_head(struct buffer *out, size_t length)
+{
+	return append_number(out, '$', (int64_t)length);
+}
+
+int resp_bulk_end(struct buffer *out)
+{
+	return append_line(out, NULL, 0);
+}
+
 int resp_bulk(struct buffer *out, const void *bytes, size_t length)
 {
-	return append_number(out, '$', (int64_t)length) == RPKV_OK ? append_line(out, bytes, length)
-	                                                           : RPKV_IO;
+	return resp_bulk_head(out, length) == RPKV_OK ? append_line(out, bytes, length) : RPKV_IO;
 }
 
 int resp_text(struct buffer *out, const char *text)

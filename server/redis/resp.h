@@ -45,6 +45,9 @@ bool word_matches(struct word word, struct word pattern);
 int resp_integer(struct buffer *out, int64_t number);
 int resp_array(struct buffer *out, size_t count);
 int resp_bulk(struct buffer *out, const void *bytes, size_t length);
+/* The same in parts, around bytes that the caller appends. */
+int resp_bulk_head(struct buffer *out, size_t length);
+int resp_bulk_end(struct buffer *out);
 int resp_text(struct buffer *out, const char *text);
 int resp_nil(struct buffer *out);
 /* `kind` is '+' or '-'. The text must be one line. */

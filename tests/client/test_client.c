@@ -1,4 +1,7 @@
-/* One suite for every kind of store. Give it an empty one of at least 64M. */
+/*
+ * One suite for every kind of store. Give it an empty one of at least 64M. With
+ * RPKV_BACKGROUND_THREAD set, an embedded one gets its thread.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -23,6 +26,7 @@ int main(int argc, char **argv)
 	}
 	store_address = argv[1];
 	store_options.auth_file = argv[4];
+	store_options.background_thread = getenv("RPKV_BACKGROUND_THREAD") != NULL;
 	/* Long enough for an emulated guest on a busy host. */
 	store_options.timeout_ms = 30000;
 

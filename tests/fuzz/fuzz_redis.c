@@ -235,7 +235,7 @@ void fuzz_one(struct input input)
 
 	const bool stayed_a_stranger = !scene.peer.session.greeted;
 
-	redis_trim(&scene.redis);
+	redis_close(&scene.redis);
 	buffer_free(&scene.in);
 	peer_close(&scene.peer);
 	commit_queue_close(&scene.queue);

@@ -9,6 +9,10 @@ embedded_on_tmpfs() {
 	run_client_suite "$tmpfs/pool" "$1"
 }
 
+embedded_with_its_thread() {
+	RPKV_BACKGROUND_THREAD=1 embedded_on_tmpfs auto
+}
+
 embedded_on_disk() {
 	need_disk
 	kvcli --store pool create --size 64M
@@ -30,6 +34,14 @@ tcp_on_disk_with_a_secret() {
 	stop_server
 }
 
+# Every large reply then comes in pieces.
+tcp_on_disk_with_little_memory() {
+	need_disk
+	start_tcp_server --pool pool --size 64M --max-memory 16M --threads 2
+	run_client_suite "$address" auto
+	stop_server
+}
+
 # shm_on_tmpfs METHOD READS [SERVER OPTION]...
 shm_on_tmpfs() {
 	need_tmpfs
@@ -47,12 +59,14 @@ shm_on_disk() {
 
 check embedded_on_tmpfs auto
 check embedded_on_tmpfs apm
+check embedded_with_its_thread
 check embedded_on_disk
 check tcp_on_tmpfs --wait adaptive
 check tcp_on_tmpfs --wait busy
 check tcp_on_tmpfs --wait sleep
 check tcp_on_tmpfs --threads 3
 check tcp_on_disk_with_a_secret
+check tcp_on_disk_with_little_memory
 check shm_on_tmpfs apm one-sided
 check shm_on_tmpfs gpspm served
 check shm_on_tmpfs auto auto

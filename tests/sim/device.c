@@ -88,7 +88,8 @@ struct platform device_platform(struct device *device)
 	                         .is_client_locked = is_client_locked,
 	                         .wall_ms = wall_ms,
 	                         .steady_ms = wall_ms,
-	                         .random = random_word};
+	                         .random = random_word,
+	                         .persists_slowly = device->atom_bytes == SECTOR_BYTES};
 }
 
 void device_flush(struct device *device, const uint8_t *address, size_t length)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "kv/engine/engine.h"
-#include "kv/reclaim/expire.h"
+#include "kv/log/time_mark.h"
 #include "tests/sim/one_sided.h"
 #include "tests/sim/verdict.h"
 #include "tests/support/seeded.h"
@@ -11,12 +11,64 @@
 /* At one in so many persistence points, the history itself crashes and goes on from there. */
 #define CRASH_ODDS 80
 
+/* The peers' parts while a commit is pending. */
+enum {
+	READER,
+	FIRST_WRITER,
+	SECOND_WRITER
+};
+
+/* Executes a few pipelined writes, and returns how many. */
+static size_t send_writes(struct world *world, struct peer *peer, struct commit_queue *queue)
+{
+	struct stream *stream = &world->model.streams[MESSAGE_STREAM];
+	const size_t wanted = 1 + roll(world, 3);
+	struct draft draft;
+	size_t sent = 0;
+
+	for (; sent < wanted && workload_draft(&world->workload, &world->model, MESSAGE_STREAM,
+	                                       roll(world, 8) == 0, &draft);
+	     sent++) {
+		peer_queue(peer, FRAME_WRITE, draft.records, draft.length);
+		stream->units[stream->count++] = draft.unit;
+	}
+	expect(peer_execute(peer, queue) == RPKV_OK, "a session was dropped");
+	return sent;
+}
+
+/*
+ * What a loop does while its other thread is in a sync. A read that needed a lock of the commit's
+ * would hang here, and whatever a read sees must survive the loss of all that is not durable.
+ */
+static void serve_beside_commit(struct world *world)
+{
+	struct model *witness = must_have(malloc(sizeof(*witness)));
+	struct value seen[KEYS];
+	uint32_t present = 0;
+
+	workload_read_all(&world->peers[READER], seen);
+	for (uint32_t key = 0; key < KEYS; key++)
+		present += seen[key].id != 0;
+	expect(workload_count_present(&world->peers[READER]) == present,
+	       "a multi-get disagrees with the gets");
+	*witness = world->model;
+	model_observe_all(witness, seen, VIEW_RUNNING);
+	audit_total_loss(&world->device, witness, world->workload.random, world->tally);
+	free(witness);
+	world->tally->reads_beside_commits++;
+	if (world->gathered == 0)
+		world->gathered =
+			send_writes(world, &world->peers[SECOND_WRITER], world->pending_queue);
+}
+
 static void at_crash_point(void *observer)
 {
 	struct world *world = observer;
 
 	if (world->crashed)
 		return;
+	if (world->pending_queue != NULL)
+		serve_beside_commit(world);
 	audit_crashes(&world->device, &world->model, seeded_next(&world->workload.random),
 	              world->tally);
 	if (roll(world, CRASH_ODDS) != 0)
@@ -51,7 +103,7 @@ static void stop(struct world *world)
 
 	if (world->store == NULL)
 		return;
-	expire_all(world->store);
+	sweep_all(world->store);
 	engine_describe(world->store, &stats);
 	world->tally->cleaned_segments += stats.cleaned_segments;
 	for (size_t i = 0; i < MESSAGE_PEERS; i++)
@@ -73,33 +125,49 @@ static void restart(struct world *world)
 	start(world);
 }
 
+static void take_replies(struct world *world, struct peer *peer, size_t count)
+{
+	while (count-- > 0)
+		workload_take_reply(&world->model, MESSAGE_STREAM, peer_reply(peer));
+}
+
 /* Pipelined writes from several sessions, in one commit. */
 static void send_messages(struct world *world)
 {
-	struct stream *stream = &world->model.streams[MESSAGE_STREAM];
-	struct peer *senders[MOST_PENDING];
-	size_t sent = 0;
+	size_t sent[MESSAGE_PEERS] = {0};
 	struct commit_queue queue;
-	struct draft draft;
 
 	commit_queue_open(&queue, world->store);
-	for (uint32_t peers = 1 + roll(world, MESSAGE_PEERS); peers > 0; peers--) {
-		struct peer *peer = &world->peers[peers - 1];
-
-		for (uint32_t left = 1 + roll(world, 3);
-		     left > 0 && workload_draft(&world->workload, &world->model, MESSAGE_STREAM,
-		                                roll(world, 8) == 0, &draft);
-		     left--) {
-			peer_queue(peer, FRAME_WRITE, draft.records, draft.length);
-			stream->units[stream->count++] = draft.unit;
-			senders[sent++] = peer;
-		}
-		expect(peer_execute(peer, &queue) == RPKV_OK, "a session was dropped");
-	}
+	for (uint32_t peers = 1 + roll(world, MESSAGE_PEERS); peers > 0; peers--)
+		sent[peers - 1] = send_writes(world, &world->peers[peers - 1], &queue);
 	commit_queue_drain(&queue);
 	commit_queue_close(&queue);
-	for (size_t i = 0; i < sent; i++)
-		workload_take_reply(&world->model, MESSAGE_STREAM, peer_reply(senders[i]));
+	for (uint32_t peers = MESSAGE_PEERS; peers > 0; peers--)
+		take_replies(world, &world->peers[peers - 1], sent[peers - 1]);
+}
+
+/* One group is pending while the next gathers, and may build on it. */
+static void send_two_groups(struct world *world)
+{
+	struct commit_queue queue;
+
+	commit_queue_open(&queue, world->store);
+	queue.defers = true;
+	/* Or the reader would want an errand. */
+	time_mark_now(world->store);
+
+	const size_t sent = send_writes(world, &world->peers[FIRST_WRITER], &queue);
+
+	commit_queue_seal(&queue);
+	world->gathered = 0;
+	world->pending_queue = &queue;
+	commit_queue_commit(&queue);
+	world->pending_queue = NULL;
+	take_replies(world, &world->peers[FIRST_WRITER], sent);
+	commit_queue_seal(&queue);
+	commit_queue_commit(&queue);
+	take_replies(world, &world->peers[SECOND_WRITER], world->gathered);
+	commit_queue_close(&queue);
 }
 
 static void read_one(struct world *world)
@@ -131,7 +199,9 @@ static void step(struct world *world, bool disk)
 	struct lease_client *client = &world->clients[roll(world, LEASE_CLIENTS)];
 	const uint32_t choice = roll(world, 100);
 
-	if (choice < 25 || (disk && choice < 72))
+	if (disk && choice < 30)
+		send_two_groups(world);
+	else if (choice < 25 || (disk && choice < 72))
 		send_messages(world);
 	else if (choice < 65)
 		one_sided_write(world, client);

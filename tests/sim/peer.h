@@ -4,11 +4,13 @@
 
 #include <stdlib.h>
 
+#include "kv/reclaim/expire.h"
 #include "kv/session/session.h"
 
 struct peer {
 	struct session session;
 	struct buffer requests;
+	size_t consumed; /* of the requests that were last executed */
 	uint8_t *window; /* the segment of its lease, for as long as it may write there */
 };
 
@@ -66,9 +68,8 @@ static inline void peer_queue(struct peer *peer, enum frame_type type, const voi
 /* The requests' bytes stay in place until more are queued. */
 static inline int peer_execute(struct peer *peer, struct commit_queue *queue)
 {
-	size_t consumed = 0;
 	const int status = session_execute(&peer->session, queue, buffer_data(&peer->requests),
-	                                   buffer_length(&peer->requests), &consumed);
+	                                   buffer_length(&peer->requests), &peer->consumed);
 
 	buffer_clear(&peer->requests);
 	return status;
@@ -108,6 +109,12 @@ static inline const uint8_t *peer_ask(struct peer *peer, enum frame_type type, c
 	peer_queue(peer, type, payload, length);
 	peer_exchange(peer);
 	return peer_reply(peer);
+}
+
+static inline void sweep_all(struct store *store)
+{
+	for (uint64_t pass = 0; !expire_catch_up(store, &pass);)
+		;
 }
 
 /* Returns the status of the greeting. */

@@ -13,6 +13,7 @@ struct tally {
 	uint64_t lease_writes;
 	uint64_t silent_appends;
 	uint64_t leases_taken_back;
+	uint64_t reads_beside_commits;
 	uint64_t *hashes; /* of the states: an open-addressed set */
 	size_t capacity;
 };

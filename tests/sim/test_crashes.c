@@ -66,7 +66,7 @@ static void no_crash_breaks_a_promise(void **state)
 	if (settings.steps >= USUAL_STEPS && settings.states >= USUAL_STATES) {
 		assert_true(tally.crashes_in_recovery > 0 && tally.restarts > 0);
 		assert_true(tally.silent_appends > 0 && tally.leases_taken_back > 0);
-		assert_true(tally.cleaned_segments > 0);
+		assert_true(tally.cleaned_segments > 0 && tally.reads_beside_commits > 0);
 	}
 	tally_free(&tally);
 }

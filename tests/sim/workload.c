@@ -146,6 +146,24 @@ struct value workload_read(struct peer *peer, uint32_t key)
 	return (struct value){id, item.version, item.expiry_ms, item.value_length};
 }
 
+uint32_t workload_count_present(struct peer *peer)
+{
+	struct buffer gets = {0};
+	uint8_t key_bytes[LONGEST_KEY];
+	uint32_t present = 0;
+
+	for (uint32_t key = 0; key < KEYS; key++)
+		frame_append_get(&gets, key_bytes, spell_key(key, key_bytes));
+
+	const uint8_t *reply = peer_ask(peer, FRAME_READ, buffer_data(&gets), buffer_length(&gets));
+
+	for (uint32_t at = sizeof(struct frame) + sizeof(struct listing);
+	     at < frame_at(reply).length; at += frame_at(reply + at).length)
+		present += frame_at(reply + at).status == RPKV_OK;
+	buffer_free(&gets);
+	return present;
+}
+
 void workload_read_all(struct peer *peer, struct value seen[KEYS])
 {
 	for (uint32_t key = 0; key < KEYS; key++)

@@ -26,6 +26,9 @@ bool workload_draft(struct workload *workload, const struct model *model, int st
                     struct draft *draft);
 
 struct value workload_read(struct peer *peer, uint32_t key);
+/* How many keys exist, by one multi-get. */
+uint32_t workload_count_present(struct peer *peer);
+
 void workload_read_all(struct peer *peer, struct value seen[KEYS]);
 
 /* Judges the reply to the stream's first unit, and settles that. */

@@ -27,6 +27,9 @@ struct world {
 	uint8_t *held_room; /* what is left of the lease in device.held */
 	uint32_t held_bytes;
 	struct tally *tally;
+	/* While it has a group pending, each persistence point also reads, and gathers the next. */
+	struct commit_queue *pending_queue;
+	size_t gathered;
 	/* A crash that the history will go on from, once the engine's current call has returned. */
 	bool crashed;
 	struct device device_at_crash;

@@ -106,6 +106,29 @@ static void run_worker(void)
 		worker_wake(worker);
 }
 
+/* Nor is a loop's second thread. A commit stays pending for a while, as the loop goes on. */
+WRAP(void, standby_post, struct standby *standby)
+{
+	(void)standby;
+	host.commit_due_ns = simulated_ns + (network.calm ? 0 : roll(LONGEST_JOB_NS) >> roll(8));
+}
+
+WRAP(bool, pending_expects_reads, const struct loop *loop, uint64_t now_ns)
+{
+	return one_in(2) || REAL(pending_expects_reads)(loop, now_ns);
+}
+
+static void run_standby(void)
+{
+	struct standby *standby = &host.server->loops[0].pending.standby;
+
+	if (simulated_ns < host.commit_due_ns)
+		return;
+	host.commit_due_ns = NEVER;
+	standby->job(standby->context);
+	atomic_store(&standby->job_is_done, true);
+}
+
 static size_t list_events(struct epoll_event *events, size_t capacity)
 {
 	size_t count = 0;
@@ -158,8 +181,10 @@ WRAP(size_t, wait_for_events, int epoll_fd, struct epoll_event *events, size_t c
      uint64_t deadline_ns)
 {
 	(void)epoll_fd;
-	actor_sleep(min_u64(deadline_ns, host.job_due_ns), has_events, NULL);
+	actor_sleep(min_u64(deadline_ns, min_u64(host.job_due_ns, host.commit_due_ns)), has_events,
+	            NULL);
 	run_worker();
+	run_standby();
 	if (!network.calm && one_in(host.recall_odds))
 		recall_a_chain();
 
@@ -197,6 +222,7 @@ static void serve(struct actor *actor)
 	static const char *const addresses[] = {SERVER_ADDRESS};
 	rpkv_server_options options = RPKV_SERVER_OPTIONS_INIT;
 
+	host.commit_due_ns = NEVER;
 	options.pool = "simulated";
 	options.listen = addresses;
 	options.listen_count = 1;
@@ -280,7 +306,8 @@ void host_audit(void)
 		rpkv_result result = {0};
 
 		buffer_clear(&out);
-		result.status = read_item(store, &key, (struct destination){0}, &out);
+		result.status =
+			read_item(store, &key, &(struct read_terms){.room = SIZE_MAX}, &out);
 		if (result.status == RPKV_OK)
 			result.status =
 				decode_get(buffer_data(&out), (struct destination){0}, &result);

@@ -17,6 +17,7 @@ struct host {
 	bool offers_apm;
 	bool woken;
 	uint32_t recall_odds;
+	uint64_t commit_due_ns;
 	uint64_t job_due_ns; /* when the worker does its next job */
 	bool persisting;     /* it has paused at a persistence point */
 };

@@ -1,6 +1,5 @@
 /* Snapshots against the clock, and against each other. */
-#include "kv/read/scan.h"
-#include "kv/reclaim/expire.h"
+#include "kv/read/snapshot_walk.h"
 #include "tests/unit/rig.h"
 
 static struct snapshot *open_snapshot(struct rig *rig, const void *owner, const char *prefix,
@@ -17,12 +16,13 @@ static struct snapshot *open_snapshot(struct rig *rig, const void *owner, const 
 /* Returns how many keys it gave, or -1 if it failed. */
 static int count_keys(struct rig *rig, struct snapshot *snapshot)
 {
-	struct scan scan = {.snapshot = snapshot, .filter = snapshot->filter};
+	struct listing listing = {0};
 	struct buffer out = {0};
 	int count = 0;
 
-	while (scan.position != SCAN_END && count == 0)
-		count = scan_step(rig->store, &scan, &out) == RPKV_OK ? 0 : -1;
+	while (listing.position != SCAN_END && count == 0)
+		count = snapshot_step(rig->store, snapshot, KIB, &listing, &out) == RPKV_OK ? 0
+		                                                                            : -1;
 	for (; count >= 0 && buffer_length(&out) > 0; count++)
 		buffer_consume(&out, frame_at(buffer_data(&out)).length);
 	buffer_free(&out);
@@ -42,7 +42,7 @@ static void keys_that_expire_meanwhile_stay_in_it(void **state)
 	struct snapshot *snapshot = open_snapshot(rig, &rig->peer.session, "", false);
 
 	rig->plain.now_ms = 1400;
-	expire_all(rig->store);
+	sweep_all(rig->store);
 	rig->plain.now_ms = 1600;
 	assert_int_equal(write_now(&rig->peer, "replaced", "new"), RPKV_OK);
 	assert_int_equal(count_keys(rig, snapshot), 3);

@@ -4,7 +4,7 @@
 #include "kv/engine/engine.h"
 #include "kv/log/stamps.h"
 #include "kv/read/scan.h"
-#include "kv/reclaim/expire.h"
+#include "kv/read/snapshot.h"
 #include "tests/support/wrap.h"
 #include "tests/unit/rig.h"
 #include "transport/auth/verdict.h"
@@ -70,9 +70,9 @@ static void what_expired_early_is_swept_and_is_in_no_snapshot(void **state)
 	put_expiring(rig, "new", EXPIRY_RELATIVE | 500);
 	assert_int_equal(snapshot_open(rig->store, rig, (struct filter){0}, &id), RPKV_OK);
 	read_find(rig->store, &key, &probe, &found);
-	assert_false(snapshot_holds(rig->store, snapshot_find(rig->store, rig, id), &found));
+	assert_false(snapshot_holds(snapshot_find(rig->store, rig, id), &found));
 	snapshot_close(rig->store, rig, id);
-	expire_all(rig->store);
+	sweep_all(rig->store);
 	engine_describe(rig->store, &stats);
 	assert_int_equal(stats.keys, 1);
 }

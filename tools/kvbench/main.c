@@ -95,6 +95,8 @@ static const struct option_spec options[] = {
          "write by rpkv_append, and sync at the end"},
 	{"--own-buffers", NULL, NULL, option_flag, FIELD(store.own_buffers),
          "put from, and get into, registered buffers"},
+	{"--background-thread", NULL, NULL, option_flag, FIELD(store.options.background_thread),
+         "give an embedded store a thread for its steps"},
 	{"--wait", NULL, "WAY", option_wait, FIELD(store.options.wait),
          "busy, sleep or adaptive (adaptive)"},
 	{"--size", NULL, "SIZE", option_size, FIELD(store.options.pool_size),

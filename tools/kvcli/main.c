@@ -244,6 +244,7 @@ int main(int argc, char **argv)
 	struct command_line line;
 
 	program_start("kvcli");
+	call.store.background_thread = true;
 
 	const int status = options_parse(options, COUNT_OF(options), argc, argv, &call, &line);
 

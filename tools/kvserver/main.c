@@ -1,4 +1,5 @@
 /* kvserver: options, signals and printing around rpkv_server.h. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,7 @@ struct settings {
 	bool version;
 };
 
+#define OWN_MAPPING_FROM_BYTES (128 * 1024)
 #define FIELD(name) offsetof(struct settings, name)
 
 static int option_mode(const char *text, void *field)
@@ -45,6 +47,8 @@ static const struct option_spec options[] = {
          "busy, sleep or adaptive (adaptive)"},
 	{"--max-connections", NULL, "N", option_count, FIELD(server.max_connections),
          "refuse clients beyond this many (4096)"},
+	{"--max-memory", NULL, "SIZE", option_size, FIELD(server.max_memory),
+         "for all connections' buffers together (512M)"},
 	{"--socket-mode", NULL, "MODE", option_mode, FIELD(server.socket_mode),
          "of shm:// sockets; who may write one may connect (600)"},
 	{"--auth-file", NULL, "FILE", option_text, FIELD(server.auth_file),
@@ -150,6 +154,9 @@ static int run(struct settings *settings, const struct command_line *line)
 	settings->server.listen_count = settings->listen.count;
 	settings->server.log = log_line;
 	program_raise_descriptor_limit();
+	/* Left to itself, glibc raises this after a burst, and then keeps large buffers that we
+	 * free. */
+	mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_FROM_BYTES);
 
 	/* Before the pool, so that a bad address leaves no new one behind. */
 	struct exporter exporter = {0};

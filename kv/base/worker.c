@@ -1,9 +1,38 @@
-#include "server/worker.h"
+#include "kv/base/worker.h"
+
+#include <signal.h>
+
+#include "kv/base/clock.h"
+
+int thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument)
+{
+	sigset_t all;
+	sigset_t before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	const int error = pthread_create(thread, NULL, run, argument);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return error;
+}
 
 void worker_open(struct worker *worker, bool (*step)(void *context), void *context)
 {
 	*worker = (struct worker){.step = step, .context = context};
 	sem_init(&worker->wake_ups, 0, 0);
+}
+
+static void rest(struct worker *worker)
+{
+	const struct timespec until = {(time_t)(worker->rest_until_ns / NS_PER_S),
+	                               (long)(worker->rest_until_ns % NS_PER_S)};
+
+	if (worker->rest_until_ns == 0)
+		sem_wait(&worker->wake_ups);
+	else
+		sem_clockwait(&worker->wake_ups, CLOCK_MONOTONIC, &until);
 }
 
 static void *work(void *argument)
@@ -12,13 +41,13 @@ static void *work(void *argument)
 
 	while (!atomic_load(&worker->stopping))
 		if (!worker->step(worker->context))
-			sem_wait(&worker->wake_ups);
+			rest(worker);
 	return NULL;
 }
 
 int worker_start(struct worker *worker)
 {
-	const int error = pthread_create(&worker->thread, NULL, work, worker);
+	const int error = thread_start(&worker->thread, work, worker);
 
 	worker->started = error == 0;
 	return error;
