@@ -100,7 +100,8 @@ int decode_get(const uint8_t *frame, struct destination destination, rpkv_result
 	return RPKV_OK;
 }
 
-int decode_result(const rpkv *db, const struct op *op, const uint8_t *reply, rpkv_result *result)
+FLATTENED int decode_result(const rpkv *db, const struct op *op, const uint8_t *reply,
+                            rpkv_result *result)
 {
 	if (!op->has_reply) {
 		if (op->status == RPKV_UNKNOWN)

@@ -31,7 +31,8 @@ static int encode_get_into(rpkv *db, const void *key, size_t key_len, rpkv_buffe
 	return status != RPKV_OK ? status : encode_get(db, key, key_len, db->destination);
 }
 
-int rpkv_get(rpkv *db, const void *key, size_t key_len, const void **value, size_t *value_len)
+FLATTENED int rpkv_get(rpkv *db, const void *key, size_t key_len, const void **value,
+                       size_t *value_len)
 {
 	rpkv_result result = {0};
 	int status = queue_begin_call(db);

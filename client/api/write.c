@@ -173,7 +173,8 @@ static int put(rpkv *db, const void *key, size_t key_len, const void *value, siz
 	return status != RPKV_OK ? status : queue_call(db, OP_WRITE, NULL, NULL);
 }
 
-int rpkv_put(rpkv *db, const void *key, size_t key_len, const void *value, size_t value_len)
+FLATTENED int rpkv_put(rpkv *db, const void *key, size_t key_len, const void *value,
+                       size_t value_len)
 {
 	return put(db, key, key_len, value, value_len, VALUES_COPIED);
 }

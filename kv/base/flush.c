@@ -19,6 +19,7 @@ void flush_lines(const void *address, size_t length)
 #if defined(__x86_64__)
 static void stream_words(uint8_t *target, const uint8_t *source, size_t length)
 {
+#pragma GCC unroll 4
 	for (size_t at = 0; at < length; at += 8)
 		_mm_stream_si64((long long *)(target + at), (long long)load_u64(source + at));
 }

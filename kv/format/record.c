@@ -3,41 +3,17 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "kv/base/rpkv_base.h"
 #include "kv/format/checksum.h"
 
-#define KNOWN_FLAGS (2 * RECORD_INTERNAL - 1)
-
-uint64_t checksum_of(const void *bytes, size_t length)
+FLATTENED uint64_t checksum_of(const void *bytes, size_t length)
 {
 	return length <= SHORT_CHECKSUM_BYTES ? XXH3_64bits(bytes, length)
 	                                      : checksummer_for_cpu()->of_one(bytes, length);
 }
 
-uint64_t seeded_checksum_of(const void *bytes, size_t length, uint64_t seed)
+FLATTENED uint64_t seeded_checksum_of(const void *bytes, size_t length, uint64_t seed)
 {
 	return XXH3_64bits_withSeed(bytes, length, seed);
-}
-
-bool record_load(const uint8_t *record, uint64_t room, struct record *header)
-{
-	if (room < sizeof(*header))
-		return false;
-	memcpy(header, record, sizeof(*header));
-	/* Keeps the compiler from reading the source again in place of the copy. */
-	__asm__ volatile("" ::: "memory");
-	return header->kind >= RECORD_VALUE && header->kind <= RECORD_LOST_TOMBSTONE &&
-	       header->flags <= KNOWN_FLAGS && header->key_length <= RPKV_MAX_KEY &&
-	       record_size(header) <= room;
-}
-
-struct key record_key(const struct record *header, const uint8_t *record, uint64_t seed)
-{
-	const uint8_t *bytes = record + record_key_offset(header);
-
-	if (record_is_lost(header))
-		return (struct key){bytes, 0, header->checksum};
-	return key_of(bytes, header->key_length, header->flags & RECORD_INTERNAL ? ~seed : seed);
 }
 
 void record_assemble(uint8_t *record, const struct record *header, uint64_t expiry, const void *key,
@@ -54,8 +30,8 @@ void record_assemble(uint8_t *record, const struct record *header, uint64_t expi
 	memcpy(record, header, sizeof(*header));
 }
 
-void record_build(uint8_t *record, struct record *header, uint64_t expiry, const void *key,
-                  const void *value)
+FLATTENED void record_build(uint8_t *record, struct record *header, uint64_t expiry,
+                            const void *key, const void *value)
 {
 	record_assemble(record, header, expiry, key, value);
 	header->checksum = checksum_of(record + record_key_offset(header),
@@ -76,16 +52,16 @@ static uint64_t shape_of(const struct record *header)
 	return load_u64((const uint8_t *)header + offsetof(struct record, value_length));
 }
 
-uint32_t record_lease_check(const struct record *header, uint64_t hash, uint64_t lease_nonce,
-                            uint32_t offset)
+FLATTENED uint32_t record_lease_check(const struct record *header, uint64_t hash,
+                                      uint64_t lease_nonce, uint32_t offset)
 {
 	const uint64_t fields[] = {lease_nonce + offset, hash, header->checksum, shape_of(header)};
 
 	return (uint32_t)XXH3_64bits(fields, sizeof(fields));
 }
 
-uint32_t record_stamp_check(const struct record *header, uint64_t hash, uint64_t expiry,
-                            uint64_t segment_nonce, uint32_t offset)
+FLATTENED uint32_t record_stamp_check(const struct record *header, uint64_t hash, uint64_t expiry,
+                                      uint64_t segment_nonce, uint32_t offset)
 {
 	const uint64_t fields[] = {segment_nonce + offset, hash,          header->checksum,
 	                           shape_of(header),       header->stamp, expiry};
@@ -106,19 +82,4 @@ bool record_awaits_stamp(const struct record *header)
 {
 	return header->stamp == (STAMP_PENDING | header->lease_check) &&
 	       header->stamp_check == (uint32_t)~header->lease_check;
-}
-
-struct entry record_entry(const struct record *header, uint64_t hash, uint32_t offset)
-{
-	return (struct entry){
-		.hash = hash,
-		.stamp = (header->stamp & (STAMP_SEQUENCE | STAMP_VOID)) |
-	                 (header->kind == RECORD_TOMBSTONE || header->kind == RECORD_LOST_TOMBSTONE
-	                          ? ENTRY_TOMBSTONE
-	                          : 0) |
-	                 (header->flags & RECORD_EXPIRES ? ENTRY_EXPIRES : 0) |
-	                 (header->flags & RECORD_INTERNAL ? ENTRY_INTERNAL : 0),
-		.offset = offset,
-		.size = (uint32_t)record_size(header),
-	};
 }

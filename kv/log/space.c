@@ -57,14 +57,10 @@ static bool is_plentiful(const struct store *store, int64_t budget)
 	return budget > 4 * CREDIT_STEP * store->engine_writers;
 }
 
-bool space_borrow(struct writer *writer, int64_t amount, bool overdraw)
+bool space_borrow_more(struct writer *writer, int64_t amount, bool overdraw)
 {
 	struct store *store = writer->store;
 	const int64_t lacking = amount - writer->credit;
-
-	if (lacking <= 0)
-		return true;
-
 	int64_t budget = load_relaxed(&store->budget);
 	int64_t taken;
 

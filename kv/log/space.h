@@ -38,11 +38,16 @@ int64_t space_capacity(const struct store *store);
 /* How many more live bytes the pool takes, in records of the sizes that it holds now. */
 uint64_t space_free_bytes(struct store *store, uint64_t live_bytes, uint64_t live_charge);
 
+bool space_borrow_more(struct writer *writer, int64_t amount, bool overdraw);
+
 /*
  * Makes the writer's credit at least `amount`, if the budget allows. With `overdraw`, the budget
  * may go below zero.
  */
-bool space_borrow(struct writer *writer, int64_t amount, bool overdraw);
+static inline bool space_borrow(struct writer *writer, int64_t amount, bool overdraw)
+{
+	return amount <= writer->credit || space_borrow_more(writer, amount, overdraw);
+}
 
 /* Adds `amount` to the writer's credit, if that leaves `spare` in the budget. */
 bool space_prepay(struct writer *writer, int64_t amount, int64_t spare);

@@ -169,6 +169,7 @@ static int format(struct pool *pool, const char *path, bool incomplete)
 		return status;
 	layout->base = pool->mapping->base;
 	layout->platform = medium_platform(&pool->medium, layout->base);
+	medium_use_huge_pages(&pool->medium);
 	layout->super.heap_check = pool_heap_check(layout->base, &layout->super);
 	for (uint32_t i = 0; i < layout->super.extent_count; i++)
 		layout->super.extents[i].heap_check =

@@ -9,6 +9,11 @@
 #include "kv/base/clock.h"
 #include "kv/base/flush.h"
 
+/* From Linux 6.1, which Debian 12's C library does not know yet. */
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
 /* The kernel cuts one request to the device's read-ahead, of which this is the default. */
 #define READ_AHEAD_PIECE (128 * KIB)
 
@@ -170,6 +175,12 @@ struct platform medium_platform(struct medium *medium, void *base)
 		.writes_memory = !file,
 		.persists_slowly = file,
 	};
+}
+
+void medium_use_huge_pages(const struct medium *medium)
+{
+	if (medium->kind == RPKV_MEDIUM_TMPFS)
+		madvise(medium->base, medium->bytes, MADV_COLLAPSE);
 }
 
 struct platform medium_scratch_platform(struct medium *medium, void *base)

@@ -8,6 +8,9 @@
 /* `medium` must outlive the platform, and stay in place. */
 struct platform medium_platform(struct medium *medium, void *base);
 
+/* For a new pool, after medium_platform. It lasts as long as the file, and may do nothing. */
+void medium_use_huge_pages(const struct medium *medium);
+
 /* For a private mapping, which has nothing to make durable. The caller adds `prepare`. */
 struct platform medium_scratch_platform(struct medium *medium, void *base);
 

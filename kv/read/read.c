@@ -67,8 +67,8 @@ bool read_match(const struct store *store, uint64_t slot, const struct key *key,
 	return match_slowly(store, slot, key, found);
 }
 
-void read_find(const struct store *store, const struct key *key, struct probe *probe,
-               struct found *found)
+FLATTENED void read_find(const struct store *store, const struct key *key, struct probe *probe,
+                         struct found *found)
 {
 	uint64_t slot;
 
@@ -167,8 +167,8 @@ static int try_read(const struct store *store, const struct key *key,
 	return RPKV_CONFLICT;
 }
 
-int read_item(const struct store *store, const struct key *key, const struct read_terms *terms,
-              struct buffer *out)
+FLATTENED int read_item(const struct store *store, const struct key *key,
+                        const struct read_terms *terms, struct buffer *out)
 {
 	for (int try = 0; try < LOCK_FREE_TRIES; try++) {
 		speculation_begin();

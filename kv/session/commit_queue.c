@@ -103,7 +103,8 @@ static int load_batch(struct commit_queue *queue, struct session *session, const
 	return RPKV_OK;
 }
 
-int commit_queue_add(struct commit_queue *queue, struct session *session, const uint8_t *frame)
+FLATTENED int commit_queue_add(struct commit_queue *queue, struct session *session,
+                               const uint8_t *frame)
 {
 	if (buffer_length(&queue->gathering.writes) >=
 	    MOST_GROUP_WRITES / 2 * sizeof(struct write)) {
@@ -220,7 +221,7 @@ void commit_queue_commit(struct commit_queue *queue)
 		run_errand(queue, (const struct errand *)buffer_data(errands));
 }
 
-void commit_queue_drain(struct commit_queue *queue)
+FLATTENED void commit_queue_drain(struct commit_queue *queue)
 {
 	if (commit_queue_is_empty(queue))
 		return;

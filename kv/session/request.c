@@ -208,8 +208,8 @@ static int catch_up(struct session *session)
 	return status;
 }
 
-int session_execute(struct session *session, struct commit_queue *queue, const uint8_t *bytes,
-                    size_t length, size_t *consumed)
+FLATTENED int session_execute(struct session *session, struct commit_queue *queue,
+                              const uint8_t *bytes, size_t length, size_t *consumed)
 {
 	struct step step = step_begin(session->store, STEP_REQUESTS);
 	size_t prefetched = 0;

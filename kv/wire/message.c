@@ -120,8 +120,8 @@ int item_append_delivered(struct buffer *out, const struct record *header, const
 	return replace_by_damage(out, start, header, record);
 }
 
-int item_append_record(struct buffer *out, const struct record *header, const uint8_t *record,
-                       struct destination destination)
+FLATTENED int item_append_record(struct buffer *out, const struct record *header,
+                                 const uint8_t *record, struct destination destination)
 {
 	const uint8_t *key = record + record_key_offset(header);
 	const uint8_t *value = key + header->key_length;

@@ -18,7 +18,8 @@ struct group {
 	struct write *writes;
 	size_t count;
 	enum placement placement;
-	uint32_t *shards; /* in rising order, each once */
+	uint32_t *shards; /* in rising order, each once; NULL for a lone write */
+	uint32_t only_shard;
 	size_t shard_count;
 	uint32_t tail; /* of the lease, once the planned records are in */
 	bool blind;    /* its one write was accepted without a lookup */
@@ -60,11 +61,6 @@ static void list_shards(struct group *group, uint64_t *wanted)
 {
 	const struct table *table = &group->writer->store->table;
 
-	if (group->count == 1) {
-		group->shards[group->shard_count++] =
-			shard_number(table->shard_bits, group->writes->key.hash);
-		return;
-	}
 	memset(wanted, 0, shard_words(table) * sizeof(*wanted));
 	for (size_t i = 0; i < group->count; i++) {
 		const uint32_t shard = shard_number(table->shard_bits, group->writes[i].key.hash);
@@ -79,7 +75,8 @@ static void list_shards(struct group *group, uint64_t *wanted)
 
 static struct shard *group_shard(const struct group *group, size_t index)
 {
-	return &group->writer->store->table.shards[group->shards[index]];
+	return &group->writer->store->table
+	                .shards[group->shards != NULL ? group->shards[index] : group->only_shard];
 }
 
 static void refuse(struct write *writes, size_t count, int status)
@@ -226,10 +223,13 @@ static int persist_messages(const struct group *group)
 	}
 	write_out(&gatherer, gatherer.staging, gatherer.staged);
 
-	/* By now the bucket has come, and the record that it names can come during the fence. */
+	const int status =
+		gatherer.status != RPKV_OK ? gatherer.status : store_persist(store, &span, 1);
+
+	/* A store fence holds up no loads, so the old record can come while the new one leaves. */
 	if (group->blind)
 		read_prefetch(store, group->writes->key.hash, READ_KEY_LINES);
-	return gatherer.status != RPKV_OK ? gatherer.status : store_persist(store, &span, 1);
+	return status;
 }
 
 static int persist_in_place(const struct group *group)
@@ -352,25 +352,42 @@ static void publish(const struct group *group)
 		table_end_change(table, group_shard(group, i));
 }
 
+/* Finds the group's shards, and which of its writes share a key. False without memory. */
+static bool survey(struct group *group)
+{
+	struct writer *writer = group->writer;
+	const struct table *table = &writer->store->table;
+
+	if (group->count == 1) {
+		group->only_shard = shard_number(table->shard_bits, group->writes->key.hash);
+		group->shard_count = 1;
+		group->writes->earlier = -1;
+		return true;
+	}
+
+	uint8_t *scratch = buffer_reserve(&writer->scratch, scratch_bytes(table, group->count));
+
+	if (scratch == NULL)
+		return false;
+	group->shards = (uint32_t *)((uint64_t *)scratch + shard_words(table));
+	list_shards(group, (uint64_t *)scratch);
+	plan_link_keys(group->writes, group->count, group->shards + group->count);
+	for (size_t i = 0; i < group->count; i++)
+		read_prefetch(writer->store, group->writes[i].key.hash, READ_KEY_LINES);
+	return true;
+}
+
 /* Returns how many of the writes have their status. */
 static size_t commit_group(struct group *group, bool reclaim_tried)
 {
 	struct writer *writer = group->writer;
-	const struct table *table = &writer->store->table;
-	uint8_t *scratch = buffer_reserve(&writer->scratch, scratch_bytes(table, group->count));
 
-	if (scratch == NULL || (group->placement == IN_MESSAGES &&
-	                        buffer_reserve(&writer->staging, STAGING_BYTES) == NULL)) {
+	if (!survey(group) || (group->placement == IN_MESSAGES &&
+	                       buffer_reserve(&writer->staging, STAGING_BYTES) == NULL)) {
 		refuse(group->writes, group->count, RPKV_IO);
 		return group->count;
 	}
-	group->shards = (uint32_t *)((uint64_t *)scratch + shard_words(table));
 	group->tail = writer->segment->tail;
-	list_shards(group, (uint64_t *)scratch);
-	plan_link_keys(group->writes, group->count, group->shards + group->count);
-	for (size_t i = 0; group->count > 1 && i < group->count; i++)
-		read_prefetch(writer->store, group->writes[i].key.hash, READ_KEY_LINES);
-
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_acquire(&group_shard(group, i)->lock);
 
@@ -448,8 +465,9 @@ void commit_refuse(struct writer *writer, struct write *writes, size_t count, in
 	count_outcomes(writer, writes, count);
 }
 
-struct commit_progress commit(struct writer *writer, struct write *writes, size_t count,
-                              enum placement placement, bool reclaim_tried)
+static struct commit_progress commit_groups(struct writer *writer, struct write *writes,
+                                            size_t count, enum placement placement,
+                                            bool reclaim_tried)
 {
 	struct store *store = writer->store;
 	struct commit_progress progress = {0};
@@ -481,4 +499,13 @@ struct commit_progress commit(struct writer *writer, struct write *writes, size_
 		progress.done += done;
 	}
 	return progress;
+}
+
+/* Both are the same code. The compiler makes a copy for one write, in which the loops fall away. */
+FLATTENED struct commit_progress commit(struct writer *writer, struct write *writes, size_t count,
+                                        enum placement placement, bool reclaim_tried)
+{
+	if (count == 1 && placement == IN_MESSAGES)
+		return commit_groups(writer, writes, 1, IN_MESSAGES, reclaim_tried);
+	return commit_groups(writer, writes, count, placement, reclaim_tried);
 }

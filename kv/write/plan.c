@@ -27,10 +27,6 @@ void plan_link_keys(struct write *writes, size_t count, void *scratch)
 	int32_t *latest = scratch;
 	const size_t mask = meta_slots_for(count) - 1;
 
-	if (count == 1) {
-		writes[0].earlier = -1;
-		return;
-	}
 	memset(latest, 0xff, plan_scratch_bytes(count));
 	for (size_t i = 0; i < count; i++) {
 		size_t meta_slot = writes[i].key.hash & mask;
@@ -118,31 +114,6 @@ static uint64_t resolve_expiry(struct writer *writer, const struct write *write)
 	return min_u64(now_ms + (given & ~EXPIRY_RELATIVE), EXPIRY_RELATIVE - 1);
 }
 
-static bool was_live(const struct write *write)
-{
-	return write->before.slot != 0 && !(write->before.slot & SLOT_GONE);
-}
-
-int64_t plan_added_charge(const struct store *store, const struct write *write)
-{
-	/* A tombstone is free: it is needed only while a dead record at least as large exists. */
-	return (write->header.kind == RECORD_VALUE ? charge_of(store, write->size) : 0) -
-	       (was_live(write) ? charge_of(store, write->before.size) : 0);
-}
-
-int64_t plan_added_bytes(const struct write *write)
-{
-	return (write->header.kind == RECORD_VALUE ? (int64_t)footprint(write->size) : 0) -
-	       (was_live(write) ? footprint(write->before.size) : 0);
-}
-
-int64_t plan_added_keys(const struct write *write)
-{
-	if (write->header.flags & RECORD_INTERNAL)
-		return 0;
-	return (int64_t)(write->header.kind == RECORD_VALUE) - (int64_t)was_live(write);
-}
-
 int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t length)
 {
 	struct store *store = writer->store;
@@ -183,7 +154,7 @@ int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t
 	return RPKV_OK;
 }
 
-bool plan_blindly(struct writer *writer, struct write *write)
+FLATTENED bool plan_blindly(struct writer *writer, struct write *write)
 {
 	struct store *store = writer->store;
 
@@ -199,7 +170,7 @@ bool plan_blindly(struct writer *writer, struct write *write)
 	return true;
 }
 
-void plan_look_up(struct writer *writer, struct write *write)
+FLATTENED void plan_look_up(struct writer *writer, struct write *write)
 {
 	find_before(writer->store, write, 0, 0);
 	writer->credit -= plan_added_charge(writer->store, write);

@@ -42,7 +42,8 @@ static void commit_all(struct writer *writer, struct write *writes, size_t count
 	}
 }
 
-void writer_commit(struct store *store, uint32_t *favourite, struct write *writes, size_t count)
+FLATTENED void writer_commit(struct store *store, uint32_t *favourite, struct write *writes,
+                             size_t count)
 {
 	uint32_t tries = 0;
 
