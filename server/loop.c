@@ -323,11 +323,9 @@ static bool hand_off_job(struct loop *loop, uint64_t now_ns)
 
 static void sleep_if_all_are_cool(struct loop *loop, uint64_t now_ns)
 {
-	const uint64_t tick_due_ns = loop->pending.job == JOB_NONE ? loop->tick_due_ns : NEVER;
-
 	sift_hot(loop, now_ns, true);
 	if (LIST_EMPTY(&loop->hot))
-		take_events(loop, min_u64(min_u64(tick_due_ns, loop->review_due_ns),
+		take_events(loop, min_u64(min_u64(pending_job_due_ns(loop), loop->review_due_ns),
 		                          loop->wake_to_watch_ns));
 }
 
@@ -344,6 +342,13 @@ static void look_around(struct loop *loop, uint64_t now_ns)
 		watch_over_pool(loop, now_ns);
 	if (now_ns >= loop->review_due_ns)
 		review(loop, now_ns);
+}
+
+/* Spinning beside a job may take the core that the job needs, so it is done only for readers. */
+static bool may_spin(struct loop *loop, uint64_t now_ns)
+{
+	return (loop->pending.job == JOB_NONE || pending_expects_reads(loop, now_ns)) &&
+	       spinner_continues(&loop->spinner, now_ns);
 }
 
 /* Until the server stops (false), or the other thread has become the loop (true). */
@@ -365,7 +370,7 @@ static bool take_turns(struct loop *loop)
 				return true;
 			continue;
 		}
-		if (!progressed && !spinner_continues(&loop->spinner, now_ns))
+		if (!progressed && !may_spin(loop, now_ns))
 			sleep_if_all_are_cool(loop, now_ns);
 	}
 	return false;

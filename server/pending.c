@@ -7,6 +7,8 @@
 
 /* A connection that was answered this recently is likely to ask again during the next sync. */
 #define READS_AGAIN_NS (5 * NS_PER_MS)
+/* A group waits for returning writers as long as the last commit took, but no longer than this. */
+#define LONGEST_GATHERING_NS NS_PER_MS
 
 void pending_do_job(void *context)
 {
@@ -35,6 +37,18 @@ static void unpark(struct connection *connection)
 	loop_heat(connection);
 }
 
+/*
+ * Writers that come straight back would otherwise split into two groups that take turns, and each
+ * would wait for two syncs.
+ */
+static void note_return(struct pending *pending, struct connection *writer, uint64_t now_ns)
+{
+	if (writer->returns_at_once && writer->committed_at_ns == pending->committed_at_ns)
+		pending->awaited_writers--;
+	writer->returns_at_once = now_ns < writer->committed_at_ns + 2 * pending->gathering_ns;
+	writer->committed_at_ns = 0;
+}
+
 bool pending_park(struct loop *loop, uint64_t now_ns)
 {
 	struct pending *pending = &loop->pending;
@@ -48,6 +62,7 @@ bool pending_park(struct loop *loop, uint64_t now_ns)
 		next = LIST_NEXT(connection, hot_entry);
 		if (commit_queue_holds(&loop->queue, &connection->session)) {
 			park(connection, &pending->gathering);
+			note_return(pending, connection, now_ns);
 			any = true;
 		} else if (connection->session.stall == STALL_QUEUE_FULL) {
 			connection_give_output(connection);
@@ -72,12 +87,16 @@ static void finish_job(struct loop *loop)
 			pending->tick_delay_ns == NEVER ? NEVER : now_ns + pending->tick_delay_ns;
 		return;
 	}
+	pending->gathering_ns = min_u64(now_ns - pending->sealed_at_ns, LONGEST_GATHERING_NS);
+	pending->committed_at_ns = now_ns;
+	pending->awaited_writers = 0;
 	while (!LIST_EMPTY(&pending->committing)) {
 		struct connection *connection = LIST_FIRST(&pending->committing);
 
 		unpark(connection);
 		connection_give_output(connection);
-		connection->active_at_ns = now_ns;
+		connection->active_at_ns = connection->committed_at_ns = now_ns;
+		pending->awaited_writers += connection->returns_at_once;
 	}
 	metrics_count(&loop->latencies[REQUEST_WRITE], pending->committing_tally.writes,
 	              clock_now_ns() - pending->committing_tally.since_ns);
@@ -110,10 +129,27 @@ static void seal(struct loop *loop)
 		unpark(LIST_FIRST(&pending->crowded_out));
 }
 
+static uint64_t seal_due_ns(const struct loop *loop)
+{
+	const struct pending *pending = &loop->pending;
+
+	if (commit_queue_is_empty(&loop->queue))
+		return NEVER;
+	return pending->awaited_writers > 0 && LIST_EMPTY(&pending->crowded_out)
+	               ? pending->committed_at_ns + pending->gathering_ns
+	               : 0;
+}
+
+uint64_t pending_job_due_ns(const struct loop *loop)
+{
+	return loop->pending.job != JOB_NONE ? NEVER
+	                                     : min_u64(loop->tick_due_ns, seal_due_ns(loop));
+}
+
 bool pending_begin_job(struct loop *loop, uint64_t now_ns)
 {
 	struct pending *pending = &loop->pending;
-	const bool has_group = !commit_queue_is_empty(&loop->queue);
+	const bool has_group = now_ns >= seal_due_ns(loop);
 
 	if (pending->job != JOB_NONE)
 		return false;
@@ -121,6 +157,7 @@ bool pending_begin_job(struct loop *loop, uint64_t now_ns)
 		pending->job = JOB_TICK;
 	} else if (has_group) {
 		pending->job = JOB_COMMIT;
+		pending->sealed_at_ns = now_ns;
 		seal(loop);
 	}
 	return pending->job != JOB_NONE;

@@ -62,16 +62,18 @@ struct connection {
 	struct buffer in;
 	size_t executed; /* the bytes of `in` that the commit queue refers to */
 	bool established;
-	bool admitted;       /* and so counted against the limit */
-	bool hot;            /* the loop polls it, rather than waiting for an event */
-	bool parked;         /* the loop must leave it alone; see pending.c */
-	bool lacks_input;    /* it can do nothing until the rest of a request has come */
-	bool declines_input; /* it has no room for any */
-	bool starved;        /* it waits for memory */
-	bool blocked;        /* output waits for the peer */
-	bool eager;          /* the last receive filled its room */
-	bool busy;           /* its protocol has work even without input */
-	bool closing;        /* once its output is sent */
+	bool admitted;            /* and so counted against the limit */
+	bool hot;                 /* the loop polls it, rather than waiting for an event */
+	bool parked;              /* the loop must leave it alone; see pending.c */
+	bool returns_at_once;     /* its last write closely followed the reply to the one before */
+	uint64_t committed_at_ns; /* of its last group; 0 once it is in another */
+	bool lacks_input;         /* it can do nothing until the rest of a request has come */
+	bool declines_input;      /* it has no room for any */
+	bool starved;             /* it waits for memory */
+	bool blocked;             /* output waits for the peer */
+	bool eager;               /* the last receive filled its room */
+	bool busy;                /* its protocol has work even without input */
+	bool closing;             /* once its output is sent */
 	bool failed;
 	bool in_epoll_set;
 	bool has_leased;
@@ -112,6 +114,10 @@ struct pending {
 	enum job job;
 	enum job last_job;
 	uint64_t tick_delay_ns;
+	uint64_t sealed_at_ns;
+	uint64_t committed_at_ns;
+	uint64_t gathering_ns;    /* how long after that the next group waits for... */
+	uint32_t awaited_writers; /* ...those of the last that are expected straight back */
 	struct connection_list gathering;
 	struct connection_list committing;
 	struct connection_list crowded_out; /* of the group that gathers */
@@ -233,6 +239,9 @@ void pending_do_job(void *loop);
 bool pending_park(struct loop *loop, uint64_t now_ns);
 /* Returns whether there is now a job to do, by standby_post or by pending_cover. */
 bool pending_begin_job(struct loop *loop, uint64_t now_ns);
+
+/* When the next tick or commit will be due. */
+uint64_t pending_job_due_ns(const struct loop *loop);
 bool pending_expects_reads(const struct loop *loop, uint64_t now_ns);
 /* False if this thread is no longer the loop. */
 bool pending_cover(struct loop *loop);

@@ -25,12 +25,28 @@ void commit_queue_close(struct commit_queue *queue)
 	free_group(&queue->pending);
 }
 
+static bool has_gathered(const struct commit_queue *queue, const struct session *session,
+                         uint64_t hash)
+{
+	const struct write *writes = (const struct write *)buffer_data(&queue->gathering.writes);
+
+	for (size_t i = 0; i < buffer_length(&queue->gathering.writes) / sizeof(*writes); i++)
+		if (writes[i].key.hash == hash && writes[i].sender == &session->sender)
+			return true;
+	return false;
+}
+
 bool commit_queue_may_hold(const struct commit_queue *queue, const struct session *session,
                            uint64_t hash)
 {
+	if (!commit_queue_holds(queue, session))
+		return false;
 	/* An append takes effect before its handle's next call of another kind, on any key. */
-	return commit_queue_holds(queue, session) &&
-	       (session->append_queued || queue->hashes[hash % HASH_BITS / 64] >> hash % 64 & 1);
+	if (session->append_queued)
+		return true;
+	/* Where a false alarm would cost a sync, it is worth making sure. */
+	return queue->hashes[hash % HASH_BITS / 64] >> hash % 64 & 1 &&
+	       (!queue->defers || has_gathered(queue, session, hash));
 }
 
 static void join(struct commit_queue *queue, struct session *session)
