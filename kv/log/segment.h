@@ -4,7 +4,9 @@
 
 #include "kv/log/charge.h"
 
-#define MOST_UNFLUSHED_BYTES (512 * KIB)
+#define MOST_UNFLUSHED_ENTRY_BYTES (512 * KIB)
+/* Lower, since a cleaner fills this so often that its flushes would make the tail of the puts. */
+#define MOST_UNFLUSHED_RECORD_BYTES (32 * KIB)
 
 static inline struct entry *segment_entry(const struct store *store, const struct segment *segment,
                                           uint32_t number)
@@ -108,7 +110,8 @@ static inline bool segment_checkpoint_is_due(const struct store *store,
 {
 	const uint64_t entries = load_relaxed(&segment->count) - segment->stored.count;
 
-	return entries * sizeof(struct entry) + unflushed_record_bytes >= MOST_UNFLUSHED_BYTES &&
+	return (entries * sizeof(struct entry) >= MOST_UNFLUSHED_ENTRY_BYTES ||
+	        unflushed_record_bytes >= MOST_UNFLUSHED_RECORD_BYTES) &&
 	       !store->layout.platform.persists_slowly;
 }
 

@@ -12,10 +12,12 @@ from pathlib import Path
 
 import headline
 import sustained
+from beside import measure_get_beside_writer, measure_late_readers
 from chart import Chart
 from comparisons import compare
 from document import write_run
 from guest import hand_to_host
+from large_pools import measure_large_pools
 from page import page_html
 from redis_protocol import measure_redis_protocol
 from reopening import measure_reopening
@@ -50,7 +52,8 @@ def read_options() -> argparse.Namespace:
         default="",
         metavar="REGEX",
         help="parts to run: 'shm headline', 'rdma headline', 'sustained shm: CASE', "
-        "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'reopening'",
+        "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'reopening', "
+        "'beside a writer', 'late readers', 'large pools'",
     )
     parser.add_argument(
         "--write-docs",
@@ -116,10 +119,15 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
     for part, measure in (
         ("redis-benchmark", measure_redis_protocol),
         ("reopening", measure_reopening),
+        ("beside a writer", measure_get_beside_writer),
+        ("late readers", measure_late_readers),
     ):
         if options.only.search(part):
             with Rig(options.keys, options.seconds) as rig:
                 show(measure(rig, options.rounds))
+    if options.only.search("large pools"):
+        with Rig(options.keys, options.seconds) as rig:
+            show(*measure_large_pools(rig, options.rounds))
     return charts, tables
 
 

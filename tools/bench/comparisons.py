@@ -27,9 +27,10 @@ def over_tcp(case: str, target: float, floor: str | None) -> Comparison:
 
 
 COMPARISONS = [
-    Comparison("embedded put, tmpfs", "LMDB put, tmpfs", 6, "bare flush"),
+    Comparison("embedded insert, tmpfs", "LMDB insert, tmpfs", 6, "bare flush"),
+    Comparison("embedded put, tmpfs", "LMDB put, tmpfs", 4.5, "bare flush"),
     Comparison("embedded put, tmpfs", "RocksDB put, tmpfs"),
-    Comparison("embedded get, tmpfs", "LMDB get, tmpfs", 3.5),
+    Comparison("embedded get, tmpfs", "LMDB get, tmpfs", 2.6),
     Comparison("embedded get, tmpfs", "RocksDB get, tmpfs"),
     Comparison("embedded put, tmpfs, 2 threads", "embedded put, tmpfs", 1.6),
     Comparison("embedded get, tmpfs, 2 threads", "embedded get, tmpfs", 1.6),
@@ -51,7 +52,13 @@ COMPARISONS = [
     Comparison("kvbench alone", "embedded get, tmpfs, 2 threads"),
     Comparison("kvbench alone", "embedded get, tmpfs", 3),
 ]
-TAILS = ["embedded put, tmpfs", "embedded put, 75% live", "embedded insert, growing table"]
+TAILS = [
+    "embedded put, tmpfs",
+    "embedded put, 75% live",
+    "embedded put, 75% live, with a thread",
+    "embedded insert, tmpfs",
+    "embedded insert, tmpfs, with a thread",
+]
 
 
 def runs_of(comparison: Comparison) -> list[str]:

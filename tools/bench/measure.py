@@ -21,6 +21,7 @@ class Sample:
     server_cpu_ns: float | None = None
     percentiles_ns: dict[str, float] = field(default_factory=dict)
     memory_bytes: float | None = None
+    others_rate: float = 0  # of a client that ran beside it
     operations: int = 0
     paths: dict[str, int] = field(default_factory=dict)  # the handles' counters
 
@@ -106,3 +107,10 @@ def spread(samples: list[Sample]) -> float:
 def ratio(ours: list[Sample], theirs: list[Sample]) -> float:
     """The median of each round's, since the machine's speed drifts more between rounds."""
     return statistics.median(one.rate / other.rate for one, other in zip(ours, theirs))
+
+
+def tail_ratio(ours: list[Sample], theirs: list[Sample], percentile: str) -> float:
+    return statistics.median(
+        one.percentiles_ns[percentile] / other.percentiles_ns[percentile]
+        for one, other in zip(ours, theirs)
+    )

@@ -2,33 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from measure import Run, Sample, alternate, load, spread, typical
 from rig import Rig, Server
-from table import Table, time_text
-
-
-def private_bytes(server: Server) -> float:
-    """Without the pool's own pages."""
-    total = 0
-    counted = False
-    for line in Path(f"/proc/{server.process.pid}/smaps").read_text().splitlines():
-        if re.match(r"[0-9a-f]+-[0-9a-f]+ ", line):
-            counted = " /" not in line or "memfd:" in line
-        elif counted and line.startswith("Rss:"):
-            total += int(line.split()[1]) << 10
-    return total
+from table import Table, size_text, time_text
 
 
 def reopen(start: Callable[[], Server]) -> Sample:
     began = time.monotonic()
     server = start()
-    sample = Sample(1 / (time.monotonic() - began), memory_bytes=private_bytes(server))
+    sample = Sample(1 / (time.monotonic() - began), memory_bytes=server.private_bytes())
     server.kill()
     return sample
 
@@ -53,10 +39,10 @@ def measure_reopening(rig: Rig, rounds: int) -> Table:
     results = alternate(runs, rounds)
     reference = typical(results[many_name])
     header = ["store", "reopens in", f"time / {many_name}", "DRAM beside the files"]
-    table = Table("Reopening after a kill, on tmpfs (target: Redis takes 15 times as long)", header)
+    table = Table("Reopening after a kill, on tmpfs (target: Redis takes 20 times as long)", header)
     for name, samples in results.items():
         sample = typical(samples)
         taken = f"{time_text(1e9 / sample.rate)} ±{spread(samples):.0%}"
-        memory = f"{(sample.memory_bytes or 0) / 2**20:.0f} MiB"
+        memory = size_text(sample.memory_bytes or 0)
         table.rows.append([name, taken, f"{reference.rate / sample.rate:.2f}", memory])
     return table

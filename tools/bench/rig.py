@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -29,6 +30,17 @@ class Server:
 
     def address(self, scheme: str) -> str:
         return next(address for address in self.addresses if address.startswith(scheme))
+
+    def private_bytes(self) -> float:
+        """Without the pool's own pages."""
+        total = 0
+        counted = False
+        for line in Path(f"/proc/{self.process.pid}/smaps").read_text().splitlines():
+            if re.match(r"[0-9a-f]+-[0-9a-f]+ ", line):
+                counted = " /" not in line or "memfd:" in line
+            elif counted and line.startswith("Rss:"):
+                total += int(line.split()[1]) << 10
+        return total
 
     def kill(self) -> None:
         kill_with_children(self.process)
@@ -120,9 +132,18 @@ class Rig:
                 raise BenchError(f"{' '.join(command)} did not start: {log.read().strip()}")
         return Server(process, [line.removeprefix("ready ").strip() for line in lines])
 
-    def kvserver(self, folder: Path, size: str, *options: str, prefault: bool = False) -> Server:
+    def kvserver(
+        self,
+        folder: Path,
+        size: str | None,
+        *options: str,
+        prefault: bool = False,
+        redis_listener: bool = False,
+    ) -> Server:
         listeners = ["tcp://127.0.0.1:0", f"shm://{folder}/socket"]
-        command = [tool("kvserver"), "--pool", str(folder / "pool"), "--size", size, *options]
+        listeners += ["redis://127.0.0.1:0"] if redis_listener else []
+        command = [tool("kvserver"), "--pool", str(folder / "pool"), *options]
+        command += ["--size", size] if size is not None else []
         for listener in listeners:
             command += ["--listen", listener]
         return self.start(command, len(listeners), prefault)

@@ -58,13 +58,19 @@ def embedded(rig: Rig, medium: str, operation: str, *options: str) -> Sample:
         shutil.rmtree(folder)
 
 
-def growing(rig: Rig) -> Sample:
+def inserting(rig: Rig, peer: str, *options: str) -> Sample:
+    """Into an empty store, so that its table or tree grows; the keys come in no order."""
     folder = rig.folder("tmpfs")
+    address = f"{peer}:{folder}" if peer else str(folder / "pool")
+    sized = ["--size", rig.pool_size(2), "-p", "insertorder=hashed"]
     try:
-        pool = str(folder / "pool")
-        return load(pool, rig.keys, "--size", rig.pool_size(2), prefault=True)
+        return load(address, rig.keys, *sized, *SAMPLED, *options, prefault=True)
     finally:
         shutil.rmtree(folder)
+
+
+def crowded(rig: Rig, *options: str) -> Sample:
+    return operate(rig, crowded_pool(rig), "put", *SAMPLED, *options, prefault=True)
 
 
 def served(rig: Rig, scheme: str, medium: str, wait: str, operation: str, *options: str) -> Sample:
@@ -100,10 +106,10 @@ def embedded_runs(rig: Rig) -> dict[str, Run]:
         runs[f"embedded {case}, 2 threads"] = partial(run, "-threads", "2")
         runs[f"LMDB {case}"] = partial(by_peer, rig, "lmdb", medium, operation)
         runs[f"RocksDB {case}"] = partial(by_peer, rig, "rocksdb", medium, operation)
-    runs["embedded put, 75% live"] = lambda: operate(
-        rig, crowded_pool(rig), "put", *SAMPLED, prefault=True
-    )
-    runs["embedded insert, growing table"] = partial(growing, rig)
+    for suffix, options in (("", []), (", with a thread", ["--background-thread"])):
+        runs[f"embedded put, 75% live{suffix}"] = partial(crowded, rig, *options)
+        runs[f"embedded insert, tmpfs{suffix}"] = partial(inserting, rig, "", *options)
+    runs["LMDB insert, tmpfs"] = partial(inserting, rig, "lmdb")
     runs["bare flush"] = partial(floor, rig, "bare-flush", "tmpfs", *SAMPLED)
     runs["kvbench alone"] = partial(operate, rig, "null:", "get", *SAMPLED)
     return runs

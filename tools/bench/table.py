@@ -38,6 +38,10 @@ def time_text(nanoseconds: float | None) -> str:
     return "-" if nanoseconds is None else scaled(nanoseconds, ["ns", "µs", "ms", "s"])
 
 
+def size_text(count: float) -> str:
+    return f"{count / 2**20:.0f} MiB"
+
+
 def rate_of(samples: list[Sample]) -> str:
     return f"{count_text(typical(samples).rate)} ±{spread(samples):.0%}"
 
