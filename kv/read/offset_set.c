@@ -6,6 +6,7 @@
 #define PRESENT 1U
 #define REMOVED 2U
 #define FEWEST_CELLS 16
+#define FIRST_SIZES 61
 #define CELLS_AHEAD 16
 
 static uint32_t home_cell(const struct offset_set *set, uint32_t offset)
@@ -33,9 +34,11 @@ static void place(struct offset_set *set, uint32_t offset)
 		set->first = cell;
 }
 
-static bool grow(struct offset_set *set)
+/* A snapshot fills its sets side by side. They start unequal, so as not to grow in one step. */
+static bool grow(struct offset_set *set, uint32_t offset)
 {
-	struct offset_set grown = {.capacity = FEWEST_CELLS + 3 * set->count};
+	const uint32_t more = set->capacity == 0 ? offset / 8 % FIRST_SIZES : 3 * set->count;
+	struct offset_set grown = {.capacity = FEWEST_CELLS + more};
 
 	grown.cells = calloc(grown.capacity, sizeof(*grown.cells));
 	if (grown.cells == NULL)
@@ -50,7 +53,7 @@ static bool grow(struct offset_set *set)
 
 bool offset_set_add(struct offset_set *set, uint32_t offset)
 {
-	if (set->used >= set->capacity / 4 * 3 && !grow(set))
+	if (set->used >= set->capacity / 4 * 3 && !grow(set, offset))
 		return false;
 	place(set, offset);
 	return true;

@@ -16,9 +16,9 @@ survivors=0
 passes() {
 	local suite
 	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/bin/kv{cli,server} \
-		build/tests/test_{chains,lookups,outage,stack,transport} || exit 1
-	for suite in test_chains test_lookups test_stack 'test_transport shm://socket' \
-		'test_transport ofi://127.0.0.1:0' test_outage; do
+		build/tests/test_{chains,lookups,outage,stack,steps,transport} || exit 1
+	for suite in test_chains test_lookups test_steps test_stack \
+		'test_transport shm://socket' 'test_transport ofi://127.0.0.1:0' test_outage; do
 		# shellcheck disable=SC2086 # a suite may have an argument
 		BUILD=$PWD/build timeout 120 build/tests/$suite >log 2>&1 || return
 	done
@@ -91,6 +91,12 @@ mutate flush-of-all-writes transport/channel/access.c 'min_u64(window->unflushed
 mutate flush-in-pieces transport/channel/access.c 'target->unflushed_from == target->unflushed_to;' 'true;'
 mutate send-behind-flush transport/channel/post.c 'message->after_ticket > channel->completed_ticket' false
 mutate source-stays-pinned transport/channel/memory.c 'memory->needed_until > retired' false
+mutate own-write-awaited kv/session/commit_queue.c 'has_gathered(queue, session, hash));' 'false);'
+mutate own-group-awaited kv/session/request.c 'return session_stall(session, STALL_COMMIT);' 'return RPKV_OK;'
+mutate reply-awaits-commit server/pending.c 'commit_queue_holds(&loop->queue, &connection->session)' false
+mutate pin-copied kv/reclaim/clean.c 'pin_move_aside(store, cleaner->victim);' ''
+mutate snapshot-follows kv/reclaim/clean.c 'snapshots_are_open(store)' false
+mutate expiry-marked kv/session/request.c 'time_mark_now(session->store);' ';'
 ((tried > 0)) || { echo "No safeguard's name matches '$wanted'; see the end of $0." && exit 1; }
 echo "$tried safeguards removed, $survivors unnoticed"
 ((survivors == 0))

@@ -104,6 +104,9 @@ kvbench - measure an rpkv store or one of its transports
 *--own-buffers*
 	Put from, and get into, buffers that are registered with the store.
 
+*--background-thread*
+	Give an embedded store a thread that cleans, sweeps and grows its table.
+
 # OPTIONS OF WIRE
 
 A _LIST_ has commas, and each combination of the lists is a row of the report.

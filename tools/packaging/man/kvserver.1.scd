@@ -44,6 +44,10 @@ beyond loopback needs *--auth-file* or *--no-auth*.
 *--max-connections* _N_
 	Refuse clients beyond this many. 4096 by default.
 
+*--max-memory* _SIZE_
+	The budget for all connections' requests and replies; 512M by default. Near
+	it, the clients that hold most wait or are dropped.
+
 *--socket-mode* _MODE_
 	Of shm:// sockets, in octal; 600 by default. Whoever may write one may use
 	the whole pool.
