@@ -55,8 +55,9 @@ typedef struct rpkv_options {
 	bool read_only;
 	/*
 	 * A pool that is opened here gets threads: several while it opens, and then one that
-	 * cleans, sweeps and grows the table until its last handle closes. Without this, those
-	 * steps ride on the calls, and rpkv starts no thread. Ignored for a server's address.
+	 * cleans, sweeps and grows the table until its last handle closes. Without this, or
+	 * if the system has no thread to give, those steps ride on the calls. Ignored for a
+	 * server's address.
 	 */
 	bool background_thread;
 } rpkv_options;

@@ -261,11 +261,13 @@ static bool serve_hot(struct loop *loop, uint64_t now_ns)
 	return progressed;
 }
 
-static void drop_hoarder(struct loop *loop, uint64_t now_ns)
+static void drop_hoarders(struct loop *loop, uint64_t now_ns)
 {
-	struct connection *hoarder = memory_find_hoarder(loop, now_ns);
+	struct connection *hoarder;
 
-	if (hoarder != NULL)
+	for (uint64_t freed_bytes = 0;
+	     (hoarder = memory_find_hoarder(loop, freed_bytes, now_ns)) != NULL;
+	     freed_bytes += hoarder->memory_bytes)
 		connection_drop(
 			hoarder,
 			fail(RPKV_BUSY,
@@ -281,7 +283,7 @@ static void review(struct loop *loop, uint64_t now_ns)
 
 	loop->review_due_ns = NEVER;
 	loop->unwatched = 0;
-	drop_hoarder(loop, now_ns);
+	drop_hoarders(loop, now_ns);
 	LIST_FOREACH (connection, &loop->connections, entry) {
 		if (connection->parked) {
 			loop->review_due_ns = now_ns + REVIEW_NS;

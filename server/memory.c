@@ -4,14 +4,17 @@
 
 #define RECEIVE_BYTES (8 * KIB)
 #define BUSY_RECEIVE_BYTES (64 * KIB)
-/* So much is never refused, and is kept between requests. */
+/* So much is never refused, and is not counted, or a crowd of small clients would starve the rest.
+ */
 #define OWN_INPUT_BYTES (16 * KIB)
-#define OWN_BYTES (24 * KIB)
+#define OWN_BYTES (32 * KIB)
 #define OWN_BYTES_WHEN_SHORT (64 * KIB)
 #define TRIM_EVERY_NS (500 * NS_PER_MS)
 /* Buffers that are this many times larger than their recent use are left over from a burst. */
 #define OVERSIZE 16
 #define HOARDS_AFTER_NS (2 * NS_PER_S)
+/* After so long a wait for memory, even a holder that goes on slowly, or waits too, must go. */
+#define LONGEST_WAIT_NS (5 * NS_PER_S)
 #define WANTED_LATELY_NS (600 * NS_PER_MS)
 
 static struct memory_budget *budget_of(const struct connection *connection)
@@ -19,11 +22,22 @@ static struct memory_budget *budget_of(const struct connection *connection)
 	return &connection->loop->server->memory_budget;
 }
 
+static int64_t counted_part(size_t bytes)
+{
+	return bytes > OWN_BYTES ? (int64_t)(bytes - OWN_BYTES) : 0;
+}
+
 static void set_share(struct connection *connection, size_t bytes)
 {
-	memory_budget_add(budget_of(connection),
-	                  (int64_t)bytes - (int64_t)connection->memory_bytes);
+	struct memory_budget *budget = budget_of(connection);
+	const int64_t before = counted_part(connection->memory_bytes);
+	const int64_t after = counted_part(bytes);
+
 	connection->memory_bytes = bytes;
+	if (after == before)
+		return;
+	memory_budget_add(budget, after - before);
+	atomic_fetch_add(&budget->holders, (after > 0) - (before > 0));
 }
 
 void memory_count(struct connection *connection)
@@ -49,15 +63,25 @@ void memory_forget(struct connection *connection)
 
 void memory_await(struct connection *connection)
 {
+	struct memory_budget *budget = budget_of(connection);
+	const uint64_t now_ns = clock_now_ns();
+
 	connection->starved = true;
-	store_relaxed(&budget_of(connection)->wanted_at_ns, clock_now_ns());
+	if (connection->starved_since_ns == 0)
+		connection->starved_since_ns = now_ns;
+	store_relaxed(&budget->wanted_at_ns, now_ns);
+	if (now_ns > max_u64(connection->starved_since_ns, load_relaxed(&budget->granted_at_ns)) +
+	                     LONGEST_WAIT_NS)
+		store_relaxed(&budget->needed_at_ns, now_ns);
 }
 
+/* A pipeline's backlog is executed a little at a time, and so is never copied whole. */
 static bool may_grow(const struct connection *connection, size_t bytes, enum memory_purpose purpose)
 {
-	return memory_budget_allows(budget_of(connection),
-	                            bytes * connection->endpoint->protocol->request_copies,
-	                            purpose);
+	const size_t copies =
+		purpose == MEMORY_FOR_PIPELINE ? 1 : connection->endpoint->protocol->request_copies;
+
+	return memory_budget_allows(budget_of(connection), bytes * copies, purpose);
 }
 
 /*
@@ -73,7 +97,10 @@ static size_t room_to_finish(struct connection *connection)
 
 	const size_t rest = max_u64(whole - min_u64(buffer_length(in), whole), 1);
 
-	return may_grow(connection, buffer_growth(in, rest), MEMORY_FOR_ONE_REQUEST) ? rest : 0;
+	if (!may_grow(connection, buffer_growth(in, rest), MEMORY_FOR_ONE_REQUEST))
+		return 0;
+	store_relaxed(&budget_of(connection)->granted_at_ns, clock_now_ns());
+	return rest;
 }
 
 /* Input for which it has no use yet is left with the peer, unless that must send before it reads.
@@ -125,6 +152,8 @@ static void trim(struct connection *connection)
 
 void memory_end_turn(struct connection *connection)
 {
+	if (!connection->starved)
+		connection->starved_since_ns = 0;
 	memory_count(connection);
 	if (connection->memory_bytes > OWN_BYTES_WHEN_SHORT &&
 	    !memory_budget_allows(budget_of(connection), 0, MEMORY_AT_EASE))
@@ -142,30 +171,61 @@ bool memory_review(struct connection *connection, uint64_t now_ns)
 	return connection->memory_bytes > OWN_BYTES;
 }
 
-/* It holds memory, and it is its client that does not go on. */
-static bool hoards(const struct connection *connection, uint64_t now_ns)
+/* Dropping one that holds far less than the others would free little, and be unfair. */
+static bool is_greedy(const struct connection *connection)
 {
-	return !connection->parked && !connection->failed &&
-	       connection->memory_bytes > OWN_BYTES_WHEN_SHORT &&
-	       now_ns > connection->active_at_ns + HOARDS_AFTER_NS &&
+	const struct memory_budget *budget = budget_of(connection);
+
+	return connection->memory_bytes > OWN_BYTES_WHEN_SHORT &&
+	       2 * counted_part(connection->memory_bytes) * load_relaxed(&budget->holders) >=
+	               load_relaxed(&budget->used) - load_relaxed(&budget->pinned);
+}
+
+/* It is its client that does not go on. */
+static bool is_stalled(const struct connection *connection, uint64_t now_ns)
+{
+	return now_ns > connection->active_at_ns + HOARDS_AFTER_NS &&
 	       (connection->blocked || (connection->lacks_input && !connection->starved));
 }
 
-struct connection *memory_find_hoarder(struct loop *loop, uint64_t now_ns)
+static bool was_lately(const _Atomic uint64_t *time_ns, uint64_t now_ns)
 {
-	struct memory_budget *budget = &loop->server->memory_budget;
-	const uint64_t wanted_at_ns = load_relaxed(&budget->wanted_at_ns);
+	return load_relaxed(time_ns) != 0 && now_ns <= load_relaxed(time_ns) + WANTED_LATELY_NS;
+}
+
+static struct connection *find_greediest(struct loop *loop, bool only_stalled, uint64_t now_ns)
+{
 	struct connection *greediest = NULL;
 	struct connection *connection;
 
-	if (wanted_at_ns == 0 || now_ns > wanted_at_ns + WANTED_LATELY_NS)
-		return NULL;
 	LIST_FOREACH (connection, &loop->connections, entry)
-		if (hoards(connection, now_ns) &&
+		if (!connection->parked && !connection->failed && is_greedy(connection) &&
+		    (!only_stalled || is_stalled(connection, now_ns)) &&
 		    (greediest == NULL || connection->memory_bytes > greediest->memory_bytes))
 			greediest = connection;
-	/* Whoever still lacks memory once this one is gone will say so again. */
-	if (greediest != NULL)
-		store_relaxed(&budget->wanted_at_ns, 0);
 	return greediest;
+}
+
+struct connection *memory_find_hoarder(struct loop *loop, uint64_t freed_bytes, uint64_t now_ns)
+{
+	struct memory_budget *budget = &loop->server->memory_budget;
+
+	if (freed_bytes > 0)
+		return load_relaxed(&budget->used) - (int64_t)freed_bytes >
+		                       budget->limit / 16 * MEMORY_AT_EASE
+		               ? find_greediest(loop, true, now_ns)
+		               : NULL;
+	if (!was_lately(&budget->wanted_at_ns, now_ns))
+		return NULL;
+
+	struct connection *hoarder = find_greediest(loop, true, now_ns);
+
+	if (hoarder == NULL && was_lately(&budget->needed_at_ns, now_ns))
+		hoarder = find_greediest(loop, false, now_ns);
+	/* Whoever still lacks memory once this one is gone will say so again. */
+	if (hoarder != NULL) {
+		store_relaxed(&budget->wanted_at_ns, 0);
+		store_relaxed(&budget->needed_at_ns, 0);
+	}
+	return hoarder;
 }

@@ -79,7 +79,10 @@ static const struct redis *redis_in(const struct connection *connection)
 
 static size_t redis_request_bytes(const struct connection *connection)
 {
-	return redis_in(connection)->reader.limit;
+	const struct resp_reader *reader = &redis_in(connection)->reader;
+
+	return reader->announced_bytes > buffer_length(&connection->in) ? reader->announced_bytes
+	                                                                : reader->limit;
 }
 
 static size_t memory_of_redis(const struct connection *connection)

@@ -82,8 +82,9 @@ struct connection {
 	_Atomic bool wake_requested; /* by another thread */
 	uint64_t active_at_ns;
 	uint64_t keepalive_at_ns;
-	size_t memory_bytes; /* as counted in the budget */
-	size_t peak_bytes;   /* of its input and output, since the last trim was due */
+	size_t memory_bytes;       /* as last counted */
+	uint64_t starved_since_ns; /* or 0 */
+	size_t peak_bytes;         /* of its input and output, since the last trim was due */
 	uint64_t trim_due_ns;
 	uint64_t recall_due_ns; /* by when it must have given its leases back; 0: they are not
 	                           wanted */
@@ -260,8 +261,8 @@ int memory_make_input_room(struct connection *connection);
 void memory_await(struct connection *connection);
 /* Shrinks what a burst has left. Returns whether to review it again. */
 bool memory_review(struct connection *connection, uint64_t now_ns);
-/* If a connection waits for memory, the one that hoards the most, to be dropped; or NULL. */
-struct connection *memory_find_hoarder(struct loop *loop, uint64_t now_ns);
+/* If a connection waits for memory, the next one to drop for it; or NULL. */
+struct connection *memory_find_hoarder(struct loop *loop, uint64_t freed_bytes, uint64_t now_ns);
 
 /* Takes the link, also on failure. */
 int connection_open(struct loop *loop, struct endpoint *endpoint, struct link *link,

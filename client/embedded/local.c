@@ -283,7 +283,7 @@ int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 	db->state = local;
 	db->results = &local->session.out;
 	status = greet(db);
-	return status == RPKV_OK && db->options.background_thread
-	               ? background_start(local->shared->store)
-	               : status;
+	if (status == RPKV_OK && db->options.background_thread)
+		background_start(local->shared->store);
+	return status;
 }

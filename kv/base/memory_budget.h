@@ -18,7 +18,12 @@
 struct memory_budget {
 	int64_t limit;
 	_Atomic int64_t used;
+	_Atomic int64_t pinned;        /* the part of that which is copies of segments; see pin.h */
+	_Atomic int64_t holders;       /* connections that have a part in it */
 	_Atomic uint64_t wanted_at_ns; /* when a connection last had to wait for memory */
+	_Atomic uint64_t
+		needed_at_ns; /* the same, for one that had waited long while none got any */
+	_Atomic uint64_t granted_at_ns; /* when a request last got the room to finish */
 };
 
 /* In sixteenths of the limit, how far each purpose may take the total. */
@@ -26,7 +31,7 @@ enum memory_purpose {
 	MEMORY_AT_EASE = 8,          /* replies at full speed, and requests as they trickle in */
 	MEMORY_FOR_PIPELINE = 12,    /* input from a client that is not reading */
 	MEMORY_FOR_ONE_REQUEST = 15, /* all that it needs to finish */
-	MEMORY_FOR_PINS = 16,
+	MEMORY_TO_THE_LIMIT = 16,
 };
 
 /* All of these take NULL, which has no limit. */
@@ -42,6 +47,21 @@ static inline void memory_budget_add(struct memory_budget *budget, int64_t chang
 {
 	if (budget != NULL)
 		atomic_fetch_add_explicit(&budget->used, change, memory_order_relaxed);
+}
+
+/* A reader that goes on, however slowly, keeps its pins. So they get only half of the budget. */
+static inline bool memory_budget_allows_pin(const struct memory_budget *budget, uint64_t bytes)
+{
+	return budget == NULL ||
+	       (memory_budget_allows(budget, bytes, MEMORY_TO_THE_LIMIT) &&
+	        load_relaxed(&budget->pinned) + (int64_t)bytes <= budget->limit / 2);
+}
+
+static inline void memory_budget_add_pinned(struct memory_budget *budget, int64_t change)
+{
+	memory_budget_add(budget, change);
+	if (budget != NULL)
+		atomic_fetch_add_explicit(&budget->pinned, change, memory_order_relaxed);
 }
 
 /* What one connection may have waiting to be sent: a small part of what is left at ease. */

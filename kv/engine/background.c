@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "kv/base/clock.h"
-#include "kv/base/error.h"
 #include "kv/base/fork.h"
 #include "kv/engine/engine.h"
 #include "kv/reclaim/clean.h"
@@ -48,31 +47,28 @@ static bool step(void *context)
 	return clean_is_due(store) && clean_ahead(store);
 }
 
-int background_start(struct store *store)
+static void start(struct store *store)
 {
-	struct background *background = NULL;
-	int status = RPKV_OK;
+	struct background *background = malloc(sizeof(*background));
 
+	if (background == NULL)
+		return;
+	/* A program that only opens, reads and closes is gone before the first tick. */
+	*background = (struct background){.store = store,
+	                                  .tick_due_ns = clock_now_ns() + LONGEST_REST_NS};
+	worker_open(&background->worker, step, background);
+	if (worker_start(&background->worker) == 0)
+		atomic_store(&store->background, &background->worker);
+	else
+		free(background);
+}
+
+void background_start(struct store *store)
+{
 	lock_acquire(&store->sessions_lock);
-	if (load_relaxed(&store->background) == NULL && !store->options.read_only) {
-		background = malloc(sizeof(*background));
-		status = background == NULL ? fail_memory() : RPKV_OK;
-	}
-	if (background != NULL) {
-		/* A program that only opens, reads and closes is gone before the first tick. */
-		*background = (struct background){.store = store,
-		                                  .tick_due_ns = clock_now_ns() + LONGEST_REST_NS};
-		worker_open(&background->worker, step, background);
-		errno = worker_start(&background->worker);
-		if (errno == 0) {
-			atomic_store(&store->background, &background->worker);
-		} else {
-			status = fail_errno("cannot start the store's thread; open it without one");
-			free(background);
-		}
-	}
+	if (load_relaxed(&store->background) == NULL && !store->options.read_only)
+		start(store);
 	lock_release(&store->sessions_lock);
-	return status;
 }
 
 void background_stop(struct store *store)

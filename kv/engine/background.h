@@ -5,7 +5,8 @@
 #include "kv/log/store.h"
 
 /* Does nothing if it runs already, or the store only reads. */
-int background_start(struct store *store);
+/* Where no thread can be had, the steps go on riding on the calls. */
+void background_start(struct store *store);
 
 /* Before engine_close. In a forked child it only frees memory. */
 void background_stop(struct store *store);

@@ -41,7 +41,7 @@ void pin_drop(struct store *store, struct pin *pin)
 	lock_release(&store->pins_lock);
 	if (!last)
 		return;
-	memory_budget_add(store->options.memory_budget, -(int64_t)pin->copied_bytes);
+	memory_budget_add_pinned(store->options.memory_budget, -(int64_t)pin->copied_bytes);
 	free(pin->copy);
 	free(pin);
 }
@@ -77,11 +77,11 @@ void pin_move_aside(struct store *store, struct segment *segment)
 	lock_release(&store->pins_lock);
 	if (pin == NULL)
 		return;
-	if (memory_budget_allows(budget, segment->tail, MEMORY_FOR_PINS))
+	if (memory_budget_allows_pin(budget, segment->tail))
 		pin->copy = malloc(segment->tail);
 	if (pin->copy != NULL) {
 		pin->copied_bytes = segment->tail;
-		memory_budget_add(budget, pin->copied_bytes);
+		memory_budget_add_pinned(budget, pin->copied_bytes);
 		memcpy(pin->copy, segment->base, segment->tail);
 	}
 	lock_acquire(&pin->lock);

@@ -1,6 +1,7 @@
 #include "kv/session/long_reply.h"
 
 #include <stdlib.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "kv/base/error.h"
@@ -11,8 +12,6 @@
 #define FETCHED_AHEAD (2 * MIB)
 #define BYTES_PER_UNIT 1024
 #define STEP_UNITS 512
-/* For libxxhash's state, whose size it does not tell. */
-#define SUM_STATE_BYTES 640
 
 struct pinned_item {
 	struct pin *pin; /* NULL if it has no key to show */
@@ -35,7 +34,8 @@ struct long_reply {
 
 size_t long_reply_bytes_for(size_t items)
 {
-	return sizeof(struct long_reply) + SUM_STATE_BYTES + items * sizeof(struct pinned_item);
+	return sizeof(struct long_reply) + sizeof(XXH3_state_t) +
+	       items * sizeof(struct pinned_item);
 }
 
 size_t long_reply_bytes(const struct session *session)

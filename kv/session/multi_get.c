@@ -188,12 +188,15 @@ static int answer_in_pieces(struct session *session, const struct wanted *wanted
 	return status;
 }
 
-/* Whoever needs a value whole goes on to make up to two more copies of it. */
+/*
+ * Such a request may hold memory already, and could wait for ever beside others like it if it had
+ * to fit too. So it may pass the limit, and all the others wait until it has ended.
+ */
 static int answer_whole(struct session *session, const struct wanted *wanted)
 {
 	const size_t room = session->room;
 
-	if (!session_affords(session, 3 * (uint64_t)store_max_value(session->store)))
+	if (!memory_budget_allows(session->store->options.memory_budget, 0, MEMORY_TO_THE_LIMIT))
 		return session_stall(session, STALL_MEMORY);
 	session->room = SIZE_MAX;
 

@@ -100,6 +100,8 @@ static enum resp_outcome read_array(struct resp_reader *reader, struct input *wh
 			*whole = input;
 			return skip(reader, whole);
 		}
+		if (i + 1 == count)
+			reader->announced_bytes = (size_t)(input.next - whole->next) + bytes;
 		if (bytes > left_in(&input))
 			return RESP_INCOMPLETE;
 		if (memcmp(input.next + length, "\r\n", 2) != 0)
@@ -203,6 +205,7 @@ enum resp_outcome resp_read(struct resp_reader *reader, const uint8_t *bytes, si
 	struct input input = {bytes, bytes + length};
 
 	buffer_clear(&reader->words);
+	reader->announced_bytes = 0;
 
 	const enum resp_outcome outcome = reader->skipping  ? skip(reader, &input)
 	                                  : bytes[0] == '*' ? read_array(reader, &input)

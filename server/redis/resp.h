@@ -14,7 +14,8 @@ struct word {
 
 /* Zeroed but for `limit`, it is ready. */
 struct resp_reader {
-	size_t limit; /* of one request's bytes */
+	size_t limit;           /* of one request's bytes */
+	size_t announced_bytes; /* of an incomplete request, once its last word has begun; else 0 */
 	struct buffer
 		words; /* of the last request; they point into its bytes, or into `unquoted` */
 	struct buffer unquoted;

@@ -174,4 +174,61 @@ def partial_requests_all_end(port, process):
     assert max(growths) < 40 * MIB, f"the server grew by {max(growths)} bytes"
 
 
+def paced_swaps_all_end(port):
+    """The budget is 16M. Each holds its own value while it needs room for the old one."""
+    value, connections = bytes(1000000), [Connection(port) for _ in range(16)]
+    for key, connection in enumerate(connections):
+        expect(connection.ask("SET", key, value), OK)
+
+    def swap(key):
+        whole = request("SET", key, value, "GET")
+        for _ in range(3):
+            for start in range(0, len(whole), 65536):
+                connections[key].send(whole[start : start + 65536])
+                time.sleep(0.005)
+            expect(connections[key].reply(), bulk(value))
+
+    with ThreadPoolExecutor(len(connections)) as pool:
+        list(pool.map(swap, range(len(connections))))
+
+
+def crowd_leaves_room(port):
+    """The budget is 16M, and their small buffers together are more."""
+    crowd, other = [Connection(port) for _ in range(800)], Connection(port)
+    for connection in crowd:
+        expect(connection.ask("PING"), PONG)
+    expect(other.ask("SET", "key", bytes(MIB)), OK)
+    expect(other.ask("TTL", "key"), b":-1\r\n")
+
+
+def slow_reader_stops_no_writer(port):
+    """The budget is 32M, and the cleaner frees more than that of what it is reading."""
+    writer, reader, value, keys = Connection(port), Connection(port), bytes(40000), range(1000)
+    for key in keys:
+        expect(writer.ask("SET", key, value), OK)
+    reader.send(request("MGET", *keys))
+    eventually(lambda: not is_unanswered(reader))
+    for key in [*reversed(keys)] * 3:
+        expect(writer.ask("SET", key, value), OK)
+
+
+def half_the_budget_is_piped(port):
+    """The budget is 64M, and the sockets hold little of this."""
+    connection, value, count = Connection(port), bytes(1000), 40000
+    connection.send(request("ECHO", value) * count)
+    expect(connection.input.read(len(bulk(value)) * count), bulk(value) * count)
+
+
+def small_holder_outlasts_hoarder(port):
+    """The budget is 32M. Neither reads, but only one of them is the cause."""
+    small, value = Connection(port), bytes(MIB)
+    expect(small.ask("SET", "key", value), OK)
+    small.send(request("MGET", *["key"] * 30))
+    time.sleep(1)
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(Connection(port).send, request("ECHO", bytes(1000)) * 200000)
+        assert isinstance(sending.exception(), ConnectionError), sending.exception()
+    expect(small.reply(), b"*30\r\n" + bulk(value) * 30)
+
+
 globals()[sys.argv[1]](*sys.argv[2:])

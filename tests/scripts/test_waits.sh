@@ -93,6 +93,12 @@ limits_hold_in_the_smallest_budget() {
 	play scenarios limits
 }
 
+# BUDGET SCENE
+within_budget() {
+	serve_on tmpfs --max-memory "$1"
+	play waits "$2"
+}
+
 bad_budget_is_refused() {
 	expect_failure 2 'give 16M or more' kvserver --pool pool --size 64M --max-memory 512
 	[[ ! -e pool ]]
@@ -113,4 +119,9 @@ for medium in tmpfs disk; do
 done
 check long_pipeline_does_not_stall
 check hoarder_is_dropped_and_others_go_on
+check within_budget 16M paced_swaps_all_end
+check within_budget 16M crowd_leaves_room
+check within_budget 32M slow_reader_stops_no_writer
+check within_budget 64M half_the_budget_is_piped
+check within_budget 32M small_holder_outlasts_hoarder
 check bad_budget_is_refused

@@ -100,7 +100,8 @@ def late_readers_row(rig: Rig, budget_mib: int) -> list[str]:
     return [*row, f"{served:,} of {LATE_READERS:,}", time_text(probe.worst_ns)]
 
 
-def measure_late_readers(rig: Rig, _rounds: int) -> Table:
+def measure_late_readers(rig: Rig, rounds: int) -> Table:
+    del rounds  # memory does not drift as speed does
     _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     header = ["budget", "server's DRAM", "over the budget", "target", "served", "another's wait"]

@@ -95,6 +95,7 @@ SHAPES = {
     ", depth 64": ("--depth", "64"),
     ", 16 connections": ("--connections", "16"),
 }
+THREADS: dict[str, tuple[str, ...]] = {"": (), ", with a thread": ("--background-thread",)}
 
 
 def embedded_runs(rig: Rig) -> dict[str, Run]:
@@ -106,7 +107,7 @@ def embedded_runs(rig: Rig) -> dict[str, Run]:
         runs[f"embedded {case}, 2 threads"] = partial(run, "-threads", "2")
         runs[f"LMDB {case}"] = partial(by_peer, rig, "lmdb", medium, operation)
         runs[f"RocksDB {case}"] = partial(by_peer, rig, "rocksdb", medium, operation)
-    for suffix, options in (("", []), (", with a thread", ["--background-thread"])):
+    for suffix, options in THREADS.items():
         runs[f"embedded put, 75% live{suffix}"] = partial(crowded, rig, *options)
         runs[f"embedded insert, tmpfs{suffix}"] = partial(inserting, rig, "", *options)
     runs["LMDB insert, tmpfs"] = partial(inserting, rig, "lmdb")
