@@ -4,8 +4,7 @@
 
 #include "kv/log/store.h"
 
-/* Does nothing if it runs already, or the store only reads. */
-/* Where no thread can be had, the steps go on riding on the calls. */
+/* Does nothing if it runs already, the store only reads, or no thread can be had. */
 void background_start(struct store *store);
 
 /* Before engine_close. In a forked child it only frees memory. */

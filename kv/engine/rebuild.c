@@ -155,7 +155,7 @@ static void apply_segment(struct store *store, struct segment *segment, struct t
 		/* Without a branch, which could not be predicted. */
 		for (; next < count && taken < ENTRIES_AT_ONCE; next++) {
 			own[taken] = segment_entry(store, segment, next);
-			taken += is_own(tally, own[taken]);
+			taken += is_own(tally, own[taken]) ? 1 : 0;
 		}
 		flags |= apply_entries(store, segment, own, taken, tally);
 	}
