@@ -67,6 +67,11 @@ struct backend {
 	/* Makes rpkv_fd wake for the backend's news. Returns when it has work in any case. */
 	uint64_t (*watch)(rpkv *db);
 	void (*close)(rpkv *db);
+	/*
+	 * For a handle with nothing under way: appends the key's item to the results, or returns
+	 * false and leaves the get to the queue. NULL where every get needs that.
+	 */
+	bool (*get_at_once)(rpkv *db, const void *key, size_t key_len);
 	bool in_process; /* so a request may name where its value is to go */
 	/* NULL where there is never a NIC. */
 	int (*register_memory)(rpkv *db, struct destination memory);
@@ -130,6 +135,12 @@ static inline struct destination *handle_registered(const rpkv *db)
 static inline size_t handle_registered_count(const rpkv *db)
 {
 	return buffer_length(&db->registered) / sizeof(struct destination);
+}
+
+/* A value that a get returned lies among the results, which the very next call may overwrite. */
+static inline bool handle_holds_result(const rpkv *db, const void *bytes)
+{
+	return (uintptr_t)bytes - (uintptr_t)db->results->memory < db->results->capacity;
 }
 
 static inline bool op_refers(const rpkv *db, const struct op *op)

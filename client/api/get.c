@@ -31,6 +31,25 @@ static int encode_get_into(rpkv *db, const void *key, size_t key_len, rpkv_buffe
 	return status != RPKV_OK ? status : encode_get(db, key, key_len, db->destination);
 }
 
+/* A lone get is mostly two cache misses, and the queue would put its own work in front of them. */
+static int get(rpkv *db, const void *key, size_t key_len, rpkv_result *result)
+{
+	const size_t start = buffer_length(db->results);
+	int status = queue_check_key(key, key_len);
+
+	if (status != RPKV_OK)
+		return status;
+	if (db->backend->get_at_once != NULL && db->finished == db->tail &&
+	    !handle_holds_result(db, key) && db->backend->get_at_once(db, key, key_len)) {
+		status = decode_get(buffer_data(db->results) + start, (struct destination){0},
+		                    result);
+		buffer_truncate(db->results, start);
+		return status;
+	}
+	status = frame_append_get(&db->requests, key, key_len);
+	return status != RPKV_OK ? status : queue_call(db, OP_GET, result, NULL);
+}
+
 FLATTENED int rpkv_get(rpkv *db, const void *key, size_t key_len, const void **value,
                        size_t *value_len)
 {
@@ -40,9 +59,7 @@ FLATTENED int rpkv_get(rpkv *db, const void *key, size_t key_len, const void **v
 	if (value == NULL || value_len == NULL)
 		return fail(RPKV_INVALID, "rpkv_get needs places for the value and its length");
 	if (status == RPKV_OK)
-		status = encode_get(db, key, key_len, (struct destination){0});
-	if (status == RPKV_OK)
-		status = queue_call(db, OP_GET, &result, NULL);
+		status = get(db, key, key_len, &result);
 	*value = result.value;
 	*value_len = result.value_len;
 	return status;

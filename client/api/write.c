@@ -40,12 +40,6 @@ enum values {
 	VALUES_LENT,
 };
 
-/* A value that a get returned lies among the results, which this very call may overwrite. */
-static bool is_among_results(const rpkv *db, const void *value)
-{
-	return (uintptr_t)value - (uintptr_t)db->results->memory < db->results->capacity;
-}
-
 static void build(uint8_t *encoded, struct record *header, uint64_t expiry, const void *key,
                   const void *value, bool refers)
 {
@@ -59,8 +53,8 @@ static int encode_one(rpkv *db, enum record_kind kind, uint8_t flags, const void
                       size_t key_len, const void *value, size_t value_len, enum values values)
 {
 	struct record header = header_of(kind, flags, key_len, value_len);
-	const bool refers =
-		value_is_referred(&header, values == VALUES_LENT) && !is_among_results(db, value);
+	const bool refers = value_is_referred(&header, values == VALUES_LENT) &&
+	                    !handle_holds_result(db, value);
 	const int status = check_write(db, key, key_len, value, value_len);
 
 	if (status != RPKV_OK)
@@ -131,7 +125,7 @@ static int encode_batch(rpkv *db, const rpkv_change *changes, size_t count, enum
 		if (status != RPKV_OK)
 			return status;
 		bytes += changes[i].key_len + changes[i].value_len;
-		if (is_among_results(db, changes[i].value))
+		if (handle_holds_result(db, changes[i].value))
 			values = VALUES_COPIED;
 	}
 	if (count > 1 && bytes > db->store.max_value)

@@ -212,6 +212,18 @@ static void advance(rpkv *db, uint64_t until, uint64_t deadline_ns)
 	}
 }
 
+static bool get_at_once(rpkv *db, const void *key, size_t key_len)
+{
+	struct session *session = &((struct local *)db->state)->session;
+	const struct key wanted = key_of(key, key_len, session->store->seed);
+
+	table_prefetch(&session->store->table, wanted.hash);
+	if (session_get(session, &wanted, (struct destination){0}) != RPKV_OK)
+		return false;
+	db->counters.embedded_gets++;
+	return true;
+}
+
 static uint64_t watch(rpkv *db)
 {
 	return db->finished < db->tail ? 0 : NEVER;
@@ -248,8 +260,11 @@ static int greet(rpkv *db)
 
 int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 {
-	static const struct backend backend = {
-		.advance = advance, .watch = watch, .close = close_local, .in_process = true};
+	static const struct backend backend = {.advance = advance,
+	                                       .watch = watch,
+	                                       .close = close_local,
+	                                       .get_at_once = get_at_once,
+	                                       .in_process = true};
 	const uint64_t deadline_ns = clock_now_ns() + db->options.timeout_ms * NS_PER_MS;
 	struct local *local = calloc(1, sizeof(*local));
 	int status = local == NULL ? fail_memory() : RPKV_OK;

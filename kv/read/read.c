@@ -77,6 +77,7 @@ FLATTENED void read_find(const struct store *store, const struct key *key, struc
 		if (read_match(store, slot, key, found))
 			return;
 	found->slot = 0;
+	found->size = 0;
 }
 
 struct key read_key_of_entry(const struct store *store, const struct segment *segment,

@@ -41,13 +41,8 @@ static int serve_get(struct session *session, struct commit_queue *queue, const 
 	if (commit_queue_may_hold(queue, session, key.hash) && settle(session, queue) != RPKV_OK)
 		return RPKV_AGAIN;
 
-	const size_t start = buffer_length(&session->out);
-	const struct read_terms terms = {session_destination(session, bytes), session->room,
-	                                 session->progress.time_is_marked};
-	const int status = read_item(session->store, &key, &terms, &session->out);
+	const int status = session_get(session, &key, session_destination(session, bytes));
 
-	if (status == RPKV_OK)
-		session_count_get(session, &key, start);
 	return status == RPKV_FULL ? multi_get(session, bytes) : status;
 }
 

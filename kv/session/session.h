@@ -249,6 +249,20 @@ static inline void session_count_get(struct session *session, const struct key *
 		session->host.damaged(session->host.access.context, key);
 }
 
+/* Appends the key's item to the output, and fails, as read_item does. */
+static inline int session_get(struct session *session, const struct key *key,
+                              struct destination destination)
+{
+	const size_t start = buffer_length(&session->out);
+	const struct read_terms terms = {destination, session->room,
+	                                 session->progress.time_is_marked};
+	const int status = read_item(session->store, key, &terms, &session->out);
+
+	if (status == RPKV_OK)
+		session_count_get(session, key, start);
+	return status;
+}
+
 /* Begins a reply whose length is not known yet. */
 int listing_open(struct buffer *out, enum frame_type type);
 
