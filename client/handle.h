@@ -61,6 +61,9 @@ struct op {
 	uint64_t began_ns; /* of a blocking call that first waited for others; else 0 */
 };
 
+/* As `until`: works on until a follower has something to ask for. */
+#define UNTIL_A_CHANGE UINT64_MAX
+
 struct backend {
 	/* Works until the operations below `until` have finished, or the deadline (0: now). */
 	void (*advance)(rpkv *db, uint64_t until, uint64_t deadline_ns);
@@ -105,6 +108,12 @@ struct rpkv {
 	bool in_callback;
 	rpkv_handle_counters counters;
 	char failure_text[ERROR_TEXT_BYTES]; /* explains operations that were decided to fail */
+
+	/* For its follower. */
+	bool follows;
+	bool has_changes;       /* that were fetched, and that the caller has not had yet */
+	uint64_t follow_due_ns; /* when to ask for more; 0 once a change has been announced */
+	int change_fd;          /* in this process, readable once one has; else -1 */
 
 	/* Behind rpkv_fd, once it has been asked for. */
 	int epoll_fd;

@@ -28,6 +28,16 @@ int queue_begin_call(rpkv *db)
 	return begin(db);
 }
 
+int queue_begin_change(rpkv *db)
+{
+	const int status = queue_begin_call(db);
+
+	if (status != RPKV_OK || !db->options.read_only)
+		return status;
+	error_set_unwritable(POOL_WAS_OPENED_TO_READ);
+	return RPKV_READ_ONLY;
+}
+
 int queue_begin_submission(rpkv *db)
 {
 	if (db == NULL || db->tail - db->head < db->options.queue_depth ||
@@ -72,14 +82,26 @@ static void set_timer(rpkv *db, uint64_t due_ns)
 	db->timer_ns = due_ns;
 }
 
-static void update_descriptor(rpkv *db)
+void queue_update_descriptor(rpkv *db)
 {
 	if (db->timer_fd < 0)
 		return;
 
-	const uint64_t due_ns = db->backend->watch(db);
+	const uint64_t due_ns =
+		min_u64(db->backend->watch(db), db->follows ? db->follow_due_ns : NEVER);
+	const bool has_work = db->head < db->finished || (db->follows && db->has_changes);
 
-	set_timer(db, db->head < db->finished ? AT_ONCE : max_u64(due_ns, AT_ONCE));
+	set_timer(db, has_work ? AT_ONCE : max_u64(due_ns, AT_ONCE));
+}
+
+int queue_watch_change_fd(const rpkv *db, int epoll_fd)
+{
+	struct epoll_event event = {.events = EPOLLIN};
+
+	if (db->follows && db->change_fd >= 0 && epoll_fd >= 0 &&
+	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, db->change_fd, &event) != 0)
+		return fail_errno("cannot make the handle's descriptor");
+	return RPKV_OK;
 }
 
 static struct op *push(rpkv *db, enum op_kind kind)
@@ -130,7 +152,7 @@ int queue_call(rpkv *db, enum op_kind kind, rpkv_result *result, const uint8_t *
 	buffer_truncate(db->results, results_before);
 	/* Its number goes to the next operation, which a failed append must cover. */
 	db->append_failed_at = min_u64(db->append_failed_at, db->tail);
-	update_descriptor(db);
+	queue_update_descriptor(db);
 	return decode_result(db, op, frame, result != NULL ? result : &unwanted);
 }
 
@@ -139,7 +161,7 @@ void queue_finish_all(rpkv *db)
 	if (db->finished == db->tail)
 		return;
 	db->backend->advance(db, db->tail, NEVER);
-	update_descriptor(db);
+	queue_update_descriptor(db);
 }
 
 int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t length,
@@ -150,6 +172,29 @@ int queue_request(rpkv *db, enum frame_type type, const void *payload, size_t le
 	if (status == RPKV_OK)
 		status = frame_append(&db->requests, type, payload, length);
 	return status != RPKV_OK ? status : queue_call(db, OP_REQUEST, NULL, reply);
+}
+
+int queue_keep_items(rpkv *db, struct items items, struct buffer *kept)
+{
+	struct buffer traded = *db->results;
+
+	if (buffer_length(db->results) > 0 || items.next == items.end)
+		return buffer_append(kept, items.next, (size_t)(items.end - items.next));
+	traded.head = (size_t)(items.next - traded.memory);
+	traded.tail = (size_t)(items.end - traded.memory);
+	*db->results = *kept;
+	*kept = traded;
+	return RPKV_OK;
+}
+
+/* Only into a handle that has no memory for results, and so no value that a caller still uses. */
+void queue_take_back_memory(rpkv *db, struct buffer *kept)
+{
+	if (db->results->capacity > 0)
+		return;
+	buffer_clear(kept);
+	*db->results = *kept;
+	*kept = (struct buffer){0};
 }
 
 static void run_callbacks(rpkv *db)
@@ -186,7 +231,7 @@ int rpkv_poll(rpkv *db, int wait_ms)
 	run_callbacks(db);
 	if (is_inherited(db->generation))
 		return fail_inherited();
-	update_descriptor(db);
+	queue_update_descriptor(db);
 	return RPKV_OK;
 }
 
@@ -209,7 +254,8 @@ int rpkv_fd(rpkv *db)
 		DESCRIPTOR_FROM(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 
 	if (epoll_fd < 0 || timer_fd < 0 ||
-	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &event) != 0) {
+	    epoll_ctl(epoll_fd, EPOLL_CTL_ADD, timer_fd, &event) != 0 ||
+	    queue_watch_change_fd(db, epoll_fd) != RPKV_OK) {
 		(void)fail_errno("cannot make the handle's descriptor");
 		descriptor_close(epoll_fd);
 		descriptor_close(timer_fd);
@@ -217,6 +263,6 @@ int rpkv_fd(rpkv *db)
 	}
 	db->epoll_fd = epoll_fd;
 	db->timer_fd = timer_fd;
-	update_descriptor(db);
+	queue_update_descriptor(db);
 	return epoll_fd;
 }

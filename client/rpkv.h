@@ -221,7 +221,8 @@ typedef struct rpkv_cursor rpkv_cursor;
 
 enum rpkv_cursor_flag {
 	RPKV_CURSOR_KEYS_ONLY = 1 << 0,
-	RPKV_CURSOR_SNAPSHOT = 1 << 1,
+	RPKV_CURSOR_SNAPSHOT = 1 << 1, /* only for rpkv_cursor_open */
+	RPKV_CURSOR_REVERSE = 1 << 2,  /* only for rpkv_cursor_open_range */
 };
 
 /*
@@ -233,6 +234,35 @@ enum rpkv_cursor_flag {
 RPKV_API int rpkv_cursor_open(rpkv *db, const void *prefix, size_t prefix_len, unsigned flags,
                               rpkv_cursor **cursor);
 
+/* The keys that meet all of these. Zeroed, it is all keys. */
+typedef struct rpkv_range {
+	const void *prefix;
+	size_t prefix_len;
+	const void *from; /* the lowest key, which is included */
+	size_t from_len;
+	const void *to; /* the key above the highest, which is not; NULL: no such bound */
+	size_t to_len;
+	uint64_t limit;       /* only the first so many; 0: all */
+	uint64_t reserved[2]; /* must be zero */
+} rpkv_range;
+
+/*
+ * Walks a range in byte order, or with RPKV_CURSOR_REVERSE from its high end. It gives once each
+ * key that exists throughout, and other keys at most once, and it outlasts restarts of the server.
+ * The first range in a store sorts its keys, in DRAM, which then stay in order until it is closed.
+ * NULL is all keys. Errors, from rpkv_cursor_next: RPKV_UNSUPPORTED from a server of release 1.0.
+ */
+RPKV_API int rpkv_cursor_open_range(rpkv *db, const rpkv_range *range, unsigned flags,
+                                    rpkv_cursor **cursor);
+
+/*
+ * Deletes a range's keys, lowest first, in durable batches: after a crash or a failure, the keys
+ * that are gone are the lowest. Keys that others write meanwhile may stay. `*deleted` counts those
+ * that it found and deleted, also on failure; the pointer may be NULL. Errors: those of a range and
+ * of a write; RPKV_CORRUPT at the end, if damage has made some key unreadable.
+ */
+RPKV_API int rpkv_delete_range(rpkv *db, const rpkv_range *range, uint64_t *deleted);
+
 /*
  * The item is valid until the cursor's next call. Errors: RPKV_NOT_FOUND at the end. RPKV_CORRUPT
  * for a damaged record, with its key if that is intact, else NULL; the walk can go on. RPKV_BUSY
@@ -240,8 +270,75 @@ RPKV_API int rpkv_cursor_open(rpkv *db, const void *prefix, size_t prefix_len, u
  */
 RPKV_API int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item);
 
+/* For a snapshot of a store that keeps history: where rpkv_follow continues it. Else 0. */
+RPKV_API uint64_t rpkv_cursor_position(const rpkv_cursor *cursor);
+
 /* Takes NULL. */
 RPKV_API void rpkv_cursor_close(rpkv_cursor *cursor);
+
+/*
+ * Keeps about the last `bytes` of changes for followers, and more where space allows; 0, the
+ * default, turns that off. It is durable, and upgrades the pool. A write's version is then also its
+ * position: positions rise, with gaps, and all writes commit one group at a time. Writers win: in a
+ * pool that is short of space, less is kept.
+ */
+RPKV_API int rpkv_keep_history(rpkv *db, uint64_t bytes);
+
+typedef struct rpkv_follower rpkv_follower;
+
+#define RPKV_FROM_NOW UINT64_MAX
+
+/*
+ * Follows the changes to keys that begin with `prefix`, after `position`. That is RPKV_FROM_NOW, or
+ * a position that the store gave: a follower's, a snapshot's, a write's version, or one in
+ * rpkv_stats. A handle has one follower at a time, and may be used meanwhile; close the follower
+ * before it. Errors: RPKV_UNSUPPORTED if no history is kept; RPKV_BUSY for a second follower;
+ * RPKV_HISTORY_LOST.
+ */
+RPKV_API int rpkv_follow(rpkv *db, const void *prefix, size_t prefix_len, uint64_t position,
+                         rpkv_follower **follower);
+
+typedef struct rpkv_event {
+	uint64_t position;
+	const void *key;
+	size_t key_len;
+	const void *value;
+	size_t value_len;
+	uint64_t expires_at_ms; /* 0: never. Expiring is not itself a change */
+	bool deleted;
+	bool more;            /* the next event is of the same batch, and has the same position */
+	uint8_t reserved[22]; /* for later releases to fill in */
+} rpkv_event;
+
+/*
+ * Gives each change once, in order, and only when it is durable, also across restarts of the
+ * server. The event is valid until the follower's next call. It waits up to wait_ms for one (0: not
+ * at all; negative: for ever), and may take a round trip beyond that. After RPKV_AGAIN, rpkv_fd
+ * becomes readable when it is worth calling again. Errors: RPKV_AGAIN if none came.
+ * RPKV_HISTORY_LOST if any is no longer kept; start again from a snapshot. RPKV_CORRUPT for a
+ * damaged change, with its position and perhaps its key; the next call goes on behind it. After
+ * RPKV_TIMEOUT or RPKV_IO, the next call tries again.
+ */
+RPKV_API int rpkv_follower_next(rpkv_follower *follower, int wait_ms, rpkv_event *event);
+
+/* Where to resume: all changes up to here have been given, and no batch only in part. */
+RPKV_API uint64_t rpkv_follower_position(const rpkv_follower *follower);
+
+/* Takes NULL. */
+RPKV_API void rpkv_follower_close(rpkv_follower *follower);
+
+/*
+ * Grows the pool to this size in place, while all its handles go on. It is durable, upgrades the
+ * pool, and happens wholly or not at all. After a timeout or a lost connection, call it again.
+ * Errors: RPKV_INVALID for a size below the present one or past the pool's limit; RPKV_IO if the
+ * medium lacks the space; RPKV_BUSY while it is being grown to another size; RPKV_UNSUPPORTED on a
+ * DAX device.
+ */
+RPKV_API int rpkv_grow(rpkv *db, uint64_t pool_bytes);
+
+/* Brings the pool to the newest format, durably and in place. Older releases then refuse to open
+ * it. */
+RPKV_API int rpkv_upgrade(rpkv *db);
 
 /* News from a long call. Valid until the callback returns. */
 typedef struct rpkv_progress {

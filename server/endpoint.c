@@ -53,7 +53,7 @@ int endpoint_choose_offer(rpkv_server *server, struct endpoint *endpoint)
 	if (one_sided == NULL || !endpoint->offers_leases || one_sided->shares_mappings)
 		return RPKV_OK;
 	endpoint->kept_segments =
-		calloc(server->store->segment_count, sizeof(*endpoint->kept_segments));
+		calloc(server->store->most_segments, sizeof(*endpoint->kept_segments));
 	return endpoint->kept_segments == NULL ? fail_memory() : RPKV_OK;
 }
 
@@ -77,8 +77,7 @@ static int expose_lease(void *context, const struct store *store, const struct s
 	};
 
 	order.region.writable = true;
-	order.region.guard_offset = (uintptr_t)layout_guard(&store->layout, segment->number) -
-	                            (uintptr_t)store->layout.base;
+	order.region.guard_offset = superblock_guard_offset(&store->layout.super, segment->number);
 	order.region.guard_value = segment->stored.lease_nonce;
 	/* Only a whole segment is ever leased again as the same range. */
 	if (endpoint->kept_segments != NULL && segment->tail == 0) {
@@ -127,9 +126,11 @@ static void wake_connection(void *context)
 struct session_host endpoint_host(struct connection *connection)
 {
 	const struct endpoint *endpoint = connection->endpoint;
+	const struct one_sided *one_sided = endpoint->listener->transport->one_sided;
 
 	return (struct session_host){
 		.medium = &connection->loop->server->pool.medium,
+		.shares_mappings = one_sided != NULL && one_sided->shares_mappings,
 		.apm_refusal = endpoint->apm_refusal,
 		.access = {.context = connection,
 	                   .expose = endpoint->offers_leases ? expose_lease : NULL,

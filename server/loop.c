@@ -167,6 +167,7 @@ static void answer_waker(struct loop *loop)
 {
 	eventfd_t count;
 
+	store_relaxed(&loop->was_woken, false);
 	eventfd_read(loop->waker_fd, &count);
 	adopt_arrivals(loop);
 	struct connection *connection;
@@ -333,6 +334,8 @@ static void sleep_if_all_are_cool(struct loop *loop, uint64_t now_ns)
 
 static void look_around(struct loop *loop, uint64_t now_ns)
 {
+	if (load_relaxed(&loop->was_woken))
+		answer_waker(loop);
 	if (LIST_EMPTY(&loop->hot) || now_ns >= loop->events_due_ns ||
 	    ++loop->turns % QUIET_TURNS == 0) {
 		if (take_events(loop, 0))

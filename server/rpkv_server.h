@@ -38,7 +38,8 @@ typedef struct rpkv_server_options {
 	bool no_auth;             /* admit everyone, even beyond loopback */
 	/* Your word that a NIC's writes reach the medium (on Intel: DDIO is off). APM needs it. */
 	bool direct_write_to_pmem;
-	uint8_t reserved[6]; /* must be zero */
+	bool ordered;        /* sort the keys while opening, and not at the first range */
+	uint8_t reserved[5]; /* must be zero */
 	/* For all connections' buffers: at least 16M, and 8 times the value limit. 0: 512M. */
 	uint64_t max_memory;
 } rpkv_server_options;
@@ -46,7 +47,7 @@ typedef struct rpkv_server_options {
 /* clang-format off */
 #define RPKV_SERVER_OPTIONS_INIT \
 	{sizeof(rpkv_server_options), NULL, 0, NULL, 0, NULL, NULL, NULL, RPKV_WAIT_ADAPTIVE, \
-	 0, 0, 0, false, false, {0}, 0}
+	 0, 0, 0, false, false, false, {0}, 0}
 /* clang-format on */
 
 /*

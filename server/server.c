@@ -12,6 +12,7 @@
 #include "kv/base/options.h"
 #include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
+#include "kv/read/order.h"
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
 #define DEFAULT_MAX_CONNECTIONS 4096
@@ -146,11 +147,11 @@ static int open_pool(rpkv_server *server)
 		status = pool_open(path, POOL_WRITE, deadline_ns, &server->pool);
 	if (status != RPKV_OK)
 		return status;
-	if (size != 0 && size - size % PAGE_BYTES != server->pool.layout.super.pool_bytes)
+	if (size != 0 && size - size % PAGE_BYTES != superblock_size(&server->pool.layout.super))
 		server_log_once(server,
 		                "ignored --size, since %s exists already, with %" PRIu64
 		                "M; to change a pool's size, use kvcli copy --size",
-		                path, server->pool.layout.super.pool_bytes / MIB);
+		                path, superblock_size(&server->pool.layout.super) / MIB);
 	return pool_announce_server(&server->pool, server->endpoints[0].address);
 }
 
@@ -184,6 +185,8 @@ static int open_store(rpkv_server *server)
 	status = engine_open(&server->pool.layout, options, &server->store);
 	if (status != RPKV_OK)
 		return fail(status, "%s: %s", path, rpkv_errmsg());
+	while (server->options.ordered && (status = order_build(server->store)) == RPKV_AGAIN)
+		;
 	for (size_t i = 0; i < server->endpoint_count && status == RPKV_OK; i++)
 		status = endpoint_choose_offer(server, &server->endpoints[i]);
 	return status;

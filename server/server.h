@@ -30,11 +30,12 @@ enum watched {
 /* What a listener has exposed for one-sided gets. */
 struct read_exposures {
 	struct lock lock;
-	struct registration *pool;
+	struct lengthening {
+		struct registration *ready[32]; /* each longer than the last */
+		size_t count;
+		struct registration *next; /* until it is ready */
+	} pool, table;
 	struct registration *change_counts;
-	struct registration *tables[32]; /* each longer than the last */
-	size_t table_count;
-	struct registration *next_table; /* until it is ready */
 };
 
 /* A listener, and what its clients are offered. */
@@ -133,6 +134,7 @@ struct loop {
 	pthread_t thread;
 	int epoll_fd;
 	int waker_fd;
+	_Atomic bool was_woken; /* so that a loop that spins need not wait to look at that */
 	struct commit_queue queue;
 	struct pending pending;
 	struct spinner spinner;
@@ -231,7 +233,7 @@ void loop_run(struct loop *loop);
 void loop_heat(struct connection *connection);
 void loop_chill(struct connection *connection);
 /* Any thread, or a signal handler. */
-void loop_wake(const struct loop *loop);
+void loop_wake(struct loop *loop);
 void loop_close(struct loop *loop);
 
 /* The standby's job. */

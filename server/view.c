@@ -2,6 +2,7 @@
  * Exposing the table and the pool for one-sided gets: once for a listener, when first asked. They
  * stay exposed until every link is closed, so a reader's key never comes to mean other memory.
  */
+#include "kv/pool/growth.h"
 #include "server/server.h"
 
 struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint64_t length)
@@ -12,21 +13,26 @@ struct region server_pool_region(const rpkv_server *server, uint8_t *base, uint6
 		.persistent = server->pool.medium.kind == RPKV_MEDIUM_DEVDAX ||
 	                      server->pool.medium.kind == RPKV_MEDIUM_FSDAX,
 		.fd = server->pool.medium.fd,
-		.file_bytes = server->pool.layout.super.pool_bytes,
-		.file_offset = (uint64_t)(base - server->pool.layout.base),
+		.file_bytes = server->store->pool_bytes,
+		.file_offset = (uint64_t)(base - growth_base_of(&server->pool.medium, base)),
 	};
 }
 
 static struct region pool_region(const rpkv_server *server)
 {
-	const struct superblock *super = &server->pool.layout.super;
-	uint64_t end = 0;
+	const struct layout *layout = &server->store->layout;
+	const struct superblock *super = &layout->super;
+	const uint64_t bytes = server->store->pool_bytes;
+	uint64_t end = bytes > super->pool_bytes ? bytes : 0;
 
 	for (uint32_t i = 0; i < super->extent_count; i++)
 		end = max_u64(end, super->extents[i].offset + (uint64_t)super->extents[i].segments *
 		                                                      super->segment_bytes);
-	return server_pool_region(server, server->pool.layout.base + super->root_offset,
-	                          end - super->root_offset);
+
+	/* The mapping that has its end has all of it. */
+	uint8_t *base = layout_at(layout, end - 1) - (end - 1);
+
+	return server_pool_region(server, base + super->root_offset, end - super->root_offset);
 }
 
 /* Orders the region unless that has been done. After a failure, the next asker tries again. */
@@ -49,28 +55,43 @@ static int expose(struct connection *connection, struct region region,
 	return status;
 }
 
-/* A NIC pins what it may read, so it gets only the part in use. Older, shorter views stay valid. */
+static struct registration *longest(const struct lengthening *exposed)
+{
+	return exposed->ready[exposed->count - 1];
+}
+
+/* For memory that grows. Older, shorter views stay valid. */
+static int expose_longer(struct connection *connection, struct region region,
+                         struct lengthening *exposed)
+{
+	while (exposed->count == 0 || longest(exposed)->order.region.length < region.length) {
+		if (exposed->count == COUNT_OF(exposed->ready))
+			return fail(RPKV_UNSUPPORTED, "the pool has grown too often for one-sided "
+			                              "gets; restart the server");
+
+		const int status = expose(connection, region, &exposed->next);
+
+		if (status != RPKV_OK)
+			return status;
+		exposed->ready[exposed->count++] = exposed->next;
+		exposed->next = NULL;
+	}
+	return RPKV_OK;
+}
+
+/* A NIC pins what it may read, so it gets only the part in use. */
 static int expose_table(struct connection *connection, const struct table *table, bool whole)
 {
-	struct read_exposures *exposures = &connection->endpoint->exposures;
-	const bool is_last = whole || exposures->table_count + 1 == COUNT_OF(exposures->tables);
-	const struct region region = {.base = table->shards,
-	                              .length = is_last ? table->mapped_bytes
-	                                                : table_used_bytes(table),
-	                              .fd = table->fd,
-	                              .file_bytes = table->mapped_bytes};
+	struct lengthening *exposed = &connection->endpoint->exposures.table;
+	const bool is_last = whole || exposed->count + 1 == COUNT_OF(exposed->ready);
+	const uint64_t length = is_last ? table->mapped_bytes : table_used_bytes(table);
 
-	if (exposures->table_count > 0 &&
-	    exposures->tables[exposures->table_count - 1]->order.region.length >= region.length)
-		return RPKV_OK;
-
-	const int status = expose(connection, region, &exposures->next_table);
-
-	if (status == RPKV_OK) {
-		exposures->tables[exposures->table_count++] = exposures->next_table;
-		exposures->next_table = NULL;
-	}
-	return status;
+	return expose_longer(connection,
+	                     (struct region){.base = table->shards,
+	                                     .length = length,
+	                                     .fd = table->fd,
+	                                     .file_bytes = table->mapped_bytes},
+	                     exposed);
 }
 
 static int show_change_counts(struct connection *connection, const struct table *table,
@@ -109,18 +130,18 @@ int view_show(void *context, struct view *view, struct view_extras *extras)
 
 	lock_acquire(&exposures->lock);
 
-	int status = expose(connection, pool_region(server), &exposures->pool);
+	int status = expose_longer(connection, pool_region(server), &exposures->pool);
 
 	if (status == RPKV_OK)
 		status = expose_table(connection, table, one_sided->shares_mappings);
 	if (status == RPKV_OK && extras != NULL && !one_sided->shares_mappings)
 		status = show_change_counts(connection, table, extras);
 	if (status == RPKV_OK)
-		status = registration_grant(&connection->link,
-		                            exposures->tables[exposures->table_count - 1],
+		status = registration_grant(&connection->link, longest(&exposures->table),
 		                            view->table_key);
 	if (status == RPKV_OK)
-		status = registration_grant(&connection->link, exposures->pool, view->pool_key);
+		status = registration_grant(&connection->link, longest(&exposures->pool),
+		                            view->pool_key);
 	lock_release(&exposures->lock);
 
 	if (status == RPKV_BUSY && !atomic_flag_test_and_set(&endpoint->told_of_locked_memory))
@@ -129,13 +150,16 @@ int view_show(void *context, struct view *view, struct view_extras *extras)
 	return status;
 }
 
+static void release_all(struct lengthening *exposed)
+{
+	registration_release(exposed->next);
+	for (size_t i = 0; i < exposed->count; i++)
+		registration_release(exposed->ready[i]);
+}
+
 void view_withdraw(struct endpoint *endpoint)
 {
-	struct read_exposures *exposures = &endpoint->exposures;
-
-	registration_release(exposures->pool);
-	registration_release(exposures->change_counts);
-	registration_release(exposures->next_table);
-	for (size_t i = 0; i < exposures->table_count; i++)
-		registration_release(exposures->tables[i]);
+	release_all(&endpoint->exposures.pool);
+	release_all(&endpoint->exposures.table);
+	registration_release(endpoint->exposures.change_counts);
 }

@@ -3,8 +3,9 @@
 
 #include "server/server.h"
 
-void loop_wake(const struct loop *loop)
+void loop_wake(struct loop *loop)
 {
+	store_relaxed(&loop->was_woken, true);
 	eventfd_write(loop->waker_fd, 1);
 }
 

@@ -16,7 +16,7 @@ run_under() {
 	BUILD=$build CASE=$3 \
 		ASAN_OPTIONS="detect_leaks=1:log_path='$reports/report'" \
 		UBSAN_OPTIONS="print_stacktrace=1:log_path='$reports/report'" \
-		TSAN_OPTIONS="log_path='$reports/report'" \
+		TSAN_OPTIONS="die_after_fork=0:log_path='$reports/report'" \
 		"${fixed_layout[@]}" tests/run.sh "$2" | sed -u "s/^/$1: /" || status=1
 	for report in "$reports"/*; do
 		echo "$1: FAIL $report"

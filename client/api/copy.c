@@ -97,7 +97,8 @@ static int fill(struct copying *copying, rpkv *db, const char *destination)
 	/* A time mark in the future stays behind: what it has expired is not in the copy. */
 	if (status == RPKV_OK)
 		status = import_finish(&copying->import, destination, stats.version_ceiling,
-		                       min_u64(stats.expired_until_ms, clock_wall_ms()));
+		                       min_u64(stats.expired_until_ms, clock_wall_ms()),
+		                       stats.history_bytes);
 	copying->progress.fraction = 1;
 	if (status == RPKV_OK)
 		tell(copying, NULL, NULL);

@@ -2,6 +2,7 @@
 #ifndef CLIENT_API_CURSOR_H
 #define CLIENT_API_CURSOR_H
 
+#include "client/api/bounds.h"
 #include "client/queue.h"
 
 struct rpkv_cursor {
@@ -10,10 +11,13 @@ struct rpkv_cursor {
 	struct buffer items; /* item frames of the last reply */
 	struct listing listing;
 	uint64_t snapshot;
+	uint64_t history_position; /* of the snapshot */
+	uint64_t keys_left;
+	uint16_t range_flags;
+	bool is_ordered;
 	bool keys_only;
-	bool lost; /* a reply was taken from the snapshot and not kept */
-	size_t prefix_length;
-	uint8_t prefix[];
+	bool lost;            /* a reply was taken from the snapshot and not kept */
+	struct bounds bounds; /* of what is left; without an order, the low one is the prefix */
 };
 
 #endif

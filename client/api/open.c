@@ -67,7 +67,7 @@ int handle_open(const char *address, const rpkv_options *options,
 	if (opened == NULL)
 		return fail_memory();
 	opened->generation = fork_generation;
-	opened->epoll_fd = opened->timer_fd = -1;
+	opened->change_fd = opened->epoll_fd = opened->timer_fd = -1;
 	opened->timer_ns = NEVER;
 
 	const int status = start(opened, address, options, rescue);
@@ -92,6 +92,7 @@ void rpkv_close(rpkv *db)
 	if (db->backend != NULL)
 		db->backend->close(db);
 	if (!is_inherited(db->generation)) {
+		descriptor_close(db->change_fd);
 		descriptor_close(db->timer_fd);
 		descriptor_close(db->epoll_fd);
 	}

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -239,6 +240,11 @@ static void close_local(rpkv *db)
 	free(local);
 }
 
+static void announce_change(void *db)
+{
+	eventfd_write(((const rpkv *)db)->change_fd, 1);
+}
+
 static int greet(rpkv *db)
 {
 	struct hello hello = {0};
@@ -289,6 +295,8 @@ int local_open(rpkv *db, const char *path, const struct store_options *rescue)
 		.medium = medium,
 		.embedded = true,
 		.builds_records = true,
+		.access.context = db,
+		.wake = announce_change,
 		.apm_refusal = medium->kind == RPKV_MEDIUM_FILE ? APM_NEEDS_MEMORY : NULL,
 	};
 

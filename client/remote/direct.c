@@ -27,7 +27,7 @@ static int attach(const struct direct *direct, const uint8_t *bytes, uint64_t le
 
 static int take_extras(struct direct *direct, const uint8_t *bytes, size_t length)
 {
-	const uint32_t segments = direct->view.super.segment_count;
+	const uint32_t segments = direct->segment_count;
 	struct view_extras extras;
 
 	if (length < sizeof(extras) || direct->heads == NULL)
@@ -67,7 +67,7 @@ static int take_view(struct direct *direct, const uint8_t *frame)
 
 	const bool mapped = direct->pool->mapped != NULL;
 
-	direct->nonces = calloc(view->super.segment_count, sizeof(*direct->nonces));
+	direct->nonces = calloc(direct->segment_count, sizeof(*direct->nonces));
 	if (!mapped)
 		direct->heads = calloc((size_t)1 << view->shard_bits, sizeof(*direct->heads));
 	if (direct->nonces == NULL || (!mapped && direct->heads == NULL))
@@ -84,6 +84,7 @@ int direct_attach(struct direct *direct, struct link *link, const uint8_t *frame
 	    view->shard_bits > MOST_SHARD_BITS)
 		return fail_malformed_reply();
 	direct->link = link;
+	direct->segment_count = superblock_all_segments(&view->super);
 
 	const int status = take_view(direct, frame);
 

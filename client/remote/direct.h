@@ -26,7 +26,8 @@ struct direct {
 	struct window *table;
 	struct window *pool; /* from the root on */
 	struct view view;
-	bool outgrown; /* the table has grown beyond its window */
+	uint32_t segment_count;
+	bool outgrown; /* the table or the pool has grown beyond its window */
 
 	struct known_nonce *nonces; /* of the segments */
 	uint64_t learned_nonces;

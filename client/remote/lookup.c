@@ -127,12 +127,13 @@ static size_t value_offset(const struct search *search)
 static bool plan_record(const struct search *search, uint32_t guess)
 {
 	struct lookup *lookup = search->lookup;
-	const struct direct *direct = search->direct;
+	struct direct *direct = search->direct;
 	const struct destination *destination = &search->wanted->destination;
 	const bool apart = search->mapped || destination->bytes != NULL;
 	const size_t front = value_offset(search);
 
-	if (slot_segment(lookup->slot) >= direct->view.super.segment_count ||
+	direct->outgrown |= slot_segment(lookup->slot) >= direct->segment_count;
+	if (slot_segment(lookup->slot) >= direct->segment_count ||
 	    slot_offset(lookup->slot) + front > direct->view.super.segment_bytes)
 		return false;
 

@@ -15,6 +15,8 @@ static void close_link(rpkv *db)
 
 	uplink_disconnect(&remote->server);
 	lookups_abandon(&remote->lookups);
+	/* A follower's watch ends with the connection. */
+	db->follow_due_ns = 0;
 }
 
 /* RPKV_IO is worth another try. Anything else fails what is pending. */
@@ -197,6 +199,9 @@ static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 		return route_take_lease(db, frame, now_ns);
 	case FRAME_COMMIT:
 		return take_commit_refusal(db);
+	case FRAME_CHANGED:
+		db->follow_due_ns = 0;
+		return RPKV_OK;
 	case FRAME_RECALL:
 		return route_release_leases(db);
 	case FRAME_LEASE_ENDED:
@@ -345,7 +350,8 @@ static void advance(rpkv *db, uint64_t until, uint64_t deadline_ns)
 		remote->stepped_at_ns = now_ns;
 		if (remote->progressed)
 			spinner_progress(&remote->spinner);
-		if (db->finished >= until || now_ns >= deadline_ns)
+		if (db->finished >= until || now_ns >= deadline_ns ||
+		    (until == UNTIL_A_CHANGE && db->follow_due_ns == 0))
 			return;
 		if (remote->progressed || (remote->server.state == LINK_READY &&
 		                           spinner_continues(&remote->spinner, now_ns)))

@@ -100,9 +100,10 @@ const char *rpkv_strerror(int status)
 		[RPKV_WRONG_STORE] = "address leads to another pool",
 		[RPKV_IO] = "system error",
 		[RPKV_UNKNOWN] = "the write may or may not have happened",
+		[RPKV_HISTORY_LOST] = "the changes after that position are no longer kept",
 	};
 
-	return status >= RPKV_OK && status <= RPKV_UNKNOWN ? texts[status] : "no such status";
+	return status >= RPKV_OK && status <= RPKV_HISTORY_LOST ? texts[status] : "no such status";
 }
 
 const char *rpkv_version(void)

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "kv/base/race.h"
+
 uint32_t fork_generation;
 
 /* glibc lets a reader in while a writer waits, which is what allows nesting. */
@@ -15,6 +17,8 @@ static void close_gate(void)
 
 static void begin_child(void)
 {
+	/* This thread has another id now, so it could not unlock the gate. */
+	race_note_unlocked(&gate);
 	pthread_rwlock_init(&gate, NULL);
 	fork_generation++;
 }

@@ -14,9 +14,12 @@
 #ifdef RACES_ARE_WATCHED
 void AnnotateIgnoreReadsBegin(const char *file, int line);
 void AnnotateIgnoreReadsEnd(const char *file, int line);
+void AnnotateRWLockReleased(const char *file, int line, const volatile void *lock, long is_writer);
+#define race_note_unlocked(lock) AnnotateRWLockReleased(__FILE__, __LINE__, lock, 1)
 #define speculation_begin() AnnotateIgnoreReadsBegin(__FILE__, __LINE__)
 #define speculation_end() AnnotateIgnoreReadsEnd(__FILE__, __LINE__)
 #else
+#define race_note_unlocked(lock) ((void)0)
 #define speculation_begin() ((void)0)
 #define speculation_end() ((void)0)
 #endif

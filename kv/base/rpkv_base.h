@@ -27,21 +27,22 @@ extern "C" {
  */
 enum rpkv_status {
 	RPKV_OK = 0,
-	RPKV_NOT_FOUND = 1,    /* no such key */
-	RPKV_CONFLICT = 2,     /* a write's condition was not met */
-	RPKV_FULL = 3,         /* the pool has no room for more live bytes */
-	RPKV_CORRUPT = 4,      /* a record or the pool is damaged, or the file is no pool */
-	RPKV_INVALID = 5,      /* a bad argument, or input past a limit */
-	RPKV_BUSY = 6,         /* someone else holds what the call needs */
-	RPKV_AGAIN = 7,        /* the queue is full: poll, then submit again */
-	RPKV_TIMEOUT = 8,      /* the deadline passed */
-	RPKV_DENIED = 9,       /* not admitted, or no permission */
-	RPKV_UNSUPPORTED = 10, /* a method, format or version that is not on offer */
-	RPKV_READ_ONLY = 11,   /* opened so; or a sync failed, or a served file was lost */
-	RPKV_FENCED = 12,      /* a later handle took this handle's writer name */
-	RPKV_WRONG_STORE = 13, /* the address now leads to another pool */
-	RPKV_IO = 14,          /* the system refused: a missing pool, no memory, no connection */
-	RPKV_UNKNOWN = 15,     /* the write may or may not have happened */
+	RPKV_NOT_FOUND = 1,     /* no such key */
+	RPKV_CONFLICT = 2,      /* a write's condition was not met */
+	RPKV_FULL = 3,          /* the pool has no room for more live bytes */
+	RPKV_CORRUPT = 4,       /* a record or the pool is damaged, or the file is no pool */
+	RPKV_INVALID = 5,       /* a bad argument, or input past a limit */
+	RPKV_BUSY = 6,          /* someone else holds what the call needs */
+	RPKV_AGAIN = 7,         /* the queue is full: poll, then submit again */
+	RPKV_TIMEOUT = 8,       /* the deadline passed */
+	RPKV_DENIED = 9,        /* not admitted, or no permission */
+	RPKV_UNSUPPORTED = 10,  /* a method, format or version that is not on offer */
+	RPKV_READ_ONLY = 11,    /* opened so; or a sync failed, or a served file was lost */
+	RPKV_FENCED = 12,       /* a later handle took this handle's writer name */
+	RPKV_WRONG_STORE = 13,  /* the address now leads to another pool */
+	RPKV_IO = 14,           /* the system refused: a missing pool, no memory, no connection */
+	RPKV_UNKNOWN = 15,      /* the write may or may not have happened */
+	RPKV_HISTORY_LOST = 16, /* the changes after a follower's position are not all kept */
 };
 
 /* How a record becomes durable. */
@@ -99,6 +100,10 @@ typedef struct rpkv_store_stats {
 	uint64_t expired_until_ms; /* what expired by then stays so, whatever the clock says */
 	uint64_t left_open;        /* 1 if this open found work that a crash had left; else 0 */
 	uint64_t damaged_segments; /* that the cleaner cannot free; salvage the pool */
+	uint64_t order_bytes;      /* DRAM that the key order uses; 0 until a range needs it */
+	uint64_t history_bytes; /* as given to rpkv_keep_history; without it, the next two are 0 */
+	uint64_t position;      /* of the newest change */
+	uint64_t oldest_position; /* that a follower can still start from */
 } rpkv_store_stats;
 
 /* A fixed description of a status. Never NULL. Any thread may call it. */

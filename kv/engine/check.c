@@ -64,7 +64,7 @@ static int report(struct store *store, const struct segment *segment, const stru
 
 	snprintf(text, sizeof(text), "the %s of the record at byte %" PRIu64 " is damaged; %s",
 	         key != NULL ? "value" : "header or key",
-	         (uint64_t)(segment->base - store->layout.base) + entry->offset,
+	         superblock_segment_offset(&store->layout.super, segment->number) + entry->offset,
 	         is_current(store, segment, entry) ? "a get of its key fails"
 	                                           : "no key depends on it");
 	return append_finding(out, key, text);

@@ -1,12 +1,15 @@
 #include "kv/engine/engine.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "kv/base/clock.h"
 #include "kv/base/error.h"
 #include "kv/base/flush.h"
 #include "kv/base/fork.h"
+#include "kv/engine/configure.h"
 #include "kv/engine/recover.h"
+#include "kv/log/history.h"
 #include "kv/log/segment.h"
 #include "kv/log/space.h"
 #include "kv/log/stamps.h"
@@ -39,45 +42,54 @@ static void free_store(struct store *store)
 	if (is_inherited(store->generation))
 		table_forget(&store->table);
 	table_close(&store->table);
+	key_tree_free(&store->order.tree, !is_inherited(store->generation));
 	free(store->chains);
 	free(store->writers);
-	free(store->segments);
+	if (store->segments != NULL && !is_inherited(store->generation))
+		munmap(store->segments, store->most_segments * sizeof(struct segment));
 	free(store);
+}
+
+/* Readers hold no lock, so the segments can never move. Those to come cost only address space. */
+static struct segment *map_segments(const struct store *store)
+{
+	void *memory =
+		map_unforked(store->most_segments * sizeof(struct segment), PROT_READ | PROT_WRITE,
+	                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+
+	return memory == MAP_FAILED ? NULL : memory;
 }
 
 static int build(struct store *store, struct store_options options)
 {
 	const struct superblock *super = &store->layout.super;
-	const uint32_t count = super->segment_count;
-	const uint64_t log_bytes = (uint64_t)count * super->segment_bytes;
+	const uint32_t count = superblock_all_segments(super);
 
-	store->segment_count = count;
+	store->most_segments = store->layout.platform.begin_growth != NULL ? MAX_SEGMENTS : count;
 	store->segment_bytes = super->segment_bytes;
 	store->seed = super->hash_seed;
-	store->capacity = space_capacity(store);
-	store->scarce_segments = CLEANER_RESERVE + 1 + count / 64;
+	store->format = super->format;
+	store->pool_bytes = superblock_size(super);
+	TAILQ_INIT(&store->history.segments);
 	store->options = options;
 	store_relaxed(&store->next_expiry_ms, UINT64_MAX);
 	store->engine_writers = (uint32_t)min_u64(max_u64(count / 16, 2), MOST_ENGINE_WRITERS);
 	store->chain_count = (uint32_t)min_u64(count / 4, MOST_CLIENT_LEASES);
 	store->writer_count = store->engine_writers + store->chain_count;
-	store->segments = allocate_lines(count * sizeof(struct segment));
+	store->segments = map_segments(store);
 	store->writers = allocate_lines(store->writer_count * sizeof(struct writer));
 	store->chains = allocate_lines(store->chain_count * sizeof(struct lease_chain));
 	if (store->segments == NULL || store->writers == NULL || store->chains == NULL)
 		return fail_memory();
-	for (uint32_t i = 0; i < count; i++) {
-		store->segments[i].number = i;
-		store->segments[i].base = store->layout.base + superblock_segment_offset(super, i);
-	}
+	space_set_segments(store, count);
 	for (uint32_t i = 0; i < store->writer_count; i++)
 		store->writers[i].store = store;
 	for (uint32_t i = 0; i < store->chain_count; i++)
 		store->chains[i].writer = &store->writers[store->engine_writers + i];
 
-	const int status = table_open(&store->table,
-	                              log_bytes / (sizeof(struct record) + sizeof(struct entry)),
-	                              options.shareable);
+	const int status =
+		table_open(&store->table, store_most_keys(store, count),
+	                   store_most_keys(store, store->most_segments), options.shareable);
 
 	store->table.locks_changes = store->layout.platform.persists_slowly;
 	return status == RPKV_OK && options.read_across_nic ? table_count_changes(&store->table)
@@ -129,6 +141,7 @@ void engine_close(struct store *store)
 	if (!is_inherited(store->generation)) {
 		set_epoch(store, 0);
 		close_leases(store);
+		configure_abandon_growth(store);
 	}
 	free_store(store);
 }
@@ -199,9 +212,9 @@ void engine_describe(struct store *store, rpkv_store_stats *stats)
 	stats->client_leases =
 		load_relaxed(&store->client_leases) + space_recheck_client_locks(store).all;
 	memcpy(stats->pool_id, super->pool_id, sizeof(stats->pool_id));
-	stats->format = super->format;
+	stats->format = store->format;
 	stats->read_only = load_relaxed(&store->failure) != 0;
-	stats->pool_bytes = super->pool_bytes;
+	stats->pool_bytes = store->pool_bytes;
 	stats->max_value = super->max_value;
 	stats->keys = sum_of_live(store, offsetof(struct live_counts, keys));
 	stats->live_bytes = sum_of_live(store, offsetof(struct live_counts, bytes));
@@ -215,6 +228,14 @@ void engine_describe(struct store *store, rpkv_store_stats *stats)
 	stats->cleaned_bytes = (uint64_t)load_relaxed(&store->cleaner.copied_bytes);
 	stats->version_ceiling = atomic_load(&store->stamp_ceiling);
 	stats->expired_until_ms = atomic_load(&store->marks.current_ms);
+	stats->order_bytes = load_relaxed(&store->order.bytes);
+	stats->history_bytes = load_relaxed(&store->history.wanted_bytes);
+	if (history_is_kept(store)) {
+		const uint64_t horizon = atomic_load(&store->history.horizon);
+
+		stats->position = atomic_load(&store->history.position);
+		stats->oldest_position = min_u64(horizon, stats->position);
+	}
 	stats->left_open = store->was_left_open;
 	stats->damaged_segments = (uint64_t)load_relaxed(&store->cleaner.damaged_segments);
 }

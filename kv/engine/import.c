@@ -1,6 +1,7 @@
 #include "kv/engine/import.h"
 
 #include "kv/base/error.h"
+#include "kv/engine/configure.h"
 #include "kv/engine/engine.h"
 #include "kv/write/commit.h"
 #include "kv/write/writer.h"
@@ -74,10 +75,13 @@ int import_add(struct import *import, const void *key, size_t key_length, const 
 	return commit_records(import);
 }
 
-int import_finish(struct import *import, const char *path, uint64_t stamp_ceiling, uint64_t time_ms)
+int import_finish(struct import *import, const char *path, uint64_t stamp_ceiling, uint64_t time_ms,
+                  uint64_t history_bytes)
 {
 	int status = commit_records(import);
 
+	if (status == RPKV_OK)
+		status = configure_history(import->store, history_bytes);
 	if (status == RPKV_OK)
 		status = engine_complete(import->store, stamp_ceiling, time_ms);
 	return status != RPKV_OK ? status : pool_publish(&import->pool, path);

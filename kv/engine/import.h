@@ -20,8 +20,8 @@ int import_add(struct import *import, const void *key, size_t key_length, const 
                size_t value_length, uint64_t version, uint64_t expiry_ms);
 
 /* The source's ceiling and time go along, so that no version repeats and no expiry is undone. */
-int import_finish(struct import *import, const char *path, uint64_t stamp_ceiling,
-                  uint64_t time_ms);
+int import_finish(struct import *import, const char *path, uint64_t stamp_ceiling, uint64_t time_ms,
+                  uint64_t history_bytes);
 
 /* Removes a file that was not finished. */
 void import_close(struct import *import);

@@ -8,6 +8,7 @@
 #include "kv/base/parallel.h"
 #include "kv/engine/rebuild.h"
 #include "kv/engine/salvage.h"
+#include "kv/log/history.h"
 #include "kv/log/read_ahead.h"
 #include "kv/log/space.h"
 #include "kv/log/stamps.h"
@@ -309,13 +310,15 @@ static struct segment *find_first_open_lease(struct store *store)
 int recover(struct store *store)
 {
 	const struct layout *layout = &store->layout;
-	int status = store_note_result(store, meta_slots_persist(layout));
+	int status = store_note_result(store, layout_settle(layout));
 
 	store->recovering = true;
 	read_range_ahead(store, layout->base + layout->super.root_offset,
 	                 layout_root_bytes(store->segment_count));
 	read_range_ahead(store, layout->base + layout->super.mirror_offset,
 	                 layout_mirror_bytes(store->segment_count));
+	for (uint32_t i = layout->super.segment_count; i < store->segment_count; i++)
+		read_range_ahead(store, store->segments[i].base - 2 * PAGE_BYTES, 2 * PAGE_BYTES);
 	if (status == RPKV_OK)
 		status = load_state(store);
 	if (status == RPKV_OK)
@@ -324,12 +327,14 @@ int recover(struct store *store)
 		status = recover_lease(store, &store->segments[i]);
 	if (status == RPKV_OK)
 		status = rebuild_table(store);
+	if (status == RPKV_OK)
+		status = history_load(store);
 	store->recovering = false;
 	if (status != RPKV_OK)
 		return status;
 
 	const bool any_client_locked = layout->platform.is_client_locked(
-		layout->platform.context, layout->base, layout->super.pool_bytes);
+		layout->platform.context, layout->base, store->pool_bytes);
 
 	struct segment *open;
 

@@ -23,7 +23,11 @@ struct extent {
 	uint32_t heap_check; /* of libpmemobj's metadata in front of it */
 };
 
-/* Written once, in three copies. Magic, format and checksum keep their places in every format. */
+/*
+ * In three copies, which are replaced one after the other; the first valid one counts. Magic,
+ * format and checksum keep their places in every format. The geometry is that of the pool as it was
+ * made.
+ */
 struct superblock {
 	uint64_t magic;
 	uint32_t format;
@@ -38,7 +42,11 @@ struct superblock {
 	uint32_t max_value;
 	uint32_t segment_bytes;
 	uint32_t segment_count;
-	uint8_t reserved[164];
+	uint32_t
+		first_format; /* of an upgraded pool, whose geometry and charges it keeps; else 0 */
+	uint64_t grown_bytes; /* the size that the pool has grown to; or 0 */
+	uint64_t history_bytes; /* of changes to keep for followers; 0: none */
+	uint8_t reserved[144];
 	struct extent extents[MAX_EXTENTS];
 	uint64_t checksum;
 };
@@ -71,10 +79,23 @@ struct later_mark {
 struct pool_state {
 	uint64_t stamp_ceiling; /* above every stamp ever issued */
 	uint64_t time_mark_ms;  /* whatever expired by then stays expired */
-	uint32_t incomplete;    /* a copy is still filling the pool */
-	uint32_t reserved;
+	uint8_t incomplete;     /* a copy is still filling the pool */
+	uint8_t horizon[7];     /* a stamp: the changes up to it can no longer be followed */
 	struct later_mark later_marks[RETIRED_MARKS]; /* since the clock was set back */
 };
+
+static inline uint64_t pool_state_horizon(const struct pool_state *state)
+{
+	uint64_t horizon = 0;
+
+	memcpy(&horizon, state->horizon, sizeof(state->horizon));
+	return horizon;
+}
+
+static inline void pool_state_set_horizon(struct pool_state *state, uint64_t horizon)
+{
+	memcpy(state->horizon, &horizon, sizeof(state->horizon));
+}
 
 enum segment_state {
 	SEGMENT_FREE,

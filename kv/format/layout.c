@@ -12,7 +12,7 @@
 #define USUAL_MOST_SEGMENTS 8192
 #define MOST_LARGEST_VALUES 6 /* in a segment, which then wastes less than a sixth */
 #define LIBPMEMOBJ_OVERHEAD (8 * MIB)
-#define LARGEST_POOL (3 * KIB * GIB)
+#define SPANS_AT_ONCE 512
 
 /* Part of the format: a pool whose segments have another size does not open. */
 static uint64_t segment_bytes_in(uint32_t format, uint64_t pool_bytes, uint64_t max_value)
@@ -85,15 +85,59 @@ struct runtime_info *layout_runtime_info(const struct layout *layout)
 	return (void *)(layout->base + superblock_notice_offset(&layout->super));
 }
 
+/*
+ * Behind the pool as it was made, each segment lies between two pages of its own. The first has its
+ * descriptor and its guard, and the second the descriptor's other copy.
+ */
+static uint64_t grown_stride(const struct superblock *super)
+{
+	return super->segment_bytes + 2 * PAGE_BYTES;
+}
+
+static uint64_t grown_offset(const struct superblock *super, uint32_t segment)
+{
+	return super->pool_bytes + (segment - super->segment_count) * grown_stride(super);
+}
+
+uint32_t superblock_all_segments(const struct superblock *super)
+{
+	return super->segment_count +
+	       (uint32_t)((superblock_size(super) - super->pool_bytes) / grown_stride(super));
+}
+
+uint64_t superblock_largest_size(const struct superblock *super)
+{
+	return min_u64(grown_offset(super, MAX_SEGMENTS), LARGEST_POOL);
+}
+
+uint8_t *layout_at(const struct layout *layout, uint64_t offset)
+{
+	uint8_t *grown_base =
+		offset < layout->super.pool_bytes ? NULL : atomic_load(&layout->grown_base);
+
+	return (grown_base != NULL ? grown_base : layout->base) + offset;
+}
+
+uint64_t superblock_guard_offset(const struct superblock *super, uint32_t segment)
+{
+	return segment >= super->segment_count
+	               ? grown_offset(super, segment) + sizeof(struct meta_slot)
+	               : super->root_offset + 3 * PAGE_BYTES + segment * sizeof(uint64_t);
+}
+
 _Atomic uint64_t *layout_guard(const struct layout *layout, uint32_t segment)
 {
-	return (_Atomic uint64_t *)(layout->base + layout->super.root_offset + 3 * PAGE_BYTES) +
-	       segment;
+	return (_Atomic uint64_t *)layout_at(layout,
+	                                     superblock_guard_offset(&layout->super, segment));
 }
 
 uint64_t superblock_meta_slot_offset(const struct superblock *super, uint32_t meta_slot,
                                      unsigned copy)
 {
+	if (meta_slot >= FIRST_DESCRIPTOR_META_SLOT + super->segment_count)
+		return grown_offset(super, meta_slot - FIRST_DESCRIPTOR_META_SLOT) +
+		       copy * (PAGE_BYTES + super->segment_bytes);
+
 	const uint64_t first =
 		copy == 0 ? super->root_offset + 3 * PAGE_BYTES + guards_bytes(super->segment_count)
 			  : super->mirror_offset + PAGE_BYTES;
@@ -104,8 +148,8 @@ uint64_t superblock_meta_slot_offset(const struct superblock *super, uint32_t me
 static struct meta_slot *meta_slot_at(const struct layout *layout, uint32_t meta_slot,
                                       unsigned copy)
 {
-	return (struct meta_slot *)(layout->base +
-	                            superblock_meta_slot_offset(&layout->super, meta_slot, copy));
+	return (struct meta_slot *)layout_at(
+		layout, superblock_meta_slot_offset(&layout->super, meta_slot, copy));
 }
 
 static struct meta_slot meta_slot_of(const struct layout *layout, uint32_t meta_slot,
@@ -171,19 +215,77 @@ int meta_slot_even_out(const struct layout *layout, uint32_t meta_slot)
 	                     meta_slot_at(layout, meta_slot, good), sizeof(struct meta_slot));
 }
 
-int meta_slots_persist(const struct layout *layout)
+static int persist_descriptors(const struct layout *layout, uint32_t first, uint32_t end)
 {
-	const uint64_t bytes = meta_slots_bytes(layout->super.segment_count);
-	const struct span meta_slots[] = {
-		{meta_slot_at(layout, POOL_STATE_META_SLOT, 0), bytes, true},
-		{meta_slot_at(layout, POOL_STATE_META_SLOT, 1), bytes, true}};
+	struct span spans[SPANS_AT_ONCE];
+	size_t count = 0;
+	int error = 0;
 
-	return layout->platform.persist(layout->platform.context, meta_slots, COUNT_OF(meta_slots));
+	for (uint32_t segment = first; segment < end && error == 0; segment++) {
+		for (unsigned copy = 0; copy < 2; copy++)
+			spans[count++] = (struct span){
+				meta_slot_at(layout, FIRST_DESCRIPTOR_META_SLOT + segment, copy),
+				sizeof(struct meta_slot), true};
+		if (count == SPANS_AT_ONCE || segment + 1 == end) {
+			error = layout->platform.persist(layout->platform.context, spans, count);
+			count = 0;
+		}
+	}
+	return error;
+}
+
+int layout_format_grown(const struct layout *layout, uint32_t first, uint32_t end)
+{
+	const struct descriptor free_segment = {.state = SEGMENT_FREE};
+
+	for (uint32_t segment = first; segment < end; segment++) {
+		const uint32_t meta_slot = FIRST_DESCRIPTOR_META_SLOT + segment;
+
+		*meta_slot_at(layout, meta_slot, 0) = *meta_slot_at(layout, meta_slot, 1) =
+			meta_slot_of(layout, meta_slot, &free_segment);
+		atomic_store(layout_guard(layout, segment), 0);
+	}
+	return persist_descriptors(layout, first, end);
 }
 
 static uint64_t superblock_checksum(const struct superblock *super)
 {
 	return checksum_of(super, offsetof(struct superblock, checksum));
+}
+
+/* In the order in which an open looks for them. */
+static uint8_t *superblock_copy(const struct layout *layout, unsigned copy)
+{
+	return layout->base + (copy < 2 ? layout->super.root_offset + copy * PAGE_BYTES
+	                                : layout->super.mirror_offset);
+}
+
+int layout_write_superblock(const struct layout *layout, const struct superblock *super)
+{
+	struct superblock sealed = *super;
+	int error = 0;
+
+	sealed.checksum = superblock_checksum(&sealed);
+	/* One copy after the other, so that a crash tears at most one. */
+	for (unsigned copy = 0; copy < 3 && error == 0; copy++)
+		if (memcmp(superblock_copy(layout, copy), &sealed, sizeof(sealed)) != 0)
+			error = store_durably(layout, superblock_copy(layout, copy), &sealed,
+			                      sizeof(sealed));
+	return error;
+}
+
+int layout_settle(const struct layout *layout)
+{
+	const struct superblock *super = &layout->super;
+	const struct span both[] = {
+		{superblock_copy(layout, 0), layout_root_bytes(super->segment_count), true},
+		{superblock_copy(layout, 2), layout_mirror_bytes(super->segment_count), true}};
+	int error = layout->platform.persist(layout->platform.context, both, COUNT_OF(both));
+
+	if (error == 0)
+		error = persist_descriptors(layout, super->segment_count,
+		                            superblock_all_segments(super));
+	return error != 0 ? error : layout_write_superblock(layout, super);
 }
 
 int layout_format(struct layout *layout, bool incomplete)
@@ -228,13 +330,15 @@ static bool geometry_is_sound(const struct superblock *super)
 	uint32_t expected_bytes = 0;
 	uint64_t segments = 0;
 
-	if (choose_segment(super->format, super->pool_bytes, super->max_value, &expected_bytes) !=
-	            RPKV_OK ||
+	if (choose_segment(superblock_first_format(super), super->pool_bytes, super->max_value,
+	                   &expected_bytes) != RPKV_OK ||
 	    super->segment_bytes != expected_bytes || super->extent_count > MAX_EXTENTS ||
 	    super->segment_count < FEWEST_SEGMENTS || super->segment_count > MAX_SEGMENTS ||
 	    super->root_offset % PAGE_BYTES != 0 || super->mirror_offset % PAGE_BYTES != 0 ||
 	    super->mirror_offset > super->pool_bytes - layout_mirror_bytes(super->segment_count) ||
-	    super->root_offset > super->pool_bytes - layout_root_bytes(super->segment_count))
+	    super->root_offset > super->pool_bytes - layout_root_bytes(super->segment_count) ||
+	    super->first_format >= super->format ||
+	    super->grown_bytes > superblock_largest_size(super))
 		return false;
 	for (uint32_t i = 0; i < super->extent_count; i++) {
 		const struct extent *extent = &super->extents[i];
@@ -265,9 +369,20 @@ struct superblock superblock_in_format(const struct superblock *super, uint32_t 
 	struct superblock copy = *super;
 
 	copy.format = format;
+	copy.first_format = 0;
 	if (segment_bytes_in(format, copy.pool_bytes, copy.max_value) < copy.segment_bytes)
 		copy.max_value = copy.segment_bytes - (uint32_t)SEGMENT_SLACK;
 	copy.checksum = superblock_checksum(&copy);
+	return copy;
+}
+
+struct superblock superblock_upgraded(const struct superblock *super)
+{
+	struct superblock copy = *super;
+
+	if (super->format != FORMAT_VERSION)
+		copy.first_format = superblock_first_format(super);
+	copy.format = FORMAT_VERSION;
 	return copy;
 }
 
@@ -275,6 +390,8 @@ uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segm
 {
 	const struct extent *extent = super->extents;
 
+	if (segment >= super->segment_count)
+		return grown_offset(super, segment) + PAGE_BYTES;
 	for (; segment >= extent->segments; extent++)
 		segment -= extent->segments;
 	return extent->offset + (uint64_t)segment * super->segment_bytes;

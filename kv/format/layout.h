@@ -2,17 +2,21 @@
 #ifndef KV_FORMAT_LAYOUT_H
 #define KV_FORMAT_LAYOUT_H
 
+#include <stdatomic.h>
+
 #include "kv/base/rpkv_base.h"
 #include "kv/format/format.h"
 #include "kv/format/platform.h"
 
+#define LARGEST_POOL (3 * KIB * GIB)
 #define POOL_STATE_META_SLOT 0
 #define FIRST_DESCRIPTOR_META_SLOT 1
 
 /* A pool as the engine sees it. */
 struct layout {
-	uint8_t *base; /* the file's first byte */
-	struct superblock super;
+	uint8_t *base;               /* the file's first byte */
+	uint8_t *_Atomic grown_base; /* the same, in a mapping that covers all growth; or NULL */
+	struct superblock super;     /* as it was when the pool was opened */
 	struct platform platform;
 };
 
@@ -31,6 +35,33 @@ int superblock_check(const struct superblock *super);
 /* The same geometry in an older format, with the value limit that gives it that geometry there. */
 struct superblock superblock_in_format(const struct superblock *super, uint32_t format);
 
+struct superblock superblock_upgraded(const struct superblock *super);
+
+/* The format whose rules for segments and charges the pool follows. */
+static inline uint32_t superblock_first_format(const struct superblock *super)
+{
+	return super->first_format != 0 ? super->first_format : super->format;
+}
+
+static inline uint64_t superblock_size(const struct superblock *super)
+{
+	return max_u64(super->pool_bytes, super->grown_bytes);
+}
+
+uint64_t superblock_largest_size(const struct superblock *super);
+
+/* With those that growth has added. */
+uint32_t superblock_all_segments(const struct superblock *super);
+
+/* Replaces all three copies, atomically and durably. Returns 0 or an errno value. */
+int layout_write_superblock(const struct layout *layout, const struct superblock *super);
+
+/* Gives these segments of a growing pool their descriptors. Returns 0 or an errno value. */
+int layout_format_grown(const struct layout *layout, uint32_t first, uint32_t end);
+
+uint8_t *layout_at(const struct layout *layout, uint64_t offset);
+
+uint64_t superblock_guard_offset(const struct superblock *super, uint32_t segment);
 uint64_t superblock_segment_offset(const struct superblock *super, uint32_t segment);
 uint64_t superblock_meta_slot_offset(const struct superblock *super, uint32_t meta_slot,
                                      unsigned copy);
@@ -58,7 +89,10 @@ enum meta_slot_health meta_slot_read(const struct layout *layout, uint32_t meta_
                                      void *payload);
 int meta_slot_even_out(const struct layout *layout, uint32_t meta_slot);
 
-/* A process that crashed in meta_slot_write may have left a good copy in the caches alone. */
-int meta_slots_persist(const struct layout *layout);
+/*
+ * For recovery. A process that crashed may have left a good copy of a metadata slot or of the
+ * superblock in the caches alone, and the superblock's other copies old or torn.
+ */
+int layout_settle(const struct layout *layout);
 
 #endif

@@ -29,6 +29,14 @@ struct platform {
 	uint64_t (*random)(void *context);
 	/* Starts fetching a range that will soon be read. NULL where reading is never slow. */
 	void (*read_ahead)(void *context, const void *address, size_t length);
+	/*
+	 * Growth; NULL where there can be none. The first maps the larger pool, and returns a
+	 * status with its error set. The last makes the pool's length durable, also to give up a
+	 * growth.
+	 */
+	int (*begin_growth)(void *context, uint64_t first_bytes, uint64_t bytes, uint8_t **base);
+	int (*allocate)(void *context, uint64_t offset, uint64_t length);
+	int (*end_growth)(void *context, uint64_t bytes);
 	bool writes_memory; /* `write` is no system call, so gathering long pieces gains nothing */
 	bool persists_slowly; /* so no reader may wait for a thread that is in `persist` */
 };

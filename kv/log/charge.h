@@ -27,7 +27,8 @@ static inline int64_t charge_of(const struct store *store, uint64_t record_bytes
 	/*
 	 * Format 1 keeps the share that holds among equals, so that its pools hold what they did.
 	 */
-	if (store->layout.super.format < FORMAT_WITH_MIXED_CHARGES || bytes > segment / 2)
+	if (superblock_first_format(&store->layout.super) < FORMAT_WITH_MIXED_CHARGES ||
+	    bytes > segment / 2)
 		return (int64_t)(segment / (segment / bytes));
 	return (int64_t)(bytes * segment / (segment - min_u64(bytes, (segment - bytes) / 2)));
 }

@@ -5,11 +5,37 @@
 /* Writers borrow this much at a time, so that they seldom touch the shared budget. */
 #define CREDIT_STEP ((int64_t)(64 * KIB))
 
-int64_t space_capacity(const struct store *store)
+static int64_t capacity_of(const struct store *store, uint32_t segments)
 {
 	/* A sixteenth stays dead even in a full pool, which bounds the cleaner's work. */
-	return (int64_t)(store->segment_count - UNBUDGETED_SEGMENTS) * store->segment_bytes / 16 *
-	       15;
+	return (int64_t)(segments - UNBUDGETED_SEGMENTS) * store->segment_bytes / 16 * 15;
+}
+
+void space_set_segments(struct store *store, uint32_t count)
+{
+	for (uint32_t i = store->segment_count; i < count; i++) {
+		struct segment *segment = &store->segments[i];
+
+		segment->number = i;
+		segment->base = layout_at(&store->layout,
+		                          superblock_segment_offset(&store->layout.super, i));
+		store_relaxed(&segment->next_expiry_ms, UINT64_MAX);
+	}
+	store->capacity = capacity_of(store, count);
+	store->scarce_segments = CLEANER_RESERVE + 1 + count / 64;
+	/* Last, since others go through the segments without a lock. */
+	store->segment_count = count;
+}
+
+void space_add_segments(struct store *store, uint32_t count)
+{
+	const int64_t capacity = store->capacity;
+
+	lock_acquire(&store->space_lock);
+	atomic_fetch_add(&store->free_segments, count - store->segment_count);
+	space_set_segments(store, count);
+	lock_release(&store->space_lock);
+	atomic_fetch_add(&store->budget, store->capacity - capacity);
 }
 
 static bool is_client_locked(const struct store *store, const struct segment *segment)
@@ -121,7 +147,7 @@ struct segment *space_take(struct store *store, struct space_need need)
 	struct segment *first_free = NULL;
 
 	lock_acquire(&store->space_lock);
-	for (uint32_t i = 0; i < store->segment_count; i++) {
+	for (uint32_t i = 0; i < (need.below != 0 ? need.below : store->segment_count); i++) {
 		struct segment *segment = &store->segments[i];
 
 		if (segment->use == USE_FREE && first_free == NULL)

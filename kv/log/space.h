@@ -33,7 +33,11 @@ static inline uint32_t space_uncharged_room(const struct store *store,
 	return room - (uint32_t)min_u64(load_relaxed(&segment->surcharge), room);
 }
 
-int64_t space_capacity(const struct store *store);
+/* At opening, which then reads their descriptors. */
+void space_set_segments(struct store *store, uint32_t count);
+
+/* After growth: the segments up to `count` are free. */
+void space_add_segments(struct store *store, uint32_t count);
 
 /* How many more live bytes the pool takes, in records of the sizes that it holds now. */
 uint64_t space_free_bytes(struct store *store, uint64_t live_bytes, uint64_t live_charge);
@@ -57,6 +61,7 @@ void space_settle(struct writer *writer);
 
 struct space_need {
 	uint32_t bytes;
+	uint32_t below; /* if not 0, only a segment with a lower number will do */
 	bool cleaner;
 	bool any_tail; /* take even a short tail, or one among data of the other temperature */
 };

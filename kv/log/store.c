@@ -23,3 +23,30 @@ int store_write_state(struct store *store)
 	                                                               POOL_STATE_META_SLOT,
 	                                                               &store->state));
 }
+
+struct superblock store_superblock(const struct store *store)
+{
+	struct superblock super = store->layout.super;
+
+	if (atomic_load(&store->format) != super.format)
+		super = superblock_upgraded(&super);
+	super.grown_bytes = atomic_load(&store->pool_bytes);
+	if (super.grown_bytes == super.pool_bytes)
+		super.grown_bytes = 0;
+	super.history_bytes = atomic_load(&store->history.wanted_bytes);
+	return super;
+}
+
+void store_stop_writers(struct store *store)
+{
+	for (uint32_t i = 0; i < store->writer_count; i++)
+		lock_acquire(&store->writers[i].lock);
+	lock_acquire(&store->cleaner.lock);
+}
+
+void store_resume_writers(struct store *store)
+{
+	lock_release(&store->cleaner.lock);
+	for (uint32_t i = 0; i < store->writer_count; i++)
+		lock_release(&store->writers[i].lock);
+}

@@ -1,7 +1,7 @@
 /*
- * The engine's state. Locks are taken in this order: names, a writer, the cleaner, shards (by
- * number), their change locks (by number), then any one of the rest. A thread that holds a writer
- * only tries for another.
+ * The engine's state. Locks are taken in this order: names or configuring, a writer, the cleaner,
+ * the history's commits or the order's build, shards (by number), their change locks (by number),
+ * then any one of the rest. A thread that holds a writer only tries for another.
  */
 #ifndef KV_LOG_STORE_H
 #define KV_LOG_STORE_H
@@ -13,6 +13,7 @@
 #include "kv/base/worker.h"
 #include "kv/format/layout.h"
 #include "kv/format/record.h"
+#include "kv/order/key_tree.h"
 #include "kv/table/table.h"
 
 #define REMEMBERED_LEASES 1024
@@ -24,6 +25,15 @@ enum segment_use {
 	USE_LEASED,
 	USE_CLEANING,
 	USE_DAMAGED, /* not all its records can be named, so it is never freed */
+};
+
+/* A segment's part in the history, under the history's lock. */
+struct segment_history {
+	_Atomic uint64_t highest; /* of its positions; 0 if it has none above the horizon */
+	uint64_t lowest;
+	uint32_t first_entry; /* which has that */
+	uint32_t bytes;
+	TAILQ_ENTRY(segment) entry;
 };
 
 /*
@@ -51,6 +61,8 @@ struct segment {
 	_Atomic uint32_t touches;        /* see read_ahead.h */
 	uint32_t prepared_bytes;         /* from its bottom; see segment_prepare */
 	struct pin *pin; /* under the pins lock; NULL while no reply refers to its records */
+
+	_Alignas(CACHE_LINE) struct segment_history history;
 };
 
 /* The sender of writes, as far as the engine must know it. */
@@ -58,7 +70,8 @@ struct sender {
 	_Atomic int barred; /* the status that all its writes get from now on, or RPKV_OK */
 	int append_failure; /* the status that its appends get until it syncs, or RPKV_OK */
 	struct lease_chain *chain;
-	bool answers_recalls; /* even in the middle of its writing */
+	uint32_t mapped_segments; /* if not 0, its client can be leased only so many, the first */
+	bool answers_recalls;     /* even in the middle of its writing */
 	/* Any thread that holds the chain's writer sets these, and then calls `wake`. */
 	_Atomic bool recalled;
 	_Atomic uint32_t lease_end; /* 1 + where its chain ended, once that is closed */
@@ -147,6 +160,44 @@ struct time_marks {
 	struct retired_mark retired[RETIRED_MARKS]; /* the oldest first */
 };
 
+/* See kv/read/order.h. */
+struct order {
+	_Alignas(CACHE_LINE) _Atomic bool is_kept; /* writers add and remove their keys */
+	_Atomic bool is_built;
+	_Alignas(CACHE_LINE) struct lock lock;
+	struct key_tree tree;
+	uint64_t nameless_keys; /* that it lacks, since damage has made them unreadable */
+	_Atomic uint64_t bytes;
+	struct lock build_lock; /* taken before any shard's */
+	uint64_t scanned_to;    /* under that */
+};
+
+/* A follower that waits for the next change. */
+struct watcher {
+	struct sender *sender;
+	_Atomic bool was_woken;
+	bool is_listed; /* under the history's lock */
+	LIST_ENTRY(watcher) entry;
+};
+
+/* See history.h. */
+struct kept_history {
+	_Alignas(CACHE_LINE) _Atomic uint64_t wanted_bytes;
+	struct lock commit_lock;   /* held while a group persists */
+	struct lock lock;          /* for the rest, though the atomic fields may be read without */
+	_Atomic uint64_t position; /* of the newest change */
+	_Atomic uint64_t horizon;
+	TAILQ_HEAD(history_segments, segment) segments; /* by their highest positions */
+	LIST_HEAD(, watcher) watchers;
+};
+
+/* One that is under way. */
+struct growth {
+	uint64_t wanted_bytes; /* 0: there is none */
+	uint64_t reached_bytes;
+	uint64_t stepped_at_ms;
+};
+
 struct store_options {
 	bool shareable;       /* other processes may map the table */
 	bool read_across_nic; /* clients may read the table in no order, so it counts changes */
@@ -163,8 +214,9 @@ struct store {
 	struct layout layout;
 	struct store_options options;
 	struct table table;
-	struct segment *segments;
-	uint32_t segment_count;
+	struct segment *segments; /* with room for all that growth can add */
+	_Atomic uint32_t segment_count;
+	uint32_t most_segments;
 	uint32_t segment_bytes;
 	uint64_t seed;
 	uint64_t epoch;
@@ -178,8 +230,10 @@ struct store {
 	uint32_t chain_count;
 	uint32_t engine_writers;
 	uint32_t writer_count;
-	int64_t capacity;
-	uint32_t scarce_segments;          /* with no more free than this, the cleaner runs */
+	_Atomic uint32_t format; /* as it is now, like the size */
+	_Atomic uint64_t pool_bytes;
+	_Atomic int64_t capacity;
+	_Atomic uint32_t scarce_segments;  /* with no more free than this, the cleaner runs */
 	_Atomic uint32_t snapshot_count;   /* rises only with every writer and the cleaner locked */
 	struct worker *_Atomic background; /* see background.h; or NULL */
 	_Atomic int failure;          /* errno of the first failed write or sync, which is final */
@@ -195,6 +249,8 @@ struct store {
 	_Atomic uint64_t next_expiry_ms; /* the least of the segments' */
 
 	struct cleaner cleaner;
+	struct order order;
+	struct kept_history history;
 
 	_Alignas(CACHE_LINE) struct lock state_lock;
 	struct pool_state state;
@@ -203,6 +259,8 @@ struct store {
 	uint32_t ended_count;
 	struct lock snapshots_lock;
 	LIST_HEAD(, snapshot) snapshots;
+	struct lock configure_lock;
+	struct growth growth; /* under that */
 	struct lock pins_lock;
 	struct lock names_lock; /* held while one session fences others, which may take a sync */
 	struct lock sessions_lock;
@@ -249,6 +307,20 @@ static inline uint64_t store_steady_ms(const struct store *store)
 {
 	return store->layout.platform.steady_ms(store->layout.platform.context);
 }
+
+/* As it is now. */
+struct superblock store_superblock(const struct store *store);
+
+/* That so many segments could hold. */
+static inline uint64_t store_most_keys(const struct store *store, uint32_t segments)
+{
+	return (uint64_t)segments * store->segment_bytes /
+	       (sizeof(struct record) + sizeof(struct entry));
+}
+
+/* No commit, cleaning or sweep is under way between these. */
+void store_stop_writers(struct store *store);
+void store_resume_writers(struct store *store);
 
 /* Makes `state` durable. The caller holds the state lock. */
 int store_write_state(struct store *store);

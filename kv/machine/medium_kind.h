@@ -20,6 +20,9 @@ struct medium {
 	int fd;
 	uint64_t bytes;
 	uint8_t *base; /* the mapping, once there is one */
+	/* Since then; see kv/pool/growth.h. */
+	struct mapping *_Atomic later_mappings;
+	_Atomic uint64_t grown_bytes;
 };
 
 /* Fills in all but `base`. RPKV_CORRUPT for what is neither a file nor a DAX device. */

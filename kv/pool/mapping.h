@@ -19,7 +19,8 @@ struct mapping {
 	uint64_t bytes;
 	uint64_t file_bytes; /* how much of it, from the front, is still the file */
 	uint32_t generation;
-	bool is_objects; /* libpmemobj made it */
+	bool is_objects;         /* libpmemobj made it */
+	struct mapping *earlier; /* among those that growth has made of one file */
 	LIST_ENTRY(mapping) link;
 	uint8_t runtime_page[SUPPORTED_PAGE_BYTES];
 };

@@ -8,6 +8,7 @@
 #include "kv/base/bytes.h"
 #include "kv/base/clock.h"
 #include "kv/base/flush.h"
+#include "kv/pool/growth.h"
 
 /* From Linux 6.1, which Debian 12's C library does not know yet. */
 #ifndef MADV_COLLAPSE
@@ -50,11 +51,16 @@ static int memory_prepare(void *context, void *address, size_t length, bool unus
 	return 0;
 }
 
+static off_t file_offset_of(const struct medium *medium, const void *address)
+{
+	return (const uint8_t *)address - growth_base_of(medium, address);
+}
+
 /* Not through the mapping: each sync write-protects the page again, and a store would fault. */
 static int file_write(void *context, void *target, const void *source, size_t length)
 {
 	const struct medium *medium = context;
-	const off_t start = (uint8_t *)target - medium->base;
+	const off_t start = file_offset_of(medium, target);
 
 	for (size_t done = 0; done < length;) {
 		const ssize_t written = pwrite(medium->fd, (const uint8_t *)source + done,
@@ -73,14 +79,18 @@ static int file_persist(void *context, const struct span *spans, size_t count)
 	const struct medium *medium = context;
 	uint64_t first = UINT64_MAX;
 	uint64_t end = 0;
+	uint8_t *base = NULL; /* of a mapping that reaches the end */
 
 	for (size_t i = 0; i < count; i++) {
-		const uint64_t offset = (uint64_t)((uint8_t *)spans[i].address - medium->base);
+		const uint64_t offset = (uint64_t)file_offset_of(medium, spans[i].address);
 
 		first = min_u64(first, offset - page_remainder(spans[i].address));
-		end = max_u64(end, offset + spans[i].length);
+		if (offset + spans[i].length >= end) {
+			end = offset + spans[i].length;
+			base = (uint8_t *)spans[i].address - offset;
+		}
 	}
-	return count == 0 || msync(medium->base + first, end - first, MS_SYNC) == 0 ? 0 : errno;
+	return count == 0 || msync(base + first, end - first, MS_SYNC) == 0 ? 0 : errno;
 }
 
 /* A sync into blocks that were never written must also commit the file system's journal. */
@@ -103,7 +113,7 @@ static int file_prepare(void *context, void *address, size_t length, bool unused
 static void file_read_ahead(void *context, const void *address, size_t length)
 {
 	const struct medium *medium = context;
-	const off_t start = (const uint8_t *)address - medium->base;
+	const off_t start = file_offset_of(medium, address);
 
 	for (size_t done = 0; done < length; done += READ_AHEAD_PIECE)
 		posix_fadvise(medium->fd, start + (off_t)done,
@@ -125,7 +135,7 @@ static bool is_client_locked(void *context, const void *address, size_t length)
 	struct flock range = {
 		.l_type = F_WRLCK,
 		.l_whence = SEEK_SET,
-		.l_start = (const uint8_t *)address - medium->base,
+		.l_start = file_offset_of(medium, address),
 		.l_len = (off_t)length,
 	};
 
@@ -172,6 +182,9 @@ struct platform medium_platform(struct medium *medium, void *base)
 		.steady_ms = steady_ms,
 		.random = random_word,
 		.read_ahead = file ? file_read_ahead : NULL,
+		.begin_growth = medium->kind == RPKV_MEDIUM_DEVDAX ? NULL : growth_begin,
+		.allocate = growth_allocate,
+		.end_growth = growth_end,
 		.writes_memory = !file,
 		.persists_slowly = file,
 	};

@@ -17,6 +17,7 @@
 #include "kv/base/wait.h"
 #include "kv/format/record.h"
 #include "kv/pool/disk_guard.h"
+#include "kv/pool/growth.h"
 #include "kv/pool/objects_format.h"
 #include "kv/pool/private_copy.h"
 #include "kv/pool/shutdown_check.h"
@@ -120,11 +121,11 @@ static int check_heap(const uint8_t *base, struct pool *pool, const char *path)
 {
 	const struct superblock *super = &pool->layout.super;
 
-	if (pool->medium.bytes < super->pool_bytes)
+	if (pool->medium.bytes < superblock_size(super))
 		return fail(RPKV_CORRUPT,
 		            "%s is cut short: it has %" PRIu64 " of %" PRIu64
 		            " bytes; restore it, or rescue what is left with kvcli copy --salvage",
-		            path, pool->medium.bytes, super->pool_bytes);
+		            path, pool->medium.bytes, superblock_size(super));
 
 	const int status = pool->access == POOL_WRITE ? fill_holes(&pool->medium, path) : RPKV_OK;
 
@@ -282,6 +283,17 @@ static int open_objects(struct pool *pool, const char *path)
 	return RPKV_OK;
 }
 
+static int open_without_objects(struct pool *pool)
+{
+	const int status = growth_map(&pool->medium, pool->medium.bytes, &pool->mapping);
+
+	if (status != RPKV_OK)
+		return status;
+	pool->layout.base = pool->mapping->base;
+	pool->layout.platform = medium_platform(&pool->medium, pool->layout.base);
+	return RPKV_OK;
+}
+
 /* RPKV_AGAIN: another process holds the pool. */
 static int lock_and_map(struct pool *pool, const char *path)
 {
@@ -305,6 +317,8 @@ static int lock_and_map(struct pool *pool, const char *path)
 		                          : map_to_read);
 	if (status != RPKV_OK || !writes)
 		return status;
+	if (growth_hides_from_libpmemobj(pool->layout.super.pool_bytes, pool->medium.bytes))
+		return open_without_objects(pool);
 	/* libpmemobj takes the same lock, through a descriptor of its own. */
 	flock(fd, LOCK_UN);
 	return open_objects(pool, path);
@@ -401,6 +415,11 @@ void pool_close(struct pool *pool)
 		    pool->medium.kind == RPKV_MEDIUM_FILE)
 			disk_guard_detach(pool->mapping->base);
 		mapping_close(pool->mapping);
+		for (struct mapping *later = pool->medium.later_mappings, *earlier; later != NULL;
+		     later = earlier) {
+			earlier = later->earlier;
+			mapping_close(later);
+		}
 		if (pool->draft_path[0] != '\0')
 			unlink(pool->draft_path);
 	}

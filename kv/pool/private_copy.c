@@ -36,8 +36,9 @@ static int map_file(struct pool *pool, const char *path)
 	const bool has_holes = pool->medium.sparse && pool->medium.kind == RPKV_MEDIUM_TMPFS;
 
 	if (has_holes ? mprotect(pool->layout.base, present, WRITABLE) != 0
-	              : mmap(pool->layout.base, present, PROT_READ, MAP_PRIVATE | MAP_FIXED,
-	                     pool->medium.fd, 0) == MAP_FAILED)
+	              : mmap(pool->layout.base, present, PROT_READ,
+	                     MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, pool->medium.fd,
+	                     0) == MAP_FAILED)
 		return fail_errno("cannot map %s", path);
 	return has_holes
 	               ? read_around_holes(pool->medium.fd, pool->layout.base, (off_t)present, path)
@@ -94,13 +95,18 @@ static int copy_meta_slots(struct layout *layout, const char *path)
 	if (errno == 0)
 		errno = platform->prepare(platform->context, layout->base + super->mirror_offset,
 		                          layout_mirror_bytes(super->segment_count), false);
+	/* One range, since a piece for each descriptor could exceed the kernel's count of mappings.
+	 */
+	if (errno == 0 && super->grown_bytes > super->pool_bytes)
+		errno = platform->prepare(platform->context, layout->base + super->pool_bytes,
+		                          super->grown_bytes - super->pool_bytes, false);
 	return errno == 0 ? RPKV_OK : fail_errno("cannot map %s", path);
 }
 
 int private_copy_map(struct pool *pool, const char *path)
 {
 	const bool is_device = pool->medium.kind == RPKV_MEDIUM_DEVDAX;
-	const uint64_t bytes = pool->layout.super.pool_bytes;
+	const uint64_t bytes = superblock_size(&pool->layout.super);
 
 	if (is_device && bytes > pool->medium.bytes)
 		return fail(RPKV_CORRUPT,

@@ -20,16 +20,24 @@ void pool_beat(struct pool *pool)
 
 int pool_check_file(struct pool *pool, uint64_t epoch)
 {
+	/* Before the file's length is read, since a growth may end in between. */
+	const uint64_t bytes = max_u64(superblock_size(&pool->layout.super),
+	                               atomic_load(&pool->medium.grown_bytes));
 	struct stat file;
 
 	if (!S_ISREG(pool->file.st_mode) || fstat(pool->medium.fd, &file) != 0)
 		return 0;
 
-	const bool is_short = (uint64_t)file.st_size < pool->layout.super.pool_bytes;
+	const bool is_short = (uint64_t)file.st_size < bytes;
 	const bool is_foreign = pool->access == POOL_WRITE && has_other_runtime_info(pool, epoch);
 
 	if (is_short || is_foreign) {
-		mapping_cut_off(pool->mapping, is_foreign ? 0 : (uint64_t)file.st_size);
+		const uint64_t left = is_foreign ? 0 : (uint64_t)file.st_size;
+
+		mapping_cut_off(pool->mapping, left);
+		for (struct mapping *later = pool->medium.later_mappings; later != NULL;
+		     later = later->earlier)
+			mapping_cut_off(later, left);
 		return is_short ? POOL_WAS_CUT_SHORT : POOL_WAS_REPLACED;
 	}
 	return file.st_nlink == 0 && pool->file.st_nlink > 0 ? POOL_WAS_REMOVED : 0;

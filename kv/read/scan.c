@@ -40,6 +40,8 @@ static int emit(struct store *store, const struct scan *scan, uint64_t slot, str
 	read_match(store, slot, &(struct key){0}, &found);
 	if (found.stamp & ENTRY_INTERNAL)
 		return RPKV_OK;
+	if (scan->includes_expired)
+		found.expiry_ms = 0;
 
 	const int presence = read_presence(store, &found, scan->time_is_marked);
 

@@ -10,6 +10,7 @@ struct scan {
 	uint32_t keys_left; /* that this step may pass; 0: any number */
 	size_t room;        /* the step ends once it has appended so much */
 	bool time_is_marked;
+	bool includes_expired; /* those that no sweep has found yet */
 };
 
 /* Appends a step's item frames, perhaps none, and moves the position. See read_presence. */

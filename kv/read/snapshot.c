@@ -3,26 +3,12 @@
 #include <stdlib.h>
 
 #include "kv/base/error.h"
+#include "kv/log/history.h"
 
 #define MOST_SNAPSHOTS 8
 #define LEAST_PREIMAGE_BYTES (128 * MIB)
 #define MOST_PREIMAGE_BYTES GIB
 #define STALLED_AFTER_MS 30000
-
-/* No commit and no sweep is under way between these. */
-static void stop_writers(struct store *store)
-{
-	for (uint32_t i = 0; i < store->writer_count; i++)
-		lock_acquire(&store->writers[i].lock);
-	lock_acquire(&store->cleaner.lock);
-}
-
-static void resume_writers(struct store *store)
-{
-	lock_release(&store->cleaner.lock);
-	for (uint32_t i = 0; i < store->writer_count; i++)
-		lock_release(&store->writers[i].lock);
-}
 
 void snapshot_give_up(const struct store *store, struct snapshot *snapshot, const char *loss)
 {
@@ -83,13 +69,15 @@ static void fix_instant(struct store *store, struct snapshot *snapshot)
 	if (load_relaxed(&store->cleaner.sweep.under_way) ||
 	    atomic_load(&store->next_expiry_ms) <= store_wall_ms(store))
 		time_mark_now(store);
+	snapshot->history_position =
+		history_is_kept(store) ? load_relaxed(&store->history.position) : 0;
 	time_marks_copy(store, &snapshot->marks);
 	snapshot->read_at_ms = store_steady_ms(store);
 }
 
 static bool begin(struct store *store, struct snapshot *snapshot)
 {
-	stop_writers(store);
+	store_stop_writers(store);
 	fix_instant(store, snapshot);
 	lock_acquire(&store->snapshots_lock);
 
@@ -100,14 +88,14 @@ static bool begin(struct store *store, struct snapshot *snapshot)
 		atomic_fetch_add(&store->snapshot_count, 1);
 	}
 	lock_release(&store->snapshots_lock);
-	resume_writers(store);
+	store_resume_writers(store);
 	return has_room;
 }
 
 int snapshot_open(struct store *store, const void *owner, struct filter filter, uint64_t *id)
 {
 	struct snapshot *snapshot = calloc(1, sizeof(*snapshot) + filter.prefix_length);
-	struct offset_set *owed = calloc(store->segment_count, sizeof(*owed));
+	struct offset_set *owed = calloc(store->most_segments, sizeof(*owed));
 	int status = RPKV_OK;
 
 	if (snapshot == NULL || owed == NULL) {
@@ -167,8 +155,7 @@ bool snapshot_holds(const struct snapshot *snapshot, const struct found *found)
 static void keep_within_allowance(struct store *store)
 {
 	const uint64_t limit =
-		min_u64(max_u64(store->layout.super.pool_bytes / 4, LEAST_PREIMAGE_BYTES),
-	                MOST_PREIMAGE_BYTES);
+		min_u64(max_u64(store->pool_bytes / 4, LEAST_PREIMAGE_BYTES), MOST_PREIMAGE_BYTES);
 	struct snapshot *largest = LIST_FIRST(&store->snapshots);
 	struct snapshot *snapshot;
 	uint64_t total = 0;

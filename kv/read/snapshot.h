@@ -15,6 +15,7 @@
 struct snapshot {
 	const void *owner;
 	uint64_t id;
+	uint64_t history_position;
 	uint64_t stamp;
 	struct time_marks marks;
 	struct filter filter;

@@ -1,5 +1,6 @@
 #include "kv/reclaim/clean.h"
 
+#include "kv/log/history.h"
 #include "kv/log/read_ahead.h"
 #include "kv/log/space.h"
 #include "kv/read/pin.h"
@@ -39,39 +40,80 @@ static uint32_t gain_of(const struct store *store, const struct segment *segment
 	return space_is_packed(store, segment) ? 0 : space_uncharged_room(store, segment);
 }
 
+static bool is_spared(const struct segment *segment, uint64_t spared_from)
+{
+	return load_relaxed(&segment->history.highest) > spared_from;
+}
+
 /*
  * Among those that give at least half of the best gain, the best gain for the copying, weighted by
  * age: a segment that was written lately will soon be emptier by itself.
  */
-static struct segment *choose_victim(struct store *store, uint32_t least_gain, bool forced)
+static struct segment *find_best(struct store *store, uint32_t least_gain, bool forced,
+                                 uint64_t spared_from)
 {
 	const uint64_t serial = atomic_load(&store->serial);
-	struct segment *victim = NULL;
+	struct segment *best = NULL;
 	double best_score = -1;
 	uint64_t best_gain = 0;
 
-	space_recheck_client_locks(store);
-	lock_acquire(&store->space_lock);
 	for (uint32_t i = 0; i < store->segment_count; i++)
-		if (is_candidate(&store->segments[i]))
+		if (is_candidate(&store->segments[i]) &&
+		    !is_spared(&store->segments[i], spared_from))
 			best_gain = max_u64(best_gain, gain_of(store, &store->segments[i], forced));
 	for (uint32_t i = 0; i < store->segment_count; i++) {
 		struct segment *segment = &store->segments[i];
-		const uint32_t gain = is_candidate(segment) ? gain_of(store, segment, forced) : 0;
 
-		if (gain < max_u64(least_gain, best_gain / 2))
+		if (!is_candidate(segment) || is_spared(segment, spared_from))
 			continue;
 
+		const uint32_t gain = gain_of(store, segment, forced);
 		const uint64_t age = forced ? 1
 		                            : serial - min_u64(segment->stored.serial, serial) +
 		                                      store->segment_count;
 		const double score = (double)gain * (double)age / (store->segment_bytes - gain + 1);
 
-		if (score > best_score) {
+		if (gain >= max_u64(least_gain, best_gain / 2) && score > best_score) {
 			best_score = score;
-			victim = segment;
+			best = segment;
 		}
 	}
+	return best;
+}
+
+/* Cleaning a segment ends the history of all before it, so the oldest costs followers least. */
+static struct segment *find_oldest(struct store *store, uint32_t least_gain, bool forced)
+{
+	struct segment *oldest = NULL;
+
+	for (uint32_t i = 0; i < store->segment_count; i++) {
+		struct segment *segment = &store->segments[i];
+
+		if (is_candidate(segment) && gain_of(store, segment, forced) >= least_gain &&
+		    (oldest == NULL || is_spared(oldest, load_relaxed(&segment->history.highest))))
+			oldest = segment;
+	}
+	return oldest;
+}
+
+static bool is_urgent(const struct store *store)
+{
+	return load_relaxed(&store->free_segments) <= CLEANER_RESERVE + 1;
+}
+
+/* The newest history is spared while space allows. A writer that scrapes for room spares none. */
+static struct segment *choose_victim(struct store *store, uint32_t least_gain, bool forced)
+{
+	const uint64_t spared_from =
+		least_gain < store->segment_bytes / 16 ? UINT64_MAX : history_spared_from(store);
+
+	space_recheck_client_locks(store);
+	lock_acquire(&store->space_lock);
+
+	struct segment *victim = find_best(store, least_gain, forced, spared_from);
+
+	if (victim == NULL && spared_from != UINT64_MAX && (forced || is_urgent(store)))
+		victim = find_oldest(store, least_gain, forced);
 	if (victim != NULL)
 		victim->use = USE_CLEANING;
 	lock_release(&store->space_lock);
@@ -82,7 +124,7 @@ static bool begin_victim(struct store *store, struct segment *victim, bool packs
 {
 	struct cleaner *cleaner = &store->cleaner;
 
-	if (victim == NULL)
+	if (victim == NULL || history_give_up(store, victim) != RPKV_OK)
 		return false;
 	read_segment_ahead(store, victim);
 	cleaner->victim = victim;
@@ -379,11 +421,6 @@ static int advance(struct store *store, uint64_t bytes)
 	return release_victim(store);
 }
 
-static bool is_urgent(const struct store *store)
-{
-	return load_relaxed(&store->free_segments) <= CLEANER_RESERVE + 1;
-}
-
 static bool step(struct store *store, uint64_t written_bytes)
 {
 	struct cleaner *cleaner = &store->cleaner;
@@ -492,6 +529,24 @@ void clean_segment(struct store *store, struct segment *segment)
 	lock_release(&store->space_lock);
 	if (taken && begin_victim(store, segment, false))
 		advance(store, UINT64_MAX);
+}
+
+void clean_one_below(struct store *store, uint32_t limit)
+{
+	struct segment *emptiest = NULL;
+
+	lock_acquire(&store->cleaner.lock);
+	lock_acquire(&store->space_lock);
+	for (struct segment *segment = store->segments; segment < store->segments + limit;
+	     segment++)
+		if (is_candidate(segment) &&
+		    (emptiest == NULL ||
+		     space_uncharged_room(store, segment) > space_uncharged_room(store, emptiest)))
+			emptiest = segment;
+	lock_release(&store->space_lock);
+	if (emptiest != NULL && load_relaxed(&store->failure) == 0)
+		clean_segment(store, emptiest);
+	lock_release(&store->cleaner.lock);
 }
 
 void clean_rest(struct store *store)

@@ -36,4 +36,7 @@ void clean_segment(struct store *store, struct segment *segment);
 /* Finishes the victim under way, and closes the cleaner's lease. */
 void clean_rest(struct store *store);
 
+/* Frees one of the first so many segments, however full it is, if there is room for its records. */
+void clean_one_below(struct store *store, uint32_t limit);
+
 #endif

@@ -5,6 +5,7 @@
 #include "kv/log/space.h"
 #include "kv/log/step.h"
 #include "kv/log/time_mark.h"
+#include "kv/read/order.h"
 #include "kv/read/snapshot.h"
 
 #define PASS_EVERY_MS 1000
@@ -68,6 +69,8 @@ uint64_t expire_entry(struct store *store, struct segment *segment, const struct
 		snapshots_preserve(store, entry->hash, &found);
 	}
 	probe_replace(&probe, slot | SLOT_GONE);
+	if (order_is_kept(store))
+		order_remove(store, &stamped.key, false);
 	table_end_change(&store->table, shard);
 	segment_add_dead(store, segment, entry->size);
 	expire_uncharge(store, entry->size, 0);

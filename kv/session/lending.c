@@ -152,7 +152,7 @@ static int take_grant(struct session *session, int status)
 static int serve_next_lease(struct session *session, struct lease_chain *chain)
 {
 	/* Release 1.0 would recover a chain's leases in any order. */
-	if (session->store->layout.super.format < FORMAT_WITH_LEASE_CHAINS)
+	if (session->store->format < FORMAT_WITH_LEASE_CHAINS)
 		return fail_malformed();
 	return take_grant(session, lease_grant_next(chain));
 }

@@ -1,6 +1,10 @@
-/* Requests that walk the store, one listing at a time: scans, snapshots and checks. */
+/* Requests that walk the store, one listing at a time: scans, ranges, snapshots, changes, checks.
+ */
 #include "kv/base/error.h"
 #include "kv/engine/check.h"
+#include "kv/log/history.h"
+#include "kv/read/changes.h"
+#include "kv/read/range.h"
 #include "kv/read/scan.h"
 #include "kv/read/snapshot_walk.h"
 #include "kv/session/session.h"
@@ -86,6 +90,34 @@ int query_scan(struct session *session, const uint8_t *frame)
 	return listing_close(&session->out, start, FRAME_SCAN, status, listing);
 }
 
+int query_range(struct session *session, const uint8_t *frame)
+{
+	const uint8_t *bounds = frame + sizeof(struct frame) + sizeof(struct range_request);
+	const size_t start = buffer_length(&session->out);
+	struct range_request request;
+
+	if (!frame_payload(frame, &request, sizeof(request)) || request.most_keys == 0 ||
+	    request.low_length + request.high_length > frame + frame_at(frame).length - bounds)
+		return fail_malformed();
+	if (!(request.flags & RANGE_KEYS_ONLY) &&
+	    !session_affords(session, store_max_value(session->store)))
+		return session_stall(session, STALL_MEMORY);
+
+	struct range range = {.low = {bounds, request.low_length},
+	                      .high = {bounds + request.low_length, request.high_length},
+	                      .flags = request.flags,
+	                      .keys_left = request.most_keys,
+	                      .room = min_u64(session->room, LISTING_BYTES),
+	                      .time_is_marked = session->progress.time_is_marked};
+	int status = listing_open(&session->out, FRAME_RANGE);
+
+	if (status == RPKV_OK)
+		status = range_step(session->store, &range, &session->out);
+	return listing_close(
+		&session->out, start, FRAME_RANGE, status,
+		(struct listing){.position = range.has_ended ? SCAN_END : 0, .span = 1});
+}
+
 int query_snapshot(struct session *session, const struct commit_queue *queue, const uint8_t *frame)
 {
 	struct scan_request request;
@@ -103,8 +135,43 @@ int query_snapshot(struct session *session, const struct commit_queue *queue, co
 		return NEEDS_ERRAND;
 	else if ((status = leases_drain(session->store)) == RPKV_OK)
 		status = snapshot_open(session->store, session, filter, &id);
-	return status == RPKV_OK ? frame_append(&session->out, FRAME_SNAPSHOT, &id, sizeof(id))
-	                         : frame_append_failure(&session->out, FRAME_SNAPSHOT, status);
+	if (status != RPKV_OK)
+		return frame_append_failure(&session->out, FRAME_SNAPSHOT, status);
+
+	const struct snapshot *opened = snapshot_find(session->store, session, id);
+	const struct snapshot_reply reply = {id, opened != NULL ? opened->history_position : 0};
+
+	return frame_append(&session->out, FRAME_SNAPSHOT, &reply, sizeof(reply));
+}
+
+int query_changes(struct session *session, const uint8_t *frame)
+{
+	const size_t head = sizeof(struct frame) + sizeof(struct follow_request);
+	const size_t start = buffer_length(&session->out);
+	struct follow_request request;
+
+	if (!frame_payload(frame, &request, sizeof(request)) ||
+	    request.prefix_length > RPKV_MAX_KEY ||
+	    head + request.prefix_length > frame_at(frame).length)
+		return fail_malformed();
+	/* Its last batch may be of any size. */
+	if (!session_affords(session, store_max_value(session->store)))
+		return session_stall(session, STALL_MEMORY);
+
+	struct changes changes = {request.position,
+	                          {frame + head, request.prefix_length, false},
+	                          min_u64(session->room, LISTING_BYTES)};
+	int status = listing_open(&session->out, FRAME_FOLLOW);
+
+	if (status == RPKV_OK)
+		status = changes_step(session->store, &changes, &session->out);
+
+	const bool is_watched = status == RPKV_OK &&
+	                        history_watch(session->store, &session->watcher, changes.position);
+
+	return listing_close(
+		&session->out, start, FRAME_FOLLOW, status,
+		(struct listing){changes.position, 1, is_watched ? FOLLOW_IS_WATCHED : 0});
 }
 
 int query_check(struct session *session, const uint8_t *frame)

@@ -85,8 +85,14 @@ static int serve_in_order(struct session *session, const struct commit_queue *qu
 		return multi_get(session, frame);
 	case FRAME_SCAN:
 		return query_scan(session, frame);
+	case FRAME_RANGE:
+		return query_range(session, frame);
 	case FRAME_SNAPSHOT:
 		return query_snapshot(session, queue, frame);
+	case FRAME_FOLLOW:
+		return query_changes(session, frame);
+	case FRAME_CONFIGURE:
+		return session_configure(session, queue, frame);
 	case FRAME_CHECK:
 		return query_check(session, frame);
 	case FRAME_VIEW:
@@ -198,9 +204,14 @@ static int catch_up(struct session *session)
 	int status = session->long_reply != NULL ? long_reply_continue(session) : RPKV_OK;
 
 	/* No news may come in the middle of a reply. */
-	if (status == RPKV_OK && session->long_reply == NULL && session->sender.chain != NULL)
-		status = lending_report(session);
-	return status;
+	if (status != RPKV_OK || session->long_reply != NULL)
+		return status;
+	/* An embedded handle has been told by its host already. */
+	if (load_relaxed(&session->watcher.was_woken) && !session->host.embedded &&
+	    atomic_exchange(&session->watcher.was_woken, false))
+		status = frame_append(&session->out, FRAME_CHANGED, NULL, 0);
+	return status == RPKV_OK && session->sender.chain != NULL ? lending_report(session)
+	                                                          : status;
 }
 
 FLATTENED int session_execute(struct session *session, struct commit_queue *queue,

@@ -7,6 +7,7 @@
 #include "kv/base/error.h"
 #include "kv/base/fork.h"
 #include "kv/engine/engine.h"
+#include "kv/log/history.h"
 #include "kv/read/snapshot.h"
 #include "kv/reclaim/expire.h"
 #include "kv/session/long_reply.h"
@@ -21,8 +22,11 @@ static void wake(struct sender *sender)
 
 void session_open(struct session *session, struct store *store, const struct session_host *host)
 {
-	*session = (struct session){
-		.sender.wake = wake, .store = store, .host = *host, .room = LARGEST_REPLY_ROOM};
+	*session = (struct session){.sender.wake = wake,
+	                            .store = store,
+	                            .host = *host,
+	                            .room = LARGEST_REPLY_ROOM,
+	                            .watcher.sender = &session->sender};
 	lock_acquire(&store->sessions_lock);
 	LIST_INSERT_HEAD(&store->sessions, session, entry);
 	lock_release(&store->sessions_lock);
@@ -39,6 +43,7 @@ void session_close(struct session *session)
 	lease_surrender(&session->sender, true);
 	snapshot_close(store, session, 0);
 	long_reply_close(session);
+	history_unwatch(store, &session->watcher);
 	/* It leaves the list last, so that a handle that reconnects finds a closing lease. */
 	lock_acquire(&store->sessions_lock);
 	LIST_REMOVE(session, entry);
@@ -140,7 +145,7 @@ static int welcome(struct session *session, struct welcome reply)
 		return RPKV_IO;
 	reply.protocol = PROTOCOL_VERSION;
 	reply.flags |= offer_of(host);
-	if (reply.flags & WELCOME_LEASES && super->format >= FORMAT_WITH_LEASE_CHAINS)
+	if (reply.flags & WELCOME_LEASES && session->store->format >= FORMAT_WITH_LEASE_CHAINS)
 		reply.flags |= WELCOME_LEASE_CHAINS;
 	memcpy(reply.pool_id, super->pool_id, sizeof(reply.pool_id));
 	reply.hash_seed = super->hash_seed;
@@ -191,6 +196,9 @@ int session_greet(struct session *session, struct commit_queue *queue, const uin
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
 	session->abilities = hello.abilities;
+	/* Release 1.0 maps a shared file once for each connection. */
+	if (!(hello.abilities & HELLO_MAPS_GROWTH) && session->host.shares_mappings)
+		session->sender.mapped_segments = store->segment_count;
 	session->sender.answers_recalls = hello.abilities & HELLO_ANSWERS_RECALLS;
 	/* A handle that is about to turn the welcome down must fence nobody. */
 	if (hello.needs & ~(offer_of(&session->host) | WELCOME_VIEW))

@@ -17,6 +17,7 @@ struct session_host {
 	const struct medium *medium;
 	bool embedded;           /* it is no connection, and its output has no limit */
 	bool builds_records;     /* in this process, so they need no second checksum */
+	bool shares_mappings;    /* its client maps the pool's file */
 	const char *apm_refusal; /* NULL where APM is on offer */
 	/* Where leases are on offer; else `expose` is NULL. */
 	struct lease_access access;
@@ -69,6 +70,7 @@ struct session {
 	size_t room;                   /* for one reply, during this call of session_execute */
 	bool worked; /* in a way that no input or output shows; its host clears this */
 	int failure; /* of an errand, for which the peer must be dropped */
+	struct watcher watcher;
 	bool has_view;
 	bool told_of_recall;
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
@@ -204,7 +206,11 @@ int lending_report(struct session *session);
 /* Also for a lone get whose record is larger than the session's room. */
 int multi_get(struct session *session, const uint8_t *frame);
 int query_scan(struct session *session, const uint8_t *frame);
+int query_range(struct session *session, const uint8_t *frame);
 int query_snapshot(struct session *session, const struct commit_queue *queue, const uint8_t *frame);
+int query_changes(struct session *session, const uint8_t *frame);
+int session_configure(struct session *session, const struct commit_queue *queue,
+                      const uint8_t *frame);
 int query_check(struct session *session, const uint8_t *frame);
 int commit_queue_add(struct commit_queue *queue, struct session *session, const uint8_t *frame);
 bool commit_queue_may_hold(const struct commit_queue *queue, const struct session *session,
@@ -224,7 +230,7 @@ static inline int session_stall(struct session *session, enum stall stall)
 }
 
 /* It would wait for the medium, and its queue defers. No peer ever sees this status. */
-#define NEEDS_ERRAND (RPKV_UNKNOWN + 1)
+#define NEEDS_ERRAND UINT8_MAX
 
 /* Whether the budget has `bytes` more for a reply that cannot be sent in pieces. */
 static inline bool session_affords(const struct session *session, uint64_t bytes)

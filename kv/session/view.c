@@ -5,14 +5,15 @@
 #define MOST_SENT_SHARD_HEADS 16384
 
 /* These are only what the client would otherwise read first, so they may be out of date. */
-static int append_extras(const struct store *store, struct view_extras extras, struct buffer *out)
+static int append_extras(const struct store *store, uint32_t segments, struct view_extras extras,
+                         struct buffer *out)
 {
 	extras.shard_heads =
 		(uint32_t)min_u64(UINT64_C(1) << store->table.shard_bits, MOST_SENT_SHARD_HEADS);
 
 	int status = buffer_append(out, &extras, sizeof(extras));
 
-	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++)
+	for (uint32_t i = 0; i < segments && status == RPKV_OK; i++)
 		status = buffer_append(out, &(uint64_t){load_relaxed(&store->segments[i].nonce)},
 		                       sizeof(uint64_t));
 	for (uint32_t i = 0; i < extras.shard_heads && status == RPKV_OK; i++) {
@@ -29,13 +30,19 @@ int session_serve_view(struct session *session)
 {
 	const struct store *store = session->store;
 	const size_t start = buffer_length(&session->out);
+	const struct superblock super = store_superblock(store);
+	const uint32_t mapped_segments = session->sender.mapped_segments;
 	struct view view = {.epoch = store->epoch,
 	                    .shard_bits = store->table.shard_bits,
-	                    .super = superblock_in_format(&store->layout.super, RECORD_FORMAT)};
+	                    .super = superblock_in_format(&super, RECORD_FORMAT)};
 	struct view_extras extras = {0};
 
 	if (session->host.show == NULL)
 		return fail_malformed();
+	if (mapped_segments != 0 && mapped_segments < store->segment_count)
+		return frame_append_failure(
+			&session->out, FRAME_VIEW,
+			fail(RPKV_UNSUPPORTED, "the pool has grown; open the address again"));
 
 	int status =
 		session->host.show(session->host.access.context, &view,
@@ -48,7 +55,8 @@ int session_serve_view(struct session *session)
 	session->has_view = true;
 	status = frame_append(&session->out, FRAME_VIEW, &view, sizeof(view));
 	if (status == RPKV_OK && extras.change_count_bits != 0)
-		status = append_extras(store, extras, &session->out);
+		status = append_extras(store, superblock_all_segments(&super), extras,
+		                       &session->out);
 	if (status == RPKV_OK)
 		frame_close(&session->out, start);
 	else

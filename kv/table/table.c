@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "kv/base/descriptor.h"
@@ -26,18 +27,51 @@ static uint64_t bytes_for(uint32_t shard_bits, uint32_t buckets)
 	return (sizeof(struct shard) + (uint64_t)buckets * sizeof(struct bucket)) << shard_bits;
 }
 
-static void *map_private(uint64_t bytes)
+static void *reserve(uint64_t bytes, int fd)
 {
-	return map_unforked(bytes, PROT_READ | PROT_WRITE,
-	                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+	void *mapping =
+		map_unforked(bytes, PROT_NONE,
+	                     fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, fd);
+
+	return mapping == MAP_FAILED ? NULL : mapping;
 }
 
-static void *map_shareable(struct table *table)
+static uint32_t buckets_for(const struct table *table, uint64_t most_keys)
 {
-	table->fd = DESCRIPTOR_FROM(memfd_create("rpkv-table", MFD_CLOEXEC));
-	if (table->fd < 0 || ftruncate(table->fd, (off_t)table->mapped_bytes) != 0)
-		return MAP_FAILED;
-	return map_unforked(table->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, table->fd);
+	return (uint32_t)align_up((2 * (most_keys >> table->shard_bits) + SPARE_SLOTS) /
+	                                  BUCKET_SLOTS,
+	                          STRIPE_BUCKETS);
+}
+
+/* No table outgrows the machine's memory, and where address space is limited it takes none ahead.
+ */
+static uint32_t most_buckets_ahead(const struct table *table)
+{
+	const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY)
+		return 0;
+	return (uint32_t)align_up((memory >> table->shard_bits) / sizeof(struct bucket),
+	                          STRIPE_BUCKETS);
+}
+
+int table_raise_limit(struct table *table, uint64_t most_keys)
+{
+	const uint32_t buckets =
+		(uint32_t)min_u64(buckets_for(table, most_keys), table->reserved_buckets);
+	const uint64_t bytes = bytes_for(table->shard_bits, buckets);
+
+	if (buckets <= table->most_buckets)
+		return RPKV_OK;
+	/* Still address space alone: pages cost memory only once a shard grows into them. */
+	if ((table->fd >= 0 && ftruncate(table->fd, (off_t)bytes) != 0) ||
+	    mprotect(table->shards, bytes, PROT_READ | PROT_WRITE) != 0 ||
+	    mprotect(table->spare, buckets * sizeof(struct bucket), PROT_READ | PROT_WRITE) != 0)
+		return fail_errno("cannot map the lookup table");
+	table->mapped_bytes = bytes;
+	table->most_buckets = buckets;
+	return RPKV_OK;
 }
 
 static void set_width(struct table *table, size_t shard, uint32_t buckets)
@@ -48,32 +82,35 @@ static void set_width(struct table *table, size_t shard, uint32_t buckets)
 		store_relaxed(&table->widest, buckets);
 }
 
-int table_open(struct table *table, uint64_t most_keys, bool shareable)
+int table_open(struct table *table, uint64_t most_keys, uint64_t most_keys_later, bool shareable)
 {
 	*table =
 		(struct table){.shard_bits = FEWEST_SHARD_BITS, .fd = -1, .widest = STRIPE_BUCKETS};
 	while (table->shard_bits < MOST_SHARD_BITS &&
 	       most_keys >> table->shard_bits > MOST_KEYS_PER_SHARD)
 		table->shard_bits++;
-	table->most_buckets = (uint32_t)align_up(
-		(2 * (most_keys >> table->shard_bits) + SPARE_SLOTS) / BUCKET_SLOTS,
-		STRIPE_BUCKETS);
-	table->mapped_bytes = bytes_for(table->shard_bits, table->most_buckets);
+	table->reserved_buckets = (uint32_t)max_u64(
+		buckets_for(table, most_keys),
+		min_u64(buckets_for(table, most_keys_later), most_buckets_ahead(table)));
 
-	/* Address space alone: pages cost memory only once a shard grows into them. */
-	void *mapping = shareable ? map_shareable(table) : map_private(table->mapped_bytes);
-	void *spare = map_private(table->most_buckets * sizeof(struct bucket));
+	const uint64_t reserved_bytes = bytes_for(table->shard_bits, table->reserved_buckets);
 
-	table->shards = mapping == MAP_FAILED ? NULL : mapping;
-	table->spare = spare == MAP_FAILED ? NULL : spare;
+	if (shareable)
+		table->fd = DESCRIPTOR_FROM(memfd_create("rpkv-table", MFD_CLOEXEC));
+	if (!shareable || table->fd >= 0)
+		table->shards = reserve(reserved_bytes, table->fd);
+	table->spare = reserve(table->reserved_buckets * sizeof(struct bucket), -1);
 	table->widths = calloc((size_t)1 << table->shard_bits, sizeof(*table->widths));
-	if (table->shards == NULL || table->spare == NULL || table->widths == NULL) {
-		const int status = fail_errno("cannot map the lookup table");
 
+	const int status = table->shards == NULL || table->spare == NULL || table->widths == NULL
+	                           ? fail_errno("cannot map the lookup table")
+	                           : table_raise_limit(table, most_keys);
+
+	if (status != RPKV_OK) {
 		table_close(table);
 		return status;
 	}
-	madvise(mapping, table->mapped_bytes, MADV_HUGEPAGE);
+	madvise(table->shards, reserved_bytes, MADV_HUGEPAGE);
 	table->buckets = (struct bucket *)(table->shards + ((size_t)1 << table->shard_bits));
 	for (size_t i = 0; i < (size_t)1 << table->shard_bits; i++)
 		set_width(table, i, STRIPE_BUCKETS);
@@ -142,9 +179,9 @@ void table_forget(struct table *table)
 void table_close(struct table *table)
 {
 	if (table->shards != NULL)
-		munmap(table->shards, table->mapped_bytes);
+		munmap(table->shards, bytes_for(table->shard_bits, table->reserved_buckets));
 	if (table->spare != NULL)
-		munmap(table->spare, table->most_buckets * sizeof(struct bucket));
+		munmap(table->spare, table->reserved_buckets * sizeof(struct bucket));
 	if (table->change_counts != NULL)
 		munmap(table->change_counts, table_change_counts_bytes(table));
 	free(table->widths);

@@ -17,8 +17,9 @@ struct table {
 	/* Each shard's width again, for prefetching, in lines that writers leave alone. */
 	_Atomic uint32_t *widths;
 	uint32_t shard_bits;
-	uint32_t most_buckets; /* in one shard */
-	uint64_t mapped_bytes;
+	_Atomic uint32_t most_buckets; /* in one shard */
+	uint32_t reserved_buckets;     /* likewise, however far the limit is raised */
+	_Atomic uint64_t mapped_bytes;
 	int fd;                  /* -1 unless the table can be handed to other processes */
 	_Atomic uint32_t widest; /* the most buckets that any shard has */
 	/* NULL unless table_count_changes was called. The keys that share one are of one shard. */
@@ -30,7 +31,11 @@ struct table {
 	struct bucket *spare; /* holds a shard while it grows */
 };
 
-int table_open(struct table *table, uint64_t most_keys, bool shareable);
+int table_open(struct table *table, uint64_t most_keys, uint64_t most_keys_later, bool shareable);
+
+/* For a pool that grows: as far towards `most_keys_later` as address space could be reserved. */
+int table_raise_limit(struct table *table, uint64_t most_keys);
+
 void table_close(struct table *table);
 
 /* Before closing it in a forked child, which has neither its mappings nor its descriptor. */

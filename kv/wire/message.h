@@ -26,7 +26,7 @@ enum frame_type {
 	FRAME_STATS,
 	FRAME_READ,     /* get frames; the reply is a listing */
 	FRAME_SCAN,     /* a struct scan_request; the reply is a listing */
-	FRAME_SNAPSHOT, /* the same: closes its snapshot, or opens one; the reply is the id */
+	FRAME_SNAPSHOT, /* the same: closes its snapshot, or opens one; a struct snapshot_reply */
 	FRAME_CHECK,    /* a position; the reply is a listing */
 	FRAME_VIEW,     /* the reply is a struct view */
 	FRAME_TALLY,    /* a count of one-sided gets; no reply */
@@ -34,6 +34,10 @@ enum frame_type {
 	FRAME_MOVE, /* a lease's nonce: the client has left the earlier ones; no reply */
 	FRAME_RECALL,  /* unasked, from the server, which wants the leases back */
 	FRAME_RELEASE, /* the client is done with all its leases; the reply is FRAME_LEASE_ENDED */
+	FRAME_RANGE,   /* a struct range_request; the reply is a listing */
+	FRAME_FOLLOW,  /* a struct follow_request; the reply is a listing */
+	FRAME_CHANGED, /* unasked, from the server, once after a listing with FOLLOW_IS_WATCHED */
+	FRAME_CONFIGURE, /* a struct configure_request; the reply is 1, or 0 to ask again */
 	FRAME_TYPES,
 };
 
@@ -66,6 +70,7 @@ struct hello {
 enum hello_ability {
 	HELLO_ANSWERS_RECALLS = 1 << 0,
 	HELLO_TAKES_VIEW_EXTRAS = 1 << 1,
+	HELLO_MAPS_GROWTH = 1 << 2,
 };
 
 enum welcome_flag {
@@ -169,6 +174,50 @@ struct scan_request {
 	uint32_t prefix_length;
 	uint16_t keys_only;
 	uint16_t most_keys; /* to pass in this step, roughly; 0: as many as suit */
+};
+
+struct snapshot_reply {
+	uint64_t id;
+	uint64_t history_position; /* release 1.0 leaves it out */
+};
+
+enum range_flag {
+	RANGE_REVERSE = 1 << 0,
+	RANGE_KEYS_ONLY = 1 << 1,
+	RANGE_HAS_HIGH = 1 << 2,
+	RANGE_FIRST_STEP = 1 << 3, /* the client has had no item yet */
+	RANGE_IF_BUILT = 1 << 4,   /* RPKV_UNSUPPORTED, unless the order is there and whole */
+};
+
+/* Followed by the low bound and the high one, which may be a byte longer than a key. */
+struct range_request {
+	uint16_t flags;
+	uint16_t most_keys;
+	uint16_t low_length;
+	uint16_t high_length;
+};
+
+#define FOLLOW_FROM_NOW UINT64_MAX
+/* As a listing's `count`: it reaches the newest change, and the next will be announced. */
+#define FOLLOW_IS_WATCHED 1
+
+/* Followed by the prefix. */
+struct follow_request {
+	uint64_t position;
+	uint32_t prefix_length;
+	uint32_t reserved;
+};
+
+enum configured {
+	CONFIGURE_FORMAT = 1,
+	CONFIGURE_HISTORY,
+	CONFIGURE_SIZE,
+};
+
+struct configure_request {
+	uint32_t what;
+	uint32_t reserved;
+	uint64_t bytes;
 };
 
 /* Followed by item frames. */

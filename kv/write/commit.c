@@ -1,8 +1,10 @@
 #include "kv/write/commit.h"
 
 #include "kv/base/error.h"
+#include "kv/log/history.h"
 #include "kv/log/space.h"
 #include "kv/log/stamps.h"
+#include "kv/read/order.h"
 #include "kv/read/snapshot.h"
 #include "kv/reclaim/expire.h"
 #include "kv/wire/reference.h"
@@ -278,6 +280,18 @@ static int persist(const struct group *group)
 	return RPKV_OK;
 }
 
+static void keep_order(struct store *store, const struct write *write)
+{
+	const bool replaces_damage = write_replaces_live(write) && write->before.damaged;
+
+	if (write->header.flags & RECORD_INTERNAL)
+		return;
+	if (write->header.kind != RECORD_VALUE)
+		order_remove(store, &write->key, replaces_damage);
+	else if (!write_replaces_live(write) || replaces_damage)
+		order_add(store, &write->key, replaces_damage);
+}
+
 static void publish_write(struct writer *writer, const struct write *write)
 {
 	struct store *store = writer->store;
@@ -288,6 +302,8 @@ static void publish_write(struct writer *writer, const struct write *write)
 	counter_add(&writer->live.charge, plan_added_charge(store, write));
 	if (write->expiry_ms != 0)
 		expire_note(store, writer->segment, write->expiry_ms);
+	if (order_is_kept(store))
+		keep_order(store, write);
 	if (before->slot == 0) {
 		table_insert(&store->table, write->key.hash, write_slot(write));
 		return;
@@ -387,7 +403,13 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 		refuse(group->writes, group->count, RPKV_IO);
 		return group->count;
 	}
+
+	const bool has_history = history_is_kept(writer->store);
+	const uint32_t first_entry = load_relaxed(&writer->segment->count);
+
 	group->tail = writer->segment->tail;
+	if (has_history)
+		history_lock_for_group(writer);
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_acquire(&group_shard(group, i)->lock);
 
@@ -408,6 +430,8 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 		refuse(group->writes, group->count, status);
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_release(&group_shard(group, i)->lock);
+	if (has_history)
+		history_unlock_after_group(writer, first_entry);
 	space_settle(writer);
 	if (segment_checkpoint_is_due(writer->store, writer->segment, 0))
 		segment_checkpoint(writer->store, writer->segment, writer->segment->stored.state,

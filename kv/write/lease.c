@@ -88,10 +88,9 @@ static bool clean_one_cheaply(struct store *store)
 }
 
 /* For when the cleaner's small steps have not kept up. Each attempt frees a segment or gives up. */
-static struct segment *find_room(struct writer *writer, uint32_t bytes, bool insistent)
+static struct segment *find_room(struct writer *writer, struct space_need need, bool insistent)
 {
 	struct store *store = writer->store;
-	struct space_need need = {.bytes = bytes};
 	struct segment *segment = space_take(store, need);
 	int fruitless = 0;
 
@@ -126,7 +125,7 @@ int lease_renew(struct writer *writer, uint32_t bytes)
 	if (status != RPKV_OK)
 		return status;
 
-	struct segment *segment = find_room(writer, bytes, true);
+	struct segment *segment = find_room(writer, (struct space_need){.bytes = bytes}, true);
 
 	if (segment == NULL)
 		return RPKV_FULL;
@@ -239,10 +238,28 @@ static struct lease_chain *claim_chain(struct store *store, const struct lease_a
 	return NULL;
 }
 
-static int add_lease(struct lease_chain *chain, uint32_t bytes, bool insistent,
-                     enum segment_state state)
+/* For a client that has mapped only the front of a pool that has grown since. */
+static struct segment *find_mapped_room(struct store *store, struct space_need need)
 {
-	struct segment *segment = find_room(chain->writer, bytes, insistent);
+	struct segment *segment = space_take(store, need);
+
+	for (int attempt = 0; segment == NULL && attempt < MOST_FRUITLESS_ATTEMPTS; attempt++) {
+		if (clean_is_due(store))
+			clean_one_cheaply(store);
+		clean_one_below(store, need.below);
+		segment = space_take(store, need);
+	}
+	return segment;
+}
+
+static int add_lease(struct lease_chain *chain, const struct sender *sender, uint32_t bytes,
+                     bool insistent, enum segment_state state)
+{
+	struct store *store = chain->writer->store;
+	const struct space_need need = {.bytes = bytes, .below = sender->mapped_segments};
+	struct segment *segment = need.below != 0 && need.below < store->segment_count
+	                                  ? find_mapped_room(store, need)
+	                                  : find_room(chain->writer, need, insistent);
 
 	if (segment == NULL)
 		return fail(RPKV_FULL, "the pool has no room for a lease; "
@@ -268,7 +285,7 @@ int lease_grant(struct store *store, struct sender *sender, struct lease_request
 
 	chain->access = *access;
 	status = status == RPKV_OK
-	                 ? add_lease(chain, request.bytes, request.insistent,
+	                 ? add_lease(chain, sender, request.bytes, request.insistent,
 	                             appends ? SEGMENT_APPEND_LEASE : SEGMENT_CLIENT_LEASE)
 	                 : fail(status, "a later handle has taken this one's place; close it");
 	if (status == RPKV_OK) {
@@ -296,7 +313,7 @@ int lease_grant_next(struct lease_chain *chain)
 	    !space_prepay(writer, chain_lease_price(store), ample_budget(store)))
 		return fail_no_lease_left();
 
-	const int status = add_lease(chain, store->segment_bytes, false,
+	const int status = add_lease(chain, chain->owner, store->segment_bytes, false,
 	                             chain->leases[0].segment->stored.state);
 
 	space_settle(writer);

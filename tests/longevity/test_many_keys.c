@@ -66,7 +66,7 @@ static void one_growth_moves_a_small_share_of_the_slots(void **state)
 {
 	(void)state;
 	struct table table;
-	assert_ok(table_open(&table, KEYS, false));
+	assert_ok(table_open(&table, KEYS, 0, false));
 	uint64_t random = 1, buckets = all_buckets(&table), most_moved = 0, growths = 0;
 	for (uint64_t keys = 0; keys < KEYS; keys++) {
 		uint64_t hash = seeded_next(&random);

@@ -7,10 +7,11 @@
 static struct table idle_tables[8];
 static size_t idle_count;
 
-WRAP(int, table_open, struct table *table, uint64_t most_keys, bool shareable)
+WRAP(int, table_open, struct table *table, uint64_t most_keys, uint64_t most_keys_later,
+     bool shareable)
 {
 	if (idle_count == 0)
-		return REAL(table_open)(table, most_keys, shareable);
+		return REAL(table_open)(table, most_keys, most_keys_later, shareable);
 	*table = idle_tables[--idle_count];
 	memset(table->shards, 0, table_used_bytes(table));
 	for (size_t i = 0; i < (size_t)1 << table->shard_bits; i++)

@@ -72,7 +72,7 @@ WRAP(int, superblock_check, const struct superblock *super)
 	return memcmp(super, &own, sizeof(own)) == 0 ? RPKV_OK : REAL(superblock_check)(super);
 }
 
-WRAP(void, loop_wake, const struct loop *loop)
+WRAP(void, loop_wake, struct loop *loop)
 {
 	(void)loop;
 	host.woken = true;

@@ -181,7 +181,7 @@ static void deterministic_values_match_and_damage_is_seen(void **state)
 static void what_cannot_be_honoured_is_refused_by_name(void **state)
 {
 	static const char *const cases[][2] = {
-		{"scanproportion=0.1", "scan"},
+		{"minscanlength=1001", "maxscanlength"},
 		{"target=fast", "target"},
 		{"measurement.interval=all", "intended"},
 		{"kvbench.sample=0", "sample"},

@@ -70,7 +70,7 @@ static void churn(hash_function *hash_of, uint64_t keys)
 	uint64_t random = keys;
 	struct table table;
 
-	assert_int_equal(table_open(&table, MOST_KEYS, false), RPKV_OK);
+	assert_int_equal(table_open(&table, MOST_KEYS, 0, false), RPKV_OK);
 
 	const uint64_t empty_bytes = table_used_bytes(&table);
 
@@ -104,7 +104,7 @@ static void a_shard_takes_keys_for_as_long_as_it_says_it_has_room(void **state)
 	uint64_t keys = 0;
 
 	(void)state;
-	assert_int_equal(table_open(&table, 0, false), RPKV_OK);
+	assert_int_equal(table_open(&table, 0, 0, false), RPKV_OK);
 	for (; table_has_room(&table, one_shard_hash(keys), 1); keys++)
 		insert(&table, one_shard_hash(keys), keys);
 	assert_true(keys > MOST_GROUP_WRITES);
@@ -152,7 +152,7 @@ static void a_reader_never_misses_a_key_while_its_shard_grows(void **state)
 	pthread_t readers[READERS];
 
 	(void)state;
-	assert_int_equal(table_open(table, MOST_KEYS, false), RPKV_OK);
+	assert_int_equal(table_open(table, MOST_KEYS, 0, false), RPKV_OK);
 	for (uint64_t shard = 0; shard < 1U << table->shard_bits; shard++)
 		for (uint64_t key = 0; key < RESIDENTS; key++)
 			insert(table, hash_in_shard(table, shard, key), key);

@@ -41,6 +41,10 @@ struct driver {
 	int (*write)(void *handle, const void *key, size_t key_len, const void *value,
 	             size_t value_len);
 
+	/* Copies up to `count` records, from this key on, and waits for them. NULL without an
+	 * order. */
+	int (*scan)(void *handle, const void *key, size_t key_len, uint64_t count);
+
 	int (*submit_read)(void *handle, const void *key, size_t key_len, rpkv_callback *callback,
 	                   void *context);
 	int (*submit_write)(void *handle, const void *key, size_t key_len, const void *value,
@@ -56,6 +60,9 @@ struct driver {
 	int (*finish)(void *handle);
 	void (*count_paths)(void *handle, rpkv_handle_counters *counts);
 };
+
+#define fail_no_order()                                                                            \
+	fail(RPKV_UNSUPPORTED, "this store's driver has no scans; choose another workload")
 
 extern const struct driver driver_rpkv;
 extern const struct driver driver_null;

@@ -49,6 +49,17 @@ static int read_sample(const char *text, void *field)
 	return properties_set(field, "kvbench.sample", text);
 }
 
+static int read_seed(const char *text, void *field)
+{
+	return properties_set(field, "kvbench.seed", text);
+}
+
+static int read_ordered(const char *text, void *field)
+{
+	(void)text;
+	return properties_set(field, "kvbench.ordered", "true");
+}
+
 static int read_status(const char *text, void *field)
 {
 	(void)text;
@@ -67,7 +78,7 @@ static const struct option_spec options[] = {
 	{"--store", NULL, "ADDRESS", option_text, FIELD(store.address),
          "the store ($RPKV_STORE, else rpkv.pool)"},
 	{"--workload", NULL, "LETTER", option_text, FIELD(preset),
-         "YCSB's standard workload a, b, c, d or f"},
+         "YCSB's standard workload a, b, c, d, e or f"},
 	{"-P", NULL, "FILE", option_list, FIELD(files), "a YCSB workload file; later ones win"},
 	{"-p", NULL, "NAME=VALUE", read_override, FIELD(overrides),
          "a property; it beats every file"},
@@ -83,6 +94,10 @@ static const struct option_spec options[] = {
          "a run first operates this long, uncounted (none)"},
 	{"--verify", NULL, NULL, read_verify, FIELD(overrides),
          "find stale, lost and torn data; the load needs it too"},
+	{"--seed", NULL, "N", read_seed, FIELD(overrides),
+         "repeat each thread's operations and values (random)"},
+	{"--ordered", NULL, NULL, read_ordered, FIELD(overrides),
+         "keep the keys in order, even without scans"},
 	{"--sample", NULL, "N", read_sample, FIELD(overrides), "time only one operation in N (1)"},
 	{"--depth", NULL, "N", option_count, FIELD(store.depth),
          "operations in flight on each connection (1)"},

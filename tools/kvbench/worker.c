@@ -66,6 +66,11 @@ int worker_create(const struct job *job, void *handle, uint64_t index, struct wo
 	if (worker == NULL)
 		return fail_memory();
 	random_fill(&worker->rng, sizeof(worker->rng));
+	if (workload->seed != 0) {
+		worker->rng.state = workload->seed;
+		worker->rng.state = rng_next(&worker->rng) + 2 * index + workload->phase;
+		worker->rng.state = rng_next(&worker->rng);
+	}
 
 	struct record_maker *records = &worker->records;
 	const bool lends = job->settings->own_buffers && job->driver->register_values != NULL;
@@ -73,6 +78,11 @@ int worker_create(const struct job *job, void *handle, uint64_t index, struct wo
 
 	if (status == RPKV_OK && lends)
 		status = job->driver->register_values(handle, records->bytes, records->length);
+	/* The first scan sorts the keys, which is no part of a run. */
+	if (status == RPKV_OK && (workload->ordered || (workload->phase == PHASE_RUN &&
+	                                                workload->weights[OPERATION_SCAN] > 0)))
+		status = job->driver->scan != NULL ? job->driver->scan(handle, "", 0, 1)
+		                                   : fail_no_order();
 	if (status != RPKV_OK) {
 		record_maker_free(records);
 		free(worker);
@@ -121,7 +131,8 @@ static void note_failure(struct worker *worker, const char *action, const struct
 static enum outcome fail_step(struct request *request, enum operation step, int status)
 {
 	request->failed = true;
-	note_failure(request->worker, step == OPERATION_READ ? "reading" : "writing",
+	note_failure(request->worker,
+	             step == OPERATION_READ || step == OPERATION_SCAN ? "reading" : "writing",
 	             &request->key);
 	/* Other failures are not about one key, and each repeat could cost a timeout. */
 	if (status != RPKV_NOT_FOUND && status != RPKV_CORRUPT)
@@ -264,6 +275,17 @@ static void issue_read(struct worker *worker, struct request *request)
 		on_read(request, &result);
 }
 
+static void scan(struct worker *worker, struct request *request)
+{
+	const uint64_t count = share_scan_length(&worker->share, &worker->rng);
+
+	request->step_began_ns = meter_begin(&worker->meter, &request->timing);
+	end_step(request, OPERATION_SCAN,
+	         worker->driver->scan(worker->handle, request->key.text, request->key.length,
+	                              count));
+	end_operation(request);
+}
+
 static void issue_write(struct worker *worker, struct request *request)
 {
 	const struct driver *driver = worker->driver;
@@ -329,6 +351,8 @@ static void begin_operation(struct worker *worker)
 	key_name_format(&request->key, worker->workload, request->key_number);
 	if (request->operation == OPERATION_INSERT || request->operation == OPERATION_UPDATE)
 		issue_write(worker, request);
+	else if (request->operation == OPERATION_SCAN)
+		scan(worker, request);
 	else
 		issue_read(worker, request);
 }

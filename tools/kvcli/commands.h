@@ -5,9 +5,9 @@
 #include "rpkv.h"
 #include "tools/kvcli/formats/formats.h"
 
-struct version_condition {
+struct optional_number {
 	bool given;
-	uint64_t version;
+	uint64_t number;
 };
 
 /* The command line, after its options and the number of its arguments were checked. */
@@ -17,9 +17,17 @@ struct invocation {
 	char **arguments; /* after the command's name */
 	size_t argument_count;
 	uint64_t ttl_ms;
-	struct version_condition if_version;
+	struct optional_number if_version;
+	struct optional_number limit;
+	const char *prefix;
+	const char *from; /* a key, or for follow a position */
+	const char *to;
+	const char *until;
 	enum dump_format format;
 	bool if_absent;
+	bool reverse;
+	bool all;
+	bool snapshot;
 	bool salvage;
 	bool append;
 	bool raw_keys;
@@ -32,6 +40,12 @@ int command_create(const struct invocation *call);
 int command_put(const struct invocation *call);
 int command_get(const struct invocation *call);
 int command_del(const struct invocation *call);
+int command_del_range(const struct invocation *call);
+int command_scan(const struct invocation *call);
+int command_follow(const struct invocation *call);
+int command_grow(const struct invocation *call);
+int command_history(const struct invocation *call);
+int command_upgrade(const struct invocation *call);
 int command_keys(const struct invocation *call);
 int command_dump(const struct invocation *call);
 int command_load(const struct invocation *call);

@@ -31,6 +31,14 @@ enum option_id {
 	OPTION_FORMAT,
 	OPTION_SALVAGE,
 	OPTION_NULL,
+	OPTION_PREFIX,
+	OPTION_FROM,
+	OPTION_TO,
+	OPTION_ALL,
+	OPTION_REVERSE,
+	OPTION_LIMIT,
+	OPTION_UNTIL,
+	OPTION_SNAPSHOT,
 };
 
 #define FIRST_COMMAND_OPTION OPTION_SIZE
@@ -49,13 +57,21 @@ static int option_ttl(const char *text, void *field)
 
 static int option_version(const char *text, void *field)
 {
-	struct version_condition *condition = field;
+	struct optional_number *condition = field;
 
 	condition->given = true;
-	if (parse_count(text, &condition->version) != RPKV_OK)
+	if (parse_count(text, &condition->number) != RPKV_OK)
 		return fail(RPKV_INVALID, "'%s' is not a version; 'kvcli get KEY --json' shows it",
 		            shown(text));
 	return RPKV_OK;
+}
+
+static int option_limit(const char *text, void *field)
+{
+	struct optional_number *limit = field;
+
+	limit->given = true;
+	return parse_count(text, &limit->number);
 }
 
 static int option_format(const char *text, void *field)
@@ -109,6 +125,21 @@ static const struct option_spec options[] = {
                             "copy: rescue what is intact in a damaged pool"},
 	[OPTION_NULL] = {"--null", "-0", NULL, option_flag, FIELD(raw_keys),
                          "keys: raw keys, each ended by a zero byte"},
+	[OPTION_PREFIX] = {"--prefix", NULL, "PREFIX", option_text, FIELD(prefix),
+                           "del: the keys that begin so"},
+	[OPTION_FROM] = {"--from", NULL, "START", option_text, FIELD(from),
+                         "scan, del: the lowest key; follow: a position (now)"},
+	[OPTION_TO] = {"--to", NULL, "KEY", option_text, FIELD(to),
+                       "scan, del: only the keys below this one"},
+	[OPTION_ALL] = {"--all", NULL, NULL, option_flag, FIELD(all), "del: every key is meant"},
+	[OPTION_REVERSE] = {"--reverse", NULL, NULL, option_flag, FIELD(reverse),
+                            "scan: from the highest key down"},
+	[OPTION_LIMIT] = {"--limit", NULL, "N", option_limit, FIELD(limit),
+                          "scan: only the first N"},
+	[OPTION_UNTIL] = {"--until", NULL, "END", option_text, FIELD(until),
+                          "follow: stop at this position, or at 'now'"},
+	[OPTION_SNAPSHOT] = {"--snapshot", NULL, NULL, option_flag, FIELD(snapshot),
+                             "follow: begin with the store's contents"},
 };
 
 static const struct command {
@@ -127,9 +158,19 @@ static const struct command {
                  OPTION_BIT(OPTION_IF_VERSION),
          command_put, "set a key; without VALUE, read standard input"},
 	{"get", "get KEY", 1, 1, OPTION_BIT(OPTION_JSON), command_get, "print a key's exact bytes"},
-	{"del", "del KEY", 1, 1, OPTION_BIT(OPTION_IF_VERSION), command_del, "delete a key"},
+	{"del", "del KEY", 0, 1,
+         OPTION_BIT(OPTION_IF_VERSION) | OPTION_BIT(OPTION_PREFIX) | OPTION_BIT(OPTION_FROM) |
+                 OPTION_BIT(OPTION_TO) | OPTION_BIT(OPTION_ALL),
+         command_del, "delete a key, or without one a range"},
 	{"keys", "keys [PREFIX]", 0, 1, OPTION_BIT(OPTION_NULL), command_keys,
          "list keys, one a line, in no order"},
+	{"scan", "scan [PREFIX]", 0, 1,
+         OPTION_BIT(OPTION_FROM) | OPTION_BIT(OPTION_TO) | OPTION_BIT(OPTION_REVERSE) |
+                 OPTION_BIT(OPTION_LIMIT),
+         command_scan, "print records in the order of their keys"},
+	{"follow", "follow [PREFIX]", 0, 1,
+         OPTION_BIT(OPTION_FROM) | OPTION_BIT(OPTION_UNTIL) | OPTION_BIT(OPTION_SNAPSHOT),
+         command_follow, "print each change, and wait for more"},
 	{"dump", "dump", 0, 0, OPTION_BIT(OPTION_FORMAT), command_dump,
          "print the store as of one instant"},
 	{"load", "load [FILE]", 0, 1, OPTION_BIT(OPTION_FORMAT), command_load,
@@ -137,6 +178,11 @@ static const struct command {
 	{"copy", "copy DEST", 1, 1,
          OPTION_BIT(OPTION_SIZE) | OPTION_BIT(OPTION_MAX_VALUE) | OPTION_BIT(OPTION_SALVAGE),
          command_copy, "copy into a new pool, by default of the same size"},
+	{"grow", "grow SIZE", 1, 1, 0, command_grow,
+         "grow the pool in place, also while it is served"},
+	{"history", "history SIZE", 1, 1, 0, command_history,
+         "keep so much of the changes for follow; 0: none"},
+	{"upgrade", "upgrade", 0, 0, 0, command_upgrade, "bring a pool of release 1.0 to format 2"},
 	{"check", "check", 0, 0, 0, command_check, "verify every record, and name what is damaged"},
 	{"stats", "stats", 0, 0, OPTION_BIT(OPTION_JSON), command_stats, "describe the store"},
 	{"doctor", "doctor", 0, 0, 0, command_doctor, "say what this machine offers and lacks"},

@@ -31,8 +31,10 @@ static void count_key(struct walk *walk)
 int walk_run(struct walk *walk, rpkv *db)
 {
 	rpkv_cursor *cursor;
-	int status = rpkv_cursor_open(db, walk->prefix, strlen(walk->prefix), walk->cursor_flags,
-	                              &cursor);
+	int status = walk->range != NULL
+	                     ? rpkv_cursor_open_range(db, walk->range, walk->cursor_flags, &cursor)
+	                     : rpkv_cursor_open(db, walk->prefix, strlen(walk->prefix),
+	                                        walk->cursor_flags, &cursor);
 
 	if (status != RPKV_OK)
 		return status;

@@ -7,6 +7,7 @@
 
 struct walk {
 	const char *prefix;
+	const rpkv_range *range; /* in its place, for a walk in order; or NULL */
 	unsigned cursor_flags;
 	uint64_t expected_keys; /* 0 if that is not known */
 	int (*visit)(struct walk *walk, const rpkv_item *item);

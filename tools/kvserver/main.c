@@ -49,6 +49,8 @@ static const struct option_spec options[] = {
          "refuse clients beyond this many (4096)"},
 	{"--max-memory", NULL, "SIZE", option_size, FIELD(server.max_memory),
          "for all connections' buffers together (512M)"},
+	{"--ordered", NULL, NULL, option_flag, FIELD(server.ordered),
+         "sort the keys at the start, not at the first range"},
 	{"--socket-mode", NULL, "MODE", option_mode, FIELD(server.socket_mode),
          "of shm:// sockets; who may write one may connect (600)"},
 	{"--auth-file", NULL, "FILE", option_text, FIELD(server.auth_file),

@@ -11,6 +11,7 @@ kv/machine
 kv/format
 kv/wire
 kv/table
+kv/order
 kv/pool
 kv/log
 kv/read

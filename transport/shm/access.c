@@ -109,7 +109,7 @@ static void shm_revoke(struct exposure *exposure)
 }
 
 /* On fsdax, only a synchronous mapping makes a flush of cache lines durable. */
-static int map_file(struct shm_file *file, const struct shm_key *key)
+static int map_file(struct shm_link *shm, struct shm_file *file, const struct shm_key *key)
 {
 	const int access = PROT_READ | (key->writable ? PROT_WRITE : 0);
 	void *mapping =
@@ -121,6 +121,13 @@ static int map_file(struct shm_file *file, const struct shm_key *key)
 		error_set_errno("cannot map the server's memory; check ulimit -v");
 		return RPKV_BUSY;
 	}
+	/* Windows may still point into the shorter mapping of a file that has grown. */
+	if (file->mapping != NULL &&
+	    buffer_append(&shm->outgrown, file, sizeof(*file)) != RPKV_OK) {
+		munmap(mapping, key->file_bytes);
+		return RPKV_IO;
+	}
+	free(file->populated);
 	/* Without the flags, pages are mapped as they are first written. */
 	*file = (struct shm_file){file->fd, key->writable, mapping, key->file_bytes,
 	                          key->writable ? calloc(key->file_bytes / STRETCH_BYTES + 1, 1)
@@ -164,7 +171,9 @@ static int shm_attach(struct link *link, const struct region_key *given, struct 
 		return fail_malformed_key();
 
 	struct shm_file *file = &shm->files[made.key.file];
-	const int status = file->mapping == NULL ? map_file(file, &made.key) : RPKV_OK;
+	const int status = file->mapping == NULL || made.key.file_bytes > file->bytes
+	                           ? map_file(shm, file, &made.key)
+	                           : RPKV_OK;
 
 	if (status != RPKV_OK)
 		return status;

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "kv/base/buffer.h"
 #include "kv/base/bytes.h"
 #include "transport/failure.h"
 #include "transport/shm/shm.h"
@@ -57,6 +58,7 @@ struct shm_link {
 	uint64_t peer_received;
 
 	struct shm_file files[SHM_MOST_FILES];
+	struct buffer outgrown; /* a struct shm_file for each mapping that a longer one replaced */
 	uint32_t file_count;
 	uint64_t ticket;
 	bool unfenced; /* streaming stores may still be overtaken */

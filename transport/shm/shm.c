@@ -176,10 +176,11 @@ static int shm_establish(struct link *link)
 
 static void shm_forget(struct link *link)
 {
-	const struct shm_link *shm = (struct shm_link *)link;
+	struct shm_link *shm = (struct shm_link *)link;
 
 	for (uint32_t i = 0; i < shm->file_count; i++)
 		free(shm->files[i].populated);
+	buffer_free(&shm->outgrown);
 }
 
 static void shm_close(struct link *link)
@@ -190,6 +191,11 @@ static void shm_close(struct link *link)
 		if (shm->files[i].mapping != NULL)
 			munmap(shm->files[i].mapping, shm->files[i].bytes);
 		descriptor_close(shm->files[i].fd);
+	}
+	for (struct shm_file old; buffer_length(&shm->outgrown) > 0;
+	     buffer_consume(&shm->outgrown, sizeof(old))) {
+		memcpy(&old, buffer_data(&shm->outgrown), sizeof(old));
+		munmap(old.mapping, old.bytes);
 	}
 	if (shm->rings != NULL)
 		munmap(shm->rings, sizeof(*shm->rings));

@@ -220,7 +220,8 @@ static int send_pairs(void *store, const struct pair *pairs, size_t count)
 
 static int open_bare_flush(const struct store_settings *settings, bool create, void **handle)
 {
-	static const struct grouping_store calls = {open_mapping, close_floor, NULL, flush_pairs};
+	static const struct grouping_store calls = {open_mapping, close_floor, NULL, flush_pairs,
+	                                            NULL};
 
 	(void)create;
 	return grouping_open(&calls, settings, handle);
@@ -228,7 +229,7 @@ static int open_bare_flush(const struct store_settings *settings, bool create, v
 
 static int open_bare_sync(const struct store_settings *settings, bool create, void **handle)
 {
-	static const struct grouping_store calls = {open_file, close_floor, NULL, sync_pairs};
+	static const struct grouping_store calls = {open_file, close_floor, NULL, sync_pairs, NULL};
 
 	(void)create;
 	return grouping_open(&calls, settings, handle);
@@ -236,7 +237,8 @@ static int open_bare_sync(const struct store_settings *settings, bool create, vo
 
 static int open_bare_socket(const struct store_settings *settings, bool create, void **handle)
 {
-	static const struct grouping_store calls = {open_socket, close_floor, NULL, send_pairs};
+	static const struct grouping_store calls = {open_socket, close_floor, NULL, send_pairs,
+	                                            NULL};
 
 	(void)create;
 	return grouping_open(&calls, settings, handle);

@@ -2,6 +2,7 @@
 #include <lmdb.h>
 #include <stdlib.h>
 
+#include "kv/base/buffer.h"
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
 #include "tools/bench/peers/peers.h"
@@ -17,6 +18,8 @@ static size_t handles;
 struct reader {
 	MDB_txn *transaction;
 	bool reading;
+	MDB_cursor *cursor; /* NULL until the first scan */
+	struct buffer copies;
 };
 
 static int check(int result)
@@ -75,14 +78,18 @@ static int open_store(const char *folder, const struct store_settings *settings,
 
 	if (reader == NULL)
 		return fail_memory();
-	*reader = (struct reader){transaction, false};
+	*reader = (struct reader){.transaction = transaction};
 	*store = reader;
 	return RPKV_OK;
 }
 
 static void close_store(void *store)
 {
-	mdb_txn_abort(((struct reader *)store)->transaction);
+	struct reader *reader = store;
+
+	mdb_cursor_close(reader->cursor);
+	mdb_txn_abort(reader->transaction);
+	buffer_free(&reader->copies);
 	free(store);
 	if (--handles == 0)
 		mdb_env_close(environment);
@@ -122,6 +129,40 @@ static int read_pair(void *store, struct pair *pair)
 	return check(result);
 }
 
+/* It copies each record, as a caller must who keeps them past the transaction. */
+static int scan_pairs(void *store, const void *from, size_t from_len, uint64_t count)
+{
+	struct reader *reader = store;
+	MDB_val key = value_of(from, from_len);
+	MDB_val value = {0};
+
+	stop_reading(reader);
+
+	int result = mdb_txn_renew(reader->transaction);
+
+	reader->reading = result == 0;
+	if (result == 0)
+		result = reader->cursor == NULL
+		                 ? mdb_cursor_open(reader->transaction, database, &reader->cursor)
+		                 : mdb_cursor_renew(reader->transaction, reader->cursor);
+	buffer_clear(&reader->copies);
+	for (MDB_cursor_op move = from_len > 0 ? MDB_SET_RANGE : MDB_FIRST;
+	     count > 0 && result == 0; count--, move = MDB_NEXT) {
+		result = mdb_cursor_get(reader->cursor, &key, &value, move);
+
+		uint8_t *copy =
+			result == 0 ? buffer_extend(&reader->copies, key.mv_size + value.mv_size)
+				    : NULL;
+
+		if (result == 0 && copy == NULL)
+			return RPKV_IO;
+		if (result == 0)
+			memcpy(mempcpy(copy, key.mv_data, key.mv_size), value.mv_data,
+			       value.mv_size);
+	}
+	return check(result == MDB_NOTFOUND ? 0 : result);
+}
+
 static int write_pairs(void *store, const struct pair *pairs, size_t count)
 {
 	MDB_txn *transaction = NULL;
@@ -144,8 +185,8 @@ static int write_pairs(void *store, const struct pair *pairs, size_t count)
 
 static int open_lmdb(const struct store_settings *settings, bool create, void **handle)
 {
-	static const struct grouping_store calls = {open_store, close_store, read_pair,
-	                                            write_pairs};
+	static const struct grouping_store calls = {open_store, close_store, read_pair, write_pairs,
+	                                            scan_pairs};
 
 	(void)create;
 	return grouping_open(&calls, settings, handle);

@@ -117,8 +117,8 @@ static int write_pairs(void *store, const struct pair *pairs, size_t count)
 
 static int open_rocksdb(const struct store_settings *settings, bool create, void **handle)
 {
-	static const struct grouping_store calls = {open_store, close_store, read_pair,
-	                                            write_pairs};
+	static const struct grouping_store calls = {open_store, close_store, read_pair, write_pairs,
+	                                            NULL};
 
 	(void)create;
 	return grouping_open(&calls, settings, handle);

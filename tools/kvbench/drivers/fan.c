@@ -131,6 +131,15 @@ static int write_first(void *handle, const void *key, size_t key_len, const void
 	return fan->driver->write(fan->branches[0].handle, key, key_len, value, value_len);
 }
 
+static int scan_first(void *handle, const void *key, size_t key_len, uint64_t count)
+{
+	const struct fan *fan = handle;
+
+	return fan->driver->scan != NULL
+	               ? fan->driver->scan(fan->branches[0].handle, key, key_len, count)
+	               : fail_no_order();
+}
+
 static struct slip *take_slip(struct fan *fan, rpkv_callback *callback, void *context)
 {
 	struct slip *slip = SLIST_FIRST(&fan->idle);
@@ -250,6 +259,7 @@ const struct driver driver_fan = {
 	.register_values = register_values,
 	.read = read_first,
 	.write = write_first,
+	.scan = scan_first,
 	.submit_read = submit_read,
 	.submit_write = submit_write,
 	.poll = poll_fan,

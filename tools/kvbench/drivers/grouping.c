@@ -87,6 +87,15 @@ int grouping_write(void *handle, const void *key, size_t key_len, const void *va
 	                              &(struct pair){key, key_len, value, value_len}, 1);
 }
 
+int grouping_scan(void *handle, const void *key, size_t key_len, uint64_t count)
+{
+	const struct grouping *grouping = handle;
+
+	if (grouping->calls->scan != NULL)
+		return grouping->calls->scan(grouping->store, key, key_len, count);
+	return grouping->calls->read == NULL ? RPKV_OK : fail_no_order();
+}
+
 static int submit(struct grouping *grouping, struct pending pending, const void *key,
                   const void *value)
 {

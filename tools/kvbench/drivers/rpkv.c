@@ -114,6 +114,20 @@ static int write_record(void *handle, const void *key, size_t key_len, const voi
 	                                                  value_len);
 }
 
+/* The cursor's items are copies already. */
+static int scan(void *handle, const void *key, size_t key_len, uint64_t count)
+{
+	const rpkv_range range = {.from = key, .from_len = key_len, .limit = count};
+	rpkv_cursor *cursor = NULL;
+	rpkv_item item;
+	int status = rpkv_cursor_open_range(((struct session *)handle)->db, &range, 0, &cursor);
+
+	while (status == RPKV_OK)
+		status = rpkv_cursor_next(cursor, &item);
+	rpkv_cursor_close(cursor);
+	return status == RPKV_NOT_FOUND ? RPKV_OK : status;
+}
+
 static int submit_read(void *handle, const void *key, size_t key_len, rpkv_callback *callback,
                        void *context)
 {
@@ -180,6 +194,7 @@ const struct driver driver_rpkv = {
 	.register_values = register_memory,
 	.read = read_record,
 	.write = write_record,
+	.scan = scan,
 	.submit_read = submit_read,
 	.submit_write = submit_write,
 	.poll = poll_session,

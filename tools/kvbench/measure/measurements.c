@@ -34,8 +34,8 @@ uint64_t path_count(const rpkv_handle_counters *counts, size_t path)
 
 const char *group_name(size_t group)
 {
-	static const char *const names[GROUP_COUNT] = {"READ", "UPDATE", "INSERT",
-	                                               "READ-MODIFY-WRITE", "VERIFY"};
+	static const char *const names[GROUP_COUNT] = {
+		"READ", "UPDATE", "INSERT", "READ-MODIFY-WRITE", "SCAN", "VERIFY"};
 
 	return names[group];
 }

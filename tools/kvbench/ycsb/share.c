@@ -10,6 +10,21 @@ static uint64_t share_of(const struct workload *workload, uint64_t index)
 	return total / workload->thread_count + (index < total % workload->thread_count ? 1 : 0);
 }
 
+static uint64_t scan_lengths_of(const struct workload *workload)
+{
+	return workload->max_scan_length - workload->min_scan_length + 1;
+}
+
+uint64_t share_scan_length(const struct share *share, struct rng *rng)
+{
+	const struct workload *workload = share->keys.workload;
+
+	return workload->min_scan_length +
+	       (workload->scan_length_distribution == DISTRIBUTION_ZIPFIAN
+	                ? zipfian_rank(&share->scan_lengths, rng_unit(rng))
+	                : rng_below(rng, scan_lengths_of(workload)));
+}
+
 void share_init(struct share *share, const struct key_chooser *keys, uint64_t index)
 {
 	const struct workload *workload = keys->workload;
@@ -18,6 +33,9 @@ void share_init(struct share *share, const struct key_chooser *keys, uint64_t in
 	share->remaining = share_of(workload, index);
 	share->next_load_key = workload->insert_start + index;
 	share->keys = *keys;
+	if (workload->weights[OPERATION_SCAN] > 0 &&
+	    workload->scan_length_distribution == DISTRIBUTION_ZIPFIAN)
+		zipfian_init(&share->scan_lengths, scan_lengths_of(workload));
 	for (size_t i = 0; i < OPERATION_KINDS; i++) {
 		weight += workload->weights[i];
 		share->cumulative_weights[i] = weight;

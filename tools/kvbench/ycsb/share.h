@@ -9,6 +9,7 @@ struct share {
 	uint64_t next_load_key;
 	double cumulative_weights[OPERATION_KINDS];
 	struct key_chooser keys;
+	struct zipfian scan_lengths;
 };
 
 /* `index` counts the threads from 0. */
@@ -16,5 +17,7 @@ void share_init(struct share *share, const struct key_chooser *keys, uint64_t in
 
 /* A run's insert has claimed its number in the key space. */
 enum operation share_next(struct share *share, struct rng *rng, uint64_t *key_number);
+
+uint64_t share_scan_length(const struct share *share, struct rng *rng);
 
 #endif

@@ -123,6 +123,13 @@ static int read_length_distribution(const char *text, void *field)
 	return RPKV_OK;
 }
 
+static int read_scan_distribution(const char *text, void *field)
+{
+	if (!find_distribution(text, DISTRIBUTION_UNIFORM, DISTRIBUTION_ZIPFIAN, field))
+		return fail(RPKV_INVALID, "choose uniform or zipfian");
+	return RPKV_OK;
+}
+
 static int read_percentiles(const char *text, void *field)
 {
 	struct percentiles *percentiles = field;
@@ -161,7 +168,11 @@ static const struct setting {
 	{"insertproportion", "0", read_number, FIELD(weights[OPERATION_INSERT])},
 	{"readmodifywriteproportion", "0", read_number,
          FIELD(weights[OPERATION_READ_MODIFY_WRITE])},
-	{"scanproportion", "0", read_number, FIELD(scan_weight)},
+	{"scanproportion", "0", read_number, FIELD(weights[OPERATION_SCAN])},
+	{"minscanlength", "1", read_positive, FIELD(min_scan_length)},
+	{"maxscanlength", "1000", read_positive, FIELD(max_scan_length)},
+	{"scanlengthdistribution", "uniform", read_scan_distribution,
+         FIELD(scan_length_distribution)},
 	{"requestdistribution", "uniform", read_request_distribution, FIELD(request_distribution)},
 	{"hotspotdatafraction", "0.2", read_fraction, FIELD(hot_data_fraction)},
 	{"hotspotopnfraction", "0.8", read_fraction, FIELD(hot_operation_fraction)},
@@ -186,6 +197,8 @@ static const struct setting {
 	{"label", "", read_text, FIELD(label)},
 	{"exportfile", "", read_text, FIELD(export_path)},
 	{"kvbench.verify", "false", read_boolean, FIELD(verify)},
+	{"kvbench.ordered", "false", read_boolean, FIELD(ordered)},
+	{"kvbench.seed", "0", read_count, FIELD(seed)},
 	{"kvbench.sample", "1", read_positive, FIELD(sample)},
 };
 
@@ -212,9 +225,6 @@ static const struct restriction {
 	{"core_workload_insertion_retry_interval", {NULL}},
 	{"table", {NULL}},
 	{"dotransactions", {NULL}},
-	{"minscanlength", {NULL}},
-	{"maxscanlength", {NULL}},
-	{"scanlengthdistribution", {NULL}},
 	{"hdrhistogram.output.path", {NULL}},
 	{"histogram.buckets", {NULL}},
 	{"timeseries.granularity", {NULL}},
@@ -240,14 +250,14 @@ int workload_preset(struct properties *properties, const char *letter)
 		"readproportion=0.95\nupdateproportion=0.05",
 		"readproportion=1",
 		"readproportion=0.95\ninsertproportion=0.05\nrequestdistribution=latest",
-		"readproportion=0\nscanproportion=0.95\ninsertproportion=0.05",
+		"readproportion=0\nscanproportion=0.95\ninsertproportion=0.05\nmaxscanlength=100",
 		"readproportion=0.5\nreadmodifywriteproportion=0.5",
 	};
 	const size_t index = (size_t)(tolower((unsigned char)letter[0]) - 'a');
 
 	if (index >= COUNT_OF(mixes) || letter[1] != '\0')
 		return fail(RPKV_INVALID,
-		            "'%s' is not a standard workload; choose a, b, c, d or f, or name a "
+		            "'%s' is not a standard workload; choose a, b, c, d, e or f, or name a "
 		            "file with -P",
 		            shown(letter));
 
@@ -353,10 +363,8 @@ static int check_run(const struct workload *workload)
 
 	for (size_t i = 0; i < OPERATION_KINDS; i++)
 		total_weight += workload->weights[i];
-	if (workload->scan_weight > 0)
-		return fail(RPKV_INVALID,
-		            "this workload scans, and rpkv's hash index keeps no key order to scan "
-		            "in; choose another, or add -p scanproportion=0");
+	if (workload->min_scan_length > workload->max_scan_length)
+		return fail(RPKV_INVALID, "minscanlength is above maxscanlength; lower it");
 	if (total_weight <= 0)
 		return fail(RPKV_INVALID,
 		            "every proportion is 0; raise one, such as readproportion");

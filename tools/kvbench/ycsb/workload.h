@@ -23,6 +23,7 @@ enum operation {
 	OPERATION_UPDATE,
 	OPERATION_INSERT,
 	OPERATION_READ_MODIFY_WRITE,
+	OPERATION_SCAN,
 	OPERATION_KINDS,
 };
 
@@ -61,7 +62,11 @@ struct workload {
 	bool spin_sleep;
 
 	double weights[OPERATION_KINDS];
-	double scan_weight;
+	uint64_t min_scan_length;
+	uint64_t max_scan_length;
+	enum distribution scan_length_distribution;
+	bool ordered;  /* the store keeps its keys in order, even without scans */
+	uint64_t seed; /* 0: a random one */
 	enum distribution request_distribution;
 	double hot_data_fraction;
 	double hot_operation_fraction;

@@ -22,8 +22,8 @@ static void note_result(void *context, const rpkv_result *result)
 	const size_t slot = feed->answered++ % FEED_DEPTH;
 
 	feed->pending_bytes -= feed->pending[slot].bytes;
-	feed->stored += result->status == RPKV_OK;
-	feed->uncertain += result->status == RPKV_UNKNOWN;
+	feed->stored += result->status == RPKV_OK ? feed->pending[slot].records : 0;
+	feed->uncertain += result->status == RPKV_UNKNOWN ? feed->pending[slot].records : 0;
 	if (result->status != RPKV_OK)
 		note_failure(feed, result->status, feed->pending[slot].line);
 }
@@ -37,34 +37,65 @@ static bool collect_results(struct feed *feed, int wait_ms)
 	return status == RPKV_OK;
 }
 
-int feed_submit(struct feed *feed, const struct loaded_record *record)
+static int submit_batch(struct feed *feed)
 {
-	const rpkv_change change = {
-		.key = buffer_data(&record->key),
-		.key_len = buffer_length(&record->key),
-		.value = buffer_data(&record->value),
-		.value_len = buffer_length(&record->value),
-		.expires_at_ms = record->expires_at_ms,
-	};
+	rpkv_change *changes = (rpkv_change *)buffer_data(&feed->changes);
+	const size_t count = feed_unfinished_records(feed);
 	const size_t slot = feed->submitted % FEED_DEPTH;
+	size_t bytes = 0;
 	int status = RPKV_AGAIN;
 
+	for (rpkv_change *change = changes; change < changes + count; change++) {
+		change->key = buffer_data(&feed->bytes) + bytes;
+		change->value = buffer_data(&feed->bytes) + bytes + change->key_len;
+		bytes += change->key_len + change->value_len;
+	}
 	while (status == RPKV_AGAIN && feed->status == RPKV_OK) {
 		if (feed->submitted - feed->answered < FEED_DEPTH &&
 		    feed->pending_bytes < MAX_PENDING_BYTES)
-			status = rpkv_submit_write(feed->db, &change, 1, note_result, feed);
+			status = rpkv_submit_write(feed->db, changes, count, note_result, feed);
 		if (status == RPKV_AGAIN)
 			collect_results(feed, -1);
 	}
+	buffer_clear(&feed->changes);
+	buffer_clear(&feed->bytes);
 	if (status != RPKV_OK) {
-		note_failure(feed, status, record->line);
+		note_failure(feed, status, feed->first_line);
 		return feed->status;
 	}
-	feed->pending[slot].line = record->line;
-	feed->pending[slot].bytes = change.key_len + change.value_len;
-	feed->pending_bytes += feed->pending[slot].bytes;
+	feed->pending[slot].line = feed->first_line;
+	feed->pending[slot].bytes = bytes;
+	feed->pending[slot].records = count;
+	feed->pending_bytes += bytes;
 	feed->submitted++;
 	return RPKV_OK;
+}
+
+int feed_submit(struct feed *feed, const struct loaded_record *record)
+{
+	const rpkv_change change = {
+		.kind = record->deleted ? RPKV_DELETE : RPKV_PUT,
+		.key_len = buffer_length(&record->key),
+		.value_len = buffer_length(&record->value),
+		.expires_at_ms = record->expires_at_ms,
+	};
+	const size_t held = feed_unfinished_records(feed);
+
+	/* A snapshot is one batch of any size, and goes in in pieces. */
+	if ((held == RPKV_MAX_BATCH ||
+	     (held > 0 &&
+	      buffer_length(&feed->bytes) + change.key_len + change.value_len > feed->max_value)) &&
+	    submit_batch(feed) != RPKV_OK)
+		return feed->status;
+	if (feed_unfinished_records(feed) == 0)
+		feed->first_line = record->line;
+	if (buffer_append(&feed->bytes, buffer_data(&record->key), change.key_len) != RPKV_OK ||
+	    buffer_append(&feed->bytes, buffer_data(&record->value), change.value_len) != RPKV_OK ||
+	    buffer_append(&feed->changes, &change, sizeof(change)) != RPKV_OK) {
+		note_failure(feed, RPKV_IO, record->line);
+		return feed->status;
+	}
+	return record->more ? RPKV_OK : submit_batch(feed);
 }
 
 int feed_drain(struct feed *feed)

@@ -14,8 +14,15 @@ struct feed {
 	struct {
 		uint64_t line;
 		size_t bytes;
+		size_t records;
 	} pending[FEED_DEPTH];
 	size_t pending_bytes;
+	uint64_t max_value; /* the store's */
+	/* A batch that is still being read: its changes, without their pointers, and their bytes.
+	 */
+	struct buffer changes;
+	struct buffer bytes;
+	uint64_t first_line;
 	uint64_t submitted;
 	uint64_t answered;
 	uint64_t stored;
@@ -27,6 +34,11 @@ struct feed {
 
 /* Returns the feed's status. After a failure, submit no more. */
 int feed_submit(struct feed *feed, const struct loaded_record *record);
+
+static inline size_t feed_unfinished_records(const struct feed *feed)
+{
+	return buffer_length(&feed->changes) / sizeof(rpkv_change);
+}
 
 /* Waits for every write, and returns the feed's status. */
 int feed_drain(struct feed *feed);

@@ -19,7 +19,6 @@
 struct load {
 	const struct invocation *call;
 	enum dump_format format;
-	uint64_t max_value;
 	uint64_t refused;
 	struct lines lines;
 	struct mdb_reader mdb;
@@ -42,7 +41,7 @@ static int open_store(struct load *load)
 	if (status == RPKV_OK)
 		status = rpkv_stats(load->feed.db, &stats, sizeof(stats));
 	if (status == RPKV_OK)
-		load->max_value = stats.max_value;
+		load->feed.max_value = stats.max_value;
 	return status;
 }
 
@@ -54,10 +53,10 @@ static enum line_outcome check_limits(const struct load *load)
 	if (key_length > RPKV_MAX_KEY)
 		return refuse_line("the key has %zu bytes and the limit is %d; shorten it",
 		                   key_length, RPKV_MAX_KEY);
-	if (value_length > load->max_value)
+	if (value_length > load->feed.max_value)
 		return refuse_line("the value has %zu bytes and the store's limit is %" PRIu64
 		                   "; load into a pool made with 'kvcli create --max-value SIZE'",
-		                   value_length, load->max_value);
+		                   value_length, load->feed.max_value);
 	return LINE_RECORD;
 }
 
@@ -117,7 +116,7 @@ static int load_lines(struct load *load)
 	int status = store_is_missing(load->call->address) ? RPKV_OK : open_store(load);
 
 	load->lines.limit =
-		MAX_TEXT_PER_BYTE * (load->max_value + RPKV_MAX_KEY) + EXTRA_FIELD_BYTES;
+		MAX_TEXT_PER_BYTE * (load->feed.max_value + RPKV_MAX_KEY) + EXTRA_FIELD_BYTES;
 	load->lines.pause = feed_pause;
 	load->lines.context = &load->feed;
 	while (status == RPKV_OK && (status = lines_next(&load->lines, &line)) == RPKV_OK) {
@@ -128,6 +127,12 @@ static int load_lines(struct load *load)
 		return status;
 	if (load->format == FORMAT_MDB && mdb_read_end(&load->mdb) == LINE_FATAL)
 		return stop_at(load->lines.count);
+	if (feed_unfinished_records(&load->feed) > 0)
+		return fail(
+			RPKV_IO,
+			"the input ends in the middle of a batch, so the lines from %" PRIu64
+			" on are left out; follow again from the last position without \"more\"",
+			load->feed.first_line);
 	return load->feed.db == NULL && load->refused == 0 ? open_store(load) : RPKV_OK;
 }
 
@@ -166,7 +171,7 @@ int command_load(const struct invocation *call)
 	struct load load = {
 		.call = call,
 		.format = call->format,
-		.max_value = RPKV_DEFAULT_MAX_VALUE,
+		.feed.max_value = RPKV_DEFAULT_MAX_VALUE,
 		.progress = progress_start("records loaded"),
 	};
 	int status = lines_open(&load.lines, has_file ? call->arguments[0] : NULL);
@@ -175,6 +180,8 @@ int command_load(const struct invocation *call)
 		status = load_lines(&load);
 	status = conclude(&load, status);
 	lines_close(&load.lines);
+	buffer_free(&load.feed.changes);
+	buffer_free(&load.feed.bytes);
 	buffer_free(&load.record.key);
 	buffer_free(&load.record.value);
 	return status;

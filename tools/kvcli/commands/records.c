@@ -112,7 +112,7 @@ static int write_value(const struct invocation *call, const char *key, const str
 		.key_len = strlen(key),
 		.value = buffer_data(value),
 		.value_len = buffer_length(value),
-		.version = call->if_version.version,
+		.version = call->if_version.number,
 		.ttl_ms = call->ttl_ms,
 	};
 	rpkv *db;
@@ -228,6 +228,11 @@ static int delete_version(rpkv *db, const char *key, uint64_t version)
 
 int command_del(const struct invocation *call)
 {
+	if (call->prefix != NULL || call->from != NULL || call->to != NULL || call->all)
+		return command_del_range(call);
+	if (call->argument_count == 0)
+		return fail(RPKV_INVALID, "an argument is missing; usage: kvcli del KEY");
+
 	const char *key = call->arguments[0];
 	rpkv *db;
 	int status = check_key(key);
@@ -237,7 +242,7 @@ int command_del(const struct invocation *call)
 	if (status != RPKV_OK)
 		return status;
 	if (call->if_version.given)
-		status = delete_version(db, key, call->if_version.version);
+		status = delete_version(db, key, call->if_version.number);
 	else
 		status = rpkv_delete(db, key, strlen(key));
 	rpkv_close(db);

@@ -51,6 +51,10 @@ static bool add_counts(json_t *object, const rpkv_store_stats *stats)
 		{"cpu_ns", stats->cpu_ns},
 		{"expired_until_ms", stats->expired_until_ms},
 		{"damaged_segments", stats->damaged_segments},
+		{"order_bytes", stats->order_bytes},
+		{"history_bytes", stats->history_bytes},
+		{"position", stats->position},
+		{"oldest_position", stats->oldest_position},
 	};
 
 	for (size_t i = 0; i < COUNT_OF(counts); i++)

@@ -19,6 +19,8 @@ struct loaded_record {
 	struct buffer value;
 	uint64_t expires_at_ms;
 	uint64_t line; /* where it begins */
+	bool deleted;
+	bool more; /* the next record is of the same batch */
 };
 
 /* What a reader made of a line. For the last two, rpkv_errmsg() has the cause and remedy. */

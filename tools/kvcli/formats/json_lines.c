@@ -12,6 +12,9 @@
 #define DECODING                                                                                   \
 	(JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY)
 #define EXPIRY_FIELD "expires_at_ms"
+#define POSITION_FIELD "position"
+#define DELETED_FIELD "deleted"
+#define MORE_FIELD "more"
 #define FAILURE_FIELD "dump_incomplete"
 #define EXAMPLE "{\"key\":\"a\",\"value\":\"b\"}"
 
@@ -80,6 +83,31 @@ int json_lines_print(const rpkv_item *item, bool with_version)
 	else
 		status = json_lines_print_object(object);
 	json_decref(object);
+	return status;
+}
+
+json_t *json_lines_of_change(const rpkv_event *event)
+{
+	json_t *object = json_object();
+
+	if (object != NULL && add_number(object, POSITION_FIELD, event->position) &&
+	    add_bytes(object, &key_field, event->key, event->key_len) &&
+	    (event->deleted ? json_object_set_new(object, DELETED_FIELD, json_true()) == 0
+	                    : add_bytes(object, &value_field, event->value, event->value_len)) &&
+	    (event->expires_at_ms == 0 || add_number(object, EXPIRY_FIELD, event->expires_at_ms)))
+		return object;
+	json_decref(object);
+	return NULL;
+}
+
+int json_lines_print_change(json_t *change, bool more)
+{
+	const int status = change == NULL || (more && json_object_set_new(change, MORE_FIELD,
+	                                                                  json_true()) != 0)
+	                           ? fail_memory()
+	                           : json_lines_print_object(change);
+
+	json_decref(change);
 	return status;
 }
 
@@ -187,7 +215,18 @@ static enum line_outcome read_object(const json_t *object, struct loaded_record 
 
 	const enum line_outcome outcome = read_bytes(object, &key_field, &record->key);
 
-	return outcome == LINE_RECORD ? read_bytes(object, &value_field, &record->value) : outcome;
+	/* A user's own records may have fields of these names, which stay extra fields. */
+	record->more =
+		json_is_true(member(object, MORE_FIELD)) && member(object, POSITION_FIELD) != NULL;
+	record->deleted = json_is_true(member(object, DELETED_FIELD)) &&
+	                  member(object, value_field.text) == NULL &&
+	                  member(object, value_field.base64) == NULL;
+	if (outcome != LINE_RECORD || !record->deleted)
+		return outcome == LINE_RECORD ? read_bytes(object, &value_field, &record->value)
+		                              : outcome;
+	buffer_clear(&record->value);
+	record->expires_at_ms = 0;
+	return LINE_RECORD;
 }
 
 static enum line_outcome explain_syntax(const struct line *line, const json_error_t *error)

@@ -12,6 +12,10 @@
 int json_lines_print_object(const json_t *object);
 int json_lines_print(const rpkv_item *item, bool with_version);
 
+/* NULL without memory. Printing frees it, and takes that NULL. */
+json_t *json_lines_of_change(const rpkv_event *event);
+int json_lines_print_change(json_t *change, bool more);
+
 /* The last line of a failed dump. Its errors are ignored, and it leaves rpkv_errmsg() alone. */
 void json_lines_print_failure(const char *reason);
 

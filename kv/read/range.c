@@ -1,0 +1,233 @@
+#include "kv/read/range.h"
+
+#include "kv/base/error.h"
+#include "kv/base/race.h"
+#include "kv/log/read_ahead.h"
+#include "kv/log/step.h"
+#include "kv/read/order.h"
+
+#define STEP_KEYS 8192
+#define KEYS_AT_ONCE 128
+#define RECORDS_AHEAD 12
+#define VALUES_AHEAD 3
+#define PREFETCHED_VALUE_BYTES (2 * KIB)
+
+/* Copies of the next keys, so that the order's lock is not held while their records are read. */
+struct picked_keys {
+	size_t count;
+	bool are_last;
+	struct key keys[KEYS_AT_ONCE];
+	uint64_t slots[KEYS_AT_ONCE]; /* a guess, for prefetching */
+	uint8_t bytes[3 * RPKV_MAX_KEY];
+};
+
+static bool is_beyond(const struct range *range, struct bytes key)
+{
+	if (range->flags & RANGE_REVERSE)
+		return bytes_compare(key, range->low) < 0;
+	return range->flags & RANGE_HAS_HIGH && bytes_compare(key, range->high) >= 0;
+}
+
+/* False if the order was dropped meanwhile. */
+static bool pick_keys(struct store *store, const struct range *range, struct picked_keys *picked)
+{
+	struct order *order = &store->order;
+	const bool backwards = range->flags & RANGE_REVERSE;
+	const struct bytes *high = range->flags & RANGE_HAS_HIGH ? &range->high : NULL;
+	struct tree_place place;
+	struct bytes key;
+
+	picked->count = 0;
+	picked->are_last = false;
+	lock_acquire(&order->lock);
+
+	const bool is_built = load_relaxed(&order->is_built);
+
+	key_tree_seek(&order->tree, backwards ? high : &range->low, &place);
+	for (size_t used = 0; picked->count < min_u64(range->keys_left, KEYS_AT_ONCE) &&
+	                      used + RPKV_MAX_KEY <= sizeof(picked->bytes);
+	     used += key.length) {
+		picked->are_last = !key_tree_step(&place, backwards, &key) || is_beyond(range, key);
+		if (picked->are_last)
+			break;
+		memcpy(picked->bytes + used, key.data, key.length);
+		picked->keys[picked->count] = key_of(key.data, key.length, store->seed);
+		picked->keys[picked->count].bytes = picked->bytes + used;
+		table_prefetch(&store->table, picked->keys[picked->count++].hash);
+	}
+	lock_release(&order->lock);
+	return is_built;
+}
+
+static void prefetch_record(struct store *store, struct picked_keys *picked, size_t index)
+{
+	struct probe probe = probe_start(&store->table, picked->keys[index].hash);
+
+	picked->slots[index] = probe_next(&probe);
+	if (picked->slots[index] == 0)
+		return;
+	for (size_t line = 0; line < READ_RECORD_LINES; line++)
+		__builtin_prefetch(slot_record(store, picked->slots[index]) + line * CACHE_LINE);
+}
+
+/* By now the header has come. The record may be gone, so its size is only a hint. */
+static void prefetch_value(const struct store *store, uint64_t slot)
+{
+	const uint8_t *record = slot_record(store, slot);
+	struct record header;
+
+	speculation_begin();
+	memcpy(&header, record, sizeof(header));
+	speculation_end();
+	for (size_t at = READ_RECORD_LINES * CACHE_LINE;
+	     at < min_u64(record_size(&header) + CACHE_LINE, PREFETCHED_VALUE_BYTES);
+	     at += CACHE_LINE)
+		__builtin_prefetch(record + at);
+}
+
+static int append_key(const struct store *store, const struct range *range, const struct key *key,
+                      struct buffer *out)
+{
+	struct lock *lock =
+		table_reading_lock(&store->table, table_shard(&store->table, key->hash));
+	struct probe probe;
+	struct found found;
+
+	lock_acquire(lock);
+	read_find(store, key, &probe, &found);
+
+	const int presence = read_presence(store, &found, range->time_is_marked);
+
+	lock_release(lock);
+	if (presence != RPKV_OK)
+		return presence;
+
+	const struct item item = {found.stamp & STAMP_SEQUENCE, found.expiry_ms, 0,
+	                          (uint32_t)key->length};
+
+	return item_append(out, found.damaged ? RPKV_CORRUPT : RPKV_OK, item, key->bytes) != NULL
+	               ? RPKV_OK
+	               : RPKV_IO;
+}
+
+/* RPKV_NOT_FOUND leaves nothing. A damaged record is named by the order's copy of its key. */
+static int append_record(const struct store *store, const struct range *range,
+                         const struct key *key, struct buffer *out)
+{
+	const struct read_terms terms = {.room = SIZE_MAX, .time_is_marked = range->time_is_marked};
+	const size_t start = buffer_length(out);
+	const int status = read_item(store, key, &terms, out);
+
+	if (status != RPKV_OK || frame_at(buffer_data(out) + start).status == RPKV_OK)
+		return status;
+
+	const bool is_absent = frame_at(buffer_data(out) + start).status == RPKV_NOT_FOUND;
+	struct item item;
+
+	item_parse(buffer_data(out) + start, &item);
+	buffer_truncate(out, start);
+	return is_absent ? RPKV_NOT_FOUND
+	                 : item_append_failure(out, RPKV_CORRUPT, item.version, key);
+}
+
+/* Returns the last key's status, and leaves in `*passed` how many it has dealt with. */
+static int append_picked(struct store *store, struct range *range, struct picked_keys *picked,
+                         struct step *step, size_t limit, size_t *passed, struct buffer *out)
+{
+	const bool keys_only = range->flags & RANGE_KEYS_ONLY;
+	int status = RPKV_OK;
+	size_t i = 0;
+
+	for (size_t ahead = 0; ahead < min_u64(picked->count, RECORDS_AHEAD); ahead++)
+		prefetch_record(store, picked, ahead);
+	for (; i < picked->count && (status == RPKV_OK || status == RPKV_NOT_FOUND) &&
+	       (i == 0 || (buffer_length(out) < limit && step_goes_on(step)));
+	     i++) {
+		if (i + RECORDS_AHEAD < picked->count)
+			prefetch_record(store, picked, i + RECORDS_AHEAD);
+		if (reads_may_wait(store))
+			read_ahead_if_popular(store,
+			                      &store->segments[slot_segment(picked->slots[i])]);
+		else if (!keys_only && i + VALUES_AHEAD < picked->count &&
+		         picked->slots[i + VALUES_AHEAD] != 0)
+			prefetch_value(store, picked->slots[i + VALUES_AHEAD]);
+		status = (keys_only ? append_key : append_record)(store, range, &picked->keys[i],
+		                                                  out);
+		range->keys_left -= status == RPKV_OK;
+	}
+	*passed = i;
+	return status;
+}
+
+static bool has_nameless_keys(struct order *order)
+{
+	lock_acquire(&order->lock);
+
+	const bool any = order->nameless_keys > 0;
+
+	lock_release(&order->lock);
+	return any;
+}
+
+static int append_keys(struct store *store, struct range *range, struct buffer *out)
+{
+	const size_t limit = buffer_length(out) + range->room;
+	struct step step = step_begin(store, STEP_KEYS);
+	struct picked_keys picked;
+	uint8_t bound[RPKV_MAX_KEY + 1];
+
+	while (pick_keys(store, range, &picked)) {
+		size_t passed;
+		const int status = append_picked(store, range, &picked, &step, limit, &passed, out);
+
+		if (status != RPKV_OK && status != RPKV_NOT_FOUND)
+			return status;
+		range->has_ended = picked.are_last && passed == picked.count;
+		if (range->has_ended || passed == 0)
+			break;
+
+		const struct key *last = &picked.keys[passed - 1];
+
+		if (status == RPKV_NOT_FOUND)
+			return item_append_failure(out, RPKV_NOT_FOUND, 0, last);
+		if (range->keys_left == 0 || buffer_length(out) >= limit || !step_goes_on(&step))
+			break;
+		/* The key that follows any other is that key with a zero byte. */
+		memcpy(bound, last->bytes, last->length);
+		bound[last->length] = 0;
+		if (range->flags & RANGE_REVERSE) {
+			range->high = (struct bytes){bound, last->length};
+			range->flags |= RANGE_HAS_HIGH;
+		} else {
+			range->low = (struct bytes){bound, last->length + 1};
+		}
+	}
+	return RPKV_OK;
+}
+
+int range_step(struct store *store, struct range *range, struct buffer *out)
+{
+	if (range->flags & RANGE_IF_BUILT &&
+	    (!load_relaxed(&store->order.is_built) || has_nameless_keys(&store->order))) {
+		error_set_static("the keys are not in order");
+		return RPKV_UNSUPPORTED;
+	}
+
+	int status = order_build(store);
+
+	if (status != RPKV_OK)
+		return status == RPKV_AGAIN ? RPKV_OK : status;
+	/* A key that damage has made unreadable could belong anywhere, so every range tells of it.
+	 */
+	if (range->flags & RANGE_FIRST_STEP && has_nameless_keys(&store->order))
+		status = item_append_failure(out, RPKV_CORRUPT, 0, NULL);
+	if (status != RPKV_OK)
+		return status;
+
+	/* The bounds that it moves lie in its own frame. */
+	struct range moving = *range;
+
+	status = append_keys(store, &moving, out);
+	range->has_ended = moving.has_ended;
+	return status;
+}
