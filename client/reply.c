@@ -44,8 +44,8 @@ static int explain_write(int status, int cause)
 			"the condition was not met, and nothing was written; read the key again");
 		return status;
 	case RPKV_FULL:
-		return fail(status, "the pool is full; delete keys, or move to a larger pool with: "
-		                    "kvcli copy DEST --size SIZE");
+		return fail(status, "the pool is full; delete keys, or make it larger with kvcli "
+		                    "grow SIZE or kvcli copy DEST --size SIZE");
 	case RPKV_FENCED:
 		return fail(status, "a later handle has taken this writer's name; stop writing, "
 		                    "and close this one");

@@ -64,7 +64,7 @@ static void watch_store(rpkv_server *server)
 		watch->told_of_full = true;
 		server_log(server,
 		           "the pool is full, and refuses writes that add live bytes; delete "
-		           "keys, or move to a larger pool with kvcli copy");
+		           "keys, or make it larger with kvcli grow or kvcli copy");
 	} else if (!refused && health.has_room) {
 		watch->told_of_full = false;
 	}

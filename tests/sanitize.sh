@@ -33,7 +33,7 @@ run_under tsan test_client_stores "$both|shm_on_tmpfs gpspm served" &
 threads=$!
 # Not test_stack: ASan does not follow its coroutines.
 # Not test_crowd: it weighs memory, and its thousand processes would each carry a shadow.
-run_under asan '/(unit|steps|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_client_stores' \
+run_under asan '/(unit|order|steps|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_client_stores' \
 	"$both|shm_on_tmpfs apm one-sided|transport_suite"
 status=$?
 wait "$threads" || status=1

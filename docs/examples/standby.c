@@ -1,11 +1,10 @@
 /*
  * A write-ahead log with a standby: standby ADDRESS NAME
  *
- * Run it twice, with two names. Each replays the log, and takes it over once it has been silent for
- * a second. Kill or stop the writer, and the other goes on, with no entry lost or written twice.
- * Anyone may trim the log by deleting its oldest entries, but the newest must stay.
+ * Run it twice, with two names. Each replays the log, follows it, and takes it over once it has
+ * been silent for a second. Kill or stop the writer, and the other goes on, with no entry lost or
+ * written twice. The writer trims the log as it goes.
  */
-#include <limits.h>
 #include <poll.h>
 #include <rpkv.h>
 #include <stdio.h>
@@ -13,87 +12,94 @@
 #include <string.h>
 
 #define ENTRIES 500
+#define KEPT_ENTRIES 100
 #define PAUSE_MS 10
 #define SILENCE_MS 1000
+#define HISTORY_BYTES (8 << 20)
 #define KEY_BYTES 32
 #define PREFIX "journal/"
 
+/* Padded, so that the keys' order is the entries' order. */
 static size_t entry_key(int number, char key[KEY_BYTES])
 {
-	return (size_t)snprintf(key, KEY_BYTES, PREFIX "%d", number);
+	return (size_t)snprintf(key, KEY_BYTES, PREFIX "%09d", number);
 }
 
-/* Stops at an absent entry, which is either the log's end or trimmed. */
+static void apply(const void *key, size_t key_len, const void *entry, size_t length, int *next)
+{
+	char text[KEY_BYTES];
+
+	snprintf(text, sizeof(text), "%.*s", (int)key_len, (const char *)key);
+
+	const int number = (int)strtol(text + strlen(PREFIX), NULL, 10);
+
+	if (number > *next) /* a real program would load its checkpoint here */
+		printf("trimmed %d to %d\n", *next, number - 1);
+	if (number >= *next) {
+		printf("replayed %d %.*s\n", number, (int)length, (const char *)entry);
+		*next = number + 1;
+	}
+}
+
+/* All that the log holds from `next` on. */
 static int replay(rpkv *db, int *next)
 {
-	for (;; ++*next) {
-		char key[KEY_BYTES];
-		const void *entry;
-		size_t length;
-		const int status = rpkv_get(db, key, entry_key(*next, key), &entry, &length);
-
-		if (status != RPKV_OK)
-			return status == RPKV_NOT_FOUND ? RPKV_OK : status;
-		printf("replayed %d %.*s\n", *next, (int)length, (const char *)entry);
-	}
-}
-
-/* The number of the oldest entry from `next` on, or INT_MAX. A snapshot misses no entry. */
-static int find_oldest(rpkv *db, int next, int *oldest)
-{
+	char from[KEY_BYTES];
+	const rpkv_range rest = {.prefix = PREFIX,
+	                         .prefix_len = strlen(PREFIX),
+	                         .from = from,
+	                         .from_len = entry_key(*next, from)};
 	rpkv_cursor *cursor = NULL;
 	rpkv_item item;
-	int status = rpkv_cursor_open(db, PREFIX, strlen(PREFIX),
-	                              RPKV_CURSOR_SNAPSHOT | RPKV_CURSOR_KEYS_ONLY, &cursor);
+	int status = rpkv_cursor_open_range(db, &rest, 0, &cursor);
 
-	*oldest = INT_MAX;
-	while (status == RPKV_OK && (status = rpkv_cursor_next(cursor, &item)) == RPKV_OK) {
-		char key[KEY_BYTES];
-
-		snprintf(key, KEY_BYTES, "%.*s", (int)item.key_len, (const char *)item.key);
-
-		const int number = (int)strtol(key + strlen(PREFIX), NULL, 10);
-
-		if (number >= next && number < *oldest && entry_key(number, key) == item.key_len &&
-		    memcmp(key, item.key, item.key_len) == 0)
-			*oldest = number;
-	}
+	while (status == RPKV_OK && (status = rpkv_cursor_next(cursor, &item)) == RPKV_OK)
+		apply(item.key, item.key_len, item.value, item.value_len, next);
 	rpkv_cursor_close(cursor);
 	return status == RPKV_NOT_FOUND ? RPKV_OK : status;
 }
 
-/* Replays to the true end. It walks the whole store, so it is not for every poll. */
-static int catch_up(rpkv *db, int *next)
+/* RPKV_AGAIN once the log has been silent. */
+static int follow(rpkv *db, int *next)
 {
-	int oldest;
-	int status = find_oldest(db, *next, &oldest);
+	rpkv_follower *follower = NULL;
+	rpkv_event event;
+	/* The follower first, so that no entry falls between the replay and it. */
+	int status = rpkv_follow(db, PREFIX, strlen(PREFIX), RPKV_FROM_NOW, &follower);
 
-	while (status == RPKV_OK && oldest != INT_MAX) {
-		if (oldest > *next) /* a real program would load its checkpoint here */
-			printf("trimmed %d to %d\n", *next, oldest - 1);
-		*next = oldest;
+	if (status == RPKV_OK)
 		status = replay(db, next);
-		if (status == RPKV_OK)
-			status = find_oldest(db, *next, &oldest);
-	}
+	while (status == RPKV_OK &&
+	       (status = rpkv_follower_next(follower, SILENCE_MS, &event)) == RPKV_OK)
+		if (!event.deleted)
+			apply(event.key, event.key_len, event.value, event.value_len, next);
+	rpkv_follower_close(follower);
 	return status;
 }
 
-static int follow(const char *address, int *next)
+static int stand_by(const char *address, int *next)
 {
 	rpkv *db = NULL;
 	int status = rpkv_open(address, NULL, &db);
 
-	for (int silent_ms = 0; status == RPKV_OK && silent_ms < SILENCE_MS;) {
-		const int before = *next;
-
-		poll(NULL, 0, PAUSE_MS);
-		/* A follower that fell behind the trim hears nothing, even of a live writer. */
-		status = silent_ms + PAUSE_MS < SILENCE_MS ? replay(db, next) : catch_up(db, next);
-		silent_ms = *next > before ? 0 : silent_ms + PAUSE_MS;
-	}
+	if (status == RPKV_OK)
+		status = rpkv_keep_history(db, HISTORY_BYTES);
+	while (status == RPKV_OK || status == RPKV_HISTORY_LOST)
+		status = follow(db, next);
 	rpkv_close(db);
-	return status;
+	return status == RPKV_AGAIN ? RPKV_OK : status;
+}
+
+/* The lowest keys go first, so a crash leaves the log longer, and never with a hole. */
+static int trim(rpkv *db, int first_kept)
+{
+	char to[KEY_BYTES];
+	const rpkv_range old = {.prefix = PREFIX,
+	                        .prefix_len = strlen(PREFIX),
+	                        .to = to,
+	                        .to_len = entry_key(first_kept, to)};
+
+	return rpkv_delete_range(db, &old, NULL);
 }
 
 static int lead(const char *address, const char *name, int next)
@@ -108,13 +114,15 @@ static int lead(const char *address, const char *name, int next)
 
 	/* Only now is its last entry certain to be visible. */
 	if (status == RPKV_OK)
-		status = catch_up(db, &next);
+		status = replay(db, &next);
 	for (; status == RPKV_OK && next < ENTRIES; next++) {
 		char key[KEY_BYTES];
 
 		status = rpkv_append(db, key, entry_key(next, key), name, strlen(name));
 		if (status == RPKV_OK)
 			printf("logged %d %s\n", next, name); /* durable: now act on it */
+		if (status == RPKV_OK && (next + 1) % KEPT_ENTRIES == 0)
+			status = trim(db, next + 1 - KEPT_ENTRIES);
 		poll(NULL, 0, PAUSE_MS);
 	}
 	rpkv_close(db);
@@ -131,7 +139,7 @@ int main(int argc, char **argv)
 	}
 	setvbuf(stdout, NULL, _IOLBF, 0);
 
-	int status = follow(argv[1], &next);
+	int status = stand_by(argv[1], &next);
 
 	if (status == RPKV_OK)
 		status = lead(argv[1], argv[2], next);

@@ -220,18 +220,19 @@ static void move_bucket(struct bucket *target, struct bucket *source)
 }
 
 /*
- * By half, not double: that keeps the memory for each key under 32 bytes. A small table grows
- * fourfold, since its many short steps would cost its writers more than it saves.
+ * By half, not double: that keeps the memory for each key under 32 bytes. A small table grows up to
+ * eightfold, since its many short steps would cost its writers more than it saves. Not at the first
+ * step, which one unlucky shard can take long before the others.
  */
 static uint32_t next_width(const struct table *table, uint32_t buckets)
 {
-	const uint64_t wider =
-		bytes_for(table->shard_bits, 4 * buckets) - bytes_for(table->shard_bits, 0) <=
-				SMALL_TABLE_BYTES
-			? 4 * buckets
-			: buckets + buckets / 2;
+	const uint64_t small_width =
+		(SMALL_TABLE_BYTES >> table->shard_bits) / sizeof(struct bucket);
+	const uint64_t leap =
+		buckets == STRIPE_BUCKETS ? 0 : min_u64(8 * (uint64_t)buckets, small_width);
 
-	return (uint32_t)min_u64(align_up(wider, STRIPE_BUCKETS), table->most_buckets);
+	return (uint32_t)min_u64(align_up(max_u64(leap, buckets + buckets / 2), STRIPE_BUCKETS),
+	                         table->most_buckets);
 }
 
 static bool is_filled_to(const struct table *table, const struct shard *shard, uint32_t sixteenths)

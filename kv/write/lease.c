@@ -262,8 +262,9 @@ static int add_lease(struct lease_chain *chain, const struct sender *sender, uin
 	                                  : find_room(chain->writer, need, insistent);
 
 	if (segment == NULL)
-		return fail(RPKV_FULL, "the pool has no room for a lease; "
-		                       "delete keys, or move to a larger pool with kvcli copy");
+		return fail(RPKV_FULL,
+		            "the pool has no room for a lease; "
+		            "delete keys, or make it larger with kvcli grow or kvcli copy");
 	return chain_add(chain, segment, state);
 }
 

@@ -54,8 +54,8 @@ int redis_explain(struct redis *redis, const uint8_t *reply)
 
 	if (frame.status == RPKV_FULL)
 		return resp_line(&redis->out, '-',
-		                 "OOM the pool is full; delete keys, or move to a larger pool with "
-		                 "kvcli copy");
+		                 "OOM the pool is full; delete keys, or make it larger with kvcli "
+		                 "grow or kvcli copy");
 	if (frame.status == RPKV_CORRUPT)
 		return resp_line(&redis->out, '-',
 		                 "ERR the key's record is damaged; set or delete the key, or "

@@ -24,7 +24,8 @@ struct test_table {
 extern const struct test_table basic_tests, limit_tests, append_tests, thread_tests, pipeline_tests,
 	model_tests, volume_tests, path_tests, condition_tests, batch_tests, multi_get_tests,
 	expiry_tests, cursor_tests, snapshot_tests, backup_tests, bank_tests, full_tests,
-	name_tests, read_tests, release_tests, buffer_tests, round_trip_tests, surroundings_tests;
+	name_tests, read_tests, release_tests, buffer_tests, round_trip_tests, surroundings_tests,
+	ordered_tests, following_tests;
 
 /* The test finds a new handle in *state. All tests share the store, so each has its own keys. */
 #define CLIENT_TEST(test) cmocka_unit_test_setup_teardown(test, open_state, close_state)

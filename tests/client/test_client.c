@@ -13,7 +13,7 @@ static const struct test_table *const tables[] = {
 	&pipeline_tests,     &model_tests,     &volume_tests, &path_tests,      &buffer_tests,
 	&round_trip_tests,   &condition_tests, &batch_tests,  &multi_get_tests, &expiry_tests,
 	&cursor_tests,       &snapshot_tests,  &backup_tests, &release_tests,   &bank_tests,
-	&name_tests,         &full_tests,      &read_tests,
+	&name_tests,         &full_tests,      &read_tests,   &ordered_tests,   &following_tests,
 };
 
 int main(int argc, char **argv)

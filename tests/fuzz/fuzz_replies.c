@@ -345,6 +345,26 @@ static void walk(rpkv *db)
 	rpkv_cursor_close(cursor);
 }
 
+static void walk_in_order_and_follow(rpkv *db)
+{
+	rpkv_follower *follower = NULL;
+	rpkv_cursor *cursor = NULL;
+	rpkv_event event;
+	rpkv_item item;
+
+	if (succeeded(rpkv_cursor_open_range(db, NULL, 0, &cursor)))
+		for (int i = 0; i < MOST_STEPS && rpkv_cursor_next(cursor, &item) == RPKV_OK; i++)
+			require(item.key_len <= RPKV_MAX_KEY);
+	rpkv_cursor_close(cursor);
+	if (!succeeded(rpkv_keep_history(db, 9000)) ||
+	    !succeeded(rpkv_follow(db, NULL, 0, RPKV_FROM_NOW, &follower)))
+		return;
+	succeeded(rpkv_put(db, "e", 1, "5", 1));
+	for (int i = 0; i < MOST_STEPS && rpkv_follower_next(follower, 0, &event) == RPKV_OK; i++)
+		require(event.key_len <= RPKV_MAX_KEY);
+	rpkv_follower_close(follower);
+}
+
 static void make_calls(uint8_t choice)
 {
 	rpkv_options options = RPKV_OPTIONS_INIT;
@@ -372,6 +392,7 @@ static void make_calls(uint8_t choice)
 	walk(db);
 	succeeded(rpkv_stats(db, &stats, sizeof(stats)));
 	succeeded(rpkv_check(db, observe, NULL));
+	walk_in_order_and_follow(db);
 	rpkv_close(db);
 }
 

@@ -217,6 +217,12 @@ static void seed_messages(uint8_t flags)
 	add_request(&seed, FRAME_SNAPSHOT, &(struct scan_request){0}, sizeof(struct scan_request));
 	append_record(&records, "a", flags == RECORD_MUST_EXIST ? NULL : "3", flags);
 	add_write(&seed, FROM_SECOND_CLIENT | TIME_PASSES, &records);
+	add_request(&seed, FRAME_CONFIGURE, &(struct configure_request){CONFIGURE_HISTORY, 0, 9000},
+	            sizeof(struct configure_request));
+	add_request(&seed, FRAME_FOLLOW, &(struct follow_request){.position = FOLLOW_FROM_NOW},
+	            sizeof(struct follow_request));
+	add_request(&seed, FRAME_RANGE, &(struct range_request){.most_keys = 9},
+	            sizeof(struct range_request));
 	add_request(&seed, FRAME_GET, "a", 1);
 	add_request(&seed, FRAME_READ, gets, sizeof(gets));
 	add_request(&seed, FRAME_SCAN, &(struct scan_request){0}, sizeof(struct scan_request));

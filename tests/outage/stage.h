@@ -12,7 +12,8 @@
 #define PATIENT_MS 60000
 
 extern const struct test_table submission_tests, restart_tests, takeover_tests,
-	stopped_server_tests, stopped_client_tests, lease_change_tests, recall_tests;
+	stopped_server_tests, stopped_client_tests, lease_change_tests, recall_tests,
+	follower_tests;
 
 extern struct child_server server;
 extern struct child_clients clients;

@@ -30,6 +30,7 @@ static int run_scenes(const char *listen, const char *pool, const char *auth_fil
 		            run_table(&recall_tests);
 	if (has_scheme("shm://"))
 		failures += run_table(&stopped_client_tests);
+	failures += run_table(&follower_tests);
 	child_server_kill(&server);
 	return failures;
 }

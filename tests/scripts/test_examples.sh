@@ -74,26 +74,25 @@ standby_takes_over() {
 	diff <(seq 0 499) <(cut -d' ' -f2 second.out)
 	# The second replayed all that the first was told is durable, and the store agrees with it.
 	expect_output '' comm -23 <(sed s/^logged/replayed/ first.out | sort) <(sort second.out)
-	diff <(cut -d' ' -f2- second.out) \
-		<(client dump | jq -r '"\(.key | ltrimstr("journal/")) \(.value)"' | sort -n)
+	diff <(tail -n 100 second.out | cut -d' ' -f2-) \
+		<(client scan | jq -r '"\(.key | ltrimstr("journal/") | tonumber) \(.value)"')
 }
 
 # entries FIRST LAST
 entries() {
-	seq -f '{"key":"journal/%g","value":"old"}' "$1" "$2"
+	seq -f '{"key":"journal/%09g","value":"old"}' "$1" "$2"
 }
 
 standby_continues_a_trimmed_log() {
 	build "$root/docs/examples/standby.c"
 	serve "$1"
 	entries 480 489 | client load
-	client put journal/007 'no entry'
 	timeout 60 ./example "$address" new >out
 	diff out <(echo 'trimmed 0 to 479' && seq -f 'replayed %g old' 480 489 && seq -f 'logged %g new' 490 499)
-	expect_output 21 stat_of "$address" keys
+	expect_output 20 stat_of "$address" keys
 }
 
-# The follower is stopped while the log goes on and is trimmed past it.
+# The follower is stopped while the log goes on and is trimmed past it, and loses its history.
 standby_behind_the_trim_skips_ahead() {
 	local follower
 	build "$root/docs/examples/standby.c"
@@ -104,8 +103,10 @@ standby_behind_the_trim_skips_ahead() {
 	eventually grep -q '^replayed 4 ' out
 	kill -STOP "$follower"
 	if grep -q '^logged' out; then skip "the machine was too slow to stop the follower in time"; fi
-	client keys journal/ -0 | xargs -0 -n 1 kvcli --store "$address" del --
+	client history 0
+	client del --prefix journal/ >count
 	entries 490 497 | client load
+	client history 1M
 	kill -CONT "$follower"
 	wait "$follower"
 	diff <(sed 1,5d out) <(echo 'trimmed 5 to 489' && seq -f 'replayed %g old' 490 497 && seq -f 'logged %g new' 498 499)

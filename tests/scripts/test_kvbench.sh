@@ -122,7 +122,6 @@ a_file_from_windows_is_read() {
 	kvbench run --store null: -P file >report 2>warnings
 	expect_report report '^\[READ\], Return=OK, 70$'
 	expect_report warnings "unknown property 'colour'"
-	expect_failure 2 'no key order' kvbench run --store null: --workload e
 }
 
 takes_either_auth_option() {
@@ -131,6 +130,20 @@ takes_either_auth_option() {
 	expect_failure 2 contradict kvbench run --store null: --workload c --no-auth --auth-file report
 }
 
+workload_e_scans_and_a_seed_repeats_it() {
+	local pool
+	for pool in first:7 again:7 other:8; do
+		kvbench load --store "./${pool%:*}" --size 64M --workload e --seed "${pool#*:}" >report
+		kvbench run --store "./${pool%:*}" --workload e --seed "${pool#*:}" --json "$@" >report
+		jq -e '.groups | .SCAN.count + .INSERT.count == 1000 and .SCAN.returns.OK > 900' report
+		kvcli --store "./${pool%:*}" scan >"${pool%:*}.jsonl"
+	done
+	cmp first.jsonl again.jsonl
+	if cmp -s first.jsonl other.jsonl; then fail "the seed changes nothing"; fi
+}
+
+check workload_e_scans_and_a_seed_repeats_it
+check workload_e_scans_and_a_seed_repeats_it --depth 4 -p scanlengthdistribution=zipfian
 check json_adds_up
 check sampling_counts_all_and_times_some
 check verify_passes_a_sound_store -threads 3

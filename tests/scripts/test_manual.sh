@@ -53,7 +53,7 @@ completion_follows_the_line() {
 	expect_output 'busy sleep adaptive' completions kvserver --wait ''
 	expect_output '' completions kvserver --pool ''
 	expect_output 'load run wire' completions kvbench ''
-	expect_output 'a b c d f' completions kvbench run --workload ''
+	expect_output 'a b c d e f' completions kvbench run --workload ''
 	expect_output '--scratch' completions kvbench wire --sc
 	expect_output '' completions kvbench run --sc
 }

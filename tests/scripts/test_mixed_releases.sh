@@ -25,6 +25,37 @@ this_library_passes_it_on_a_released_server() {
 	stop_server
 }
 
+# It has mapped the pool before the growth, and the front is full of others' keys by the end.
+released_writer_outlives_a_growth() {
+	local writer filling=(-p recordcount=800 -p fieldcount=1 -p fieldlength=100000 --verify)
+	serve this "$1" open 1.0
+	"$(from 1.0 command -v ledger)" append "$address" steady 3000 --method "$2" --stop-after 100 >acks &
+	writer=$!
+	eventually is_stopped "$writer"
+	client history 4M
+	client grow 160M
+	kvbench load --store "$address" "${filling[@]}" >report
+	kill -CONT "$writer"
+	wait "$writer"
+	from 1.0 eventually ledger verify "$address" steady 3000
+	from 1.0 kvbench run --store "$address" "${filling[@]}" --workload a --method "$2" --reads one-sided >report
+	expect_report report 'Swept, 800$'
+	stop_server
+	expect_failure 3 'format 2' from 1.0 kvcli --store "$mixed_pool" check
+}
+
+new_calls_name_a_released_server() {
+	serve 1.0 tcp open
+	client put key value
+	expect_output key client keys k
+	expect_failure 3 'upgrade it' client scan
+	expect_failure 3 'upgrade it' client follow
+	expect_failure 3 'upgrade it' client grow 1G
+}
+
+check released_writer_outlives_a_growth shm apm
+check released_writer_outlives_a_growth ofi gpspm
+check new_calls_name_a_released_server
 for release in 1.0 this; do
 	for listener in tcp shm ofi; do
 		check client_works_with_the_other_server "$release" "$listener" open

@@ -73,6 +73,37 @@ pool_opens_whole() {
 	expect_output newer client get sent/overwritten
 }
 
+# upgraded_pool_is_whole NAME embedded|served COMMAND...
+upgraded_pool_is_whole() {
+	local identity
+	unpack "$1" pool
+	if [[ $2 == served ]]; then start_tcp_server --pool pool; fi
+	identity=$(stat_of "$address" pool_id)
+	client scan | expect_manifest
+	expect_output 1 stat_of "$address" format
+	expect_messages 0 client "${@:3}"
+	expect_said 'upgraded the pool from format 1 to 2'
+	if [[ $2 == served ]]; then kill_server; fi
+	address=pool
+	expect_output 2 stat_of pool format
+	expect_output "$identity" stat_of pool pool_id
+	client dump | expect_manifest
+	expect_versions
+	client check
+}
+
+# A range cannot know where a key belongs that damage has made unreadable.
+ranges_report_damage() {
+	unpack "$1" pool
+	client upgrade
+	expect_messages 3 client scan
+	expect_manifest <out
+	expect_messages 3 client scan sent/
+	expect_said 'and so is its key'
+	client put damaged/key mended
+	client scan sent/ >out
+}
+
 # Cleaning must not bring back what the pool had deleted.
 pool_survives_cleaning() {
 	need_tmpfs
@@ -121,6 +152,10 @@ for file in "$pinned"/format-*-whole.pool.xz; do
 	for place in disk tmpfs served; do
 		check pool_opens_whole "$name-whole" "$place"
 	done
+	check upgraded_pool_is_whole "$name-whole" embedded upgrade
+	check upgraded_pool_is_whole "$name-whole" served grow 300M
+	check upgraded_pool_is_whole "$name-whole" served history 1M
+	check ranges_report_damage "$name-damaged"
 	check pool_survives_cleaning "$name-whole"
 	check damage_stays_reported "$name-damaged"
 done

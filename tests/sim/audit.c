@@ -1,6 +1,7 @@
 #include "tests/sim/audit.h"
 
 #include "kv/engine/engine.h"
+#include "tests/sim/settings.h"
 #include "tests/sim/verdict.h"
 #include "tests/sim/workload.h"
 #include "tests/support/seeded.h"
@@ -25,7 +26,8 @@ struct store *audit_open(struct device *device)
 	struct layout layout = {.base = device->visible, .platform = device_platform(device)};
 	struct store *store = NULL;
 
-	memcpy(&layout.super, device->visible, sizeof(layout.super));
+	memcpy(&layout.super, device->visible + (is_superblock(device->visible) ? 0 : PAGE_BYTES),
+	       sizeof(layout.super));
 
 	const int status = engine_open(&layout, (struct store_options){0}, &store);
 
@@ -82,6 +84,8 @@ static void audit_crash(struct audit *earlier, const struct device *device, enum
 	if (store != NULL) {
 		audit_contents(store, &model,
 		               in_the_past ? VIEW_RECOVERED_IN_THE_PAST : VIEW_RECOVERED);
+		audit.tally->histories_followed += settings_audit(store);
+		audit.tally->grown_pools += store->pool_bytes > store->layout.super.pool_bytes;
 		/* What has just been read must stay, though it may have come from the caches. */
 		if (crash == CRASH_OF_PROCESS)
 			audit_crash(&audit, audit.device, CRASH_KEEPS_NONE);

@@ -2,6 +2,7 @@
 #ifndef TESTS_SIM_AUDIT_H
 #define TESTS_SIM_AUDIT_H
 
+#include "kv/format/record.h"
 #include "tests/sim/device.h"
 #include "tests/sim/model.h"
 #include "tests/sim/tally.h"
@@ -21,5 +22,14 @@ void audit_crashes(const struct device *device, const struct model *model, uint6
 /* Tries only the crash that keeps no unflushed byte. */
 void audit_total_loss(const struct device *device, const struct model *model, uint64_t seed,
                       struct tally *tally);
+
+/* superblock_check would also refuse the small geometry. */
+static inline bool is_superblock(const uint8_t *bytes)
+{
+	const size_t checked = offsetof(struct superblock, checksum);
+
+	return load_u64(bytes) == SUPERBLOCK_MAGIC &&
+	       load_u64(bytes + checked) == checksum_of(bytes, checked);
+}
 
 #endif

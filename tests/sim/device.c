@@ -79,6 +79,30 @@ static uint64_t random_word(void *context)
 	return seeded_next(&((struct device *)context)->random) | 1;
 }
 
+static int begin_growth(void *context, uint64_t first_bytes, uint64_t bytes, uint8_t **base)
+{
+	(void)first_bytes;
+	(void)bytes;
+	*base = ((struct device *)context)->visible;
+	return RPKV_OK;
+}
+
+/* New space may hold anything. */
+static int allocate(void *context, uint64_t offset, uint64_t length)
+{
+	struct device *device = context;
+
+	seeded_fill(device->visible + offset, length, device->random);
+	make_durable(device, offset, length, true);
+	return 0;
+}
+
+static int end_growth(void *context, uint64_t bytes)
+{
+	(void)bytes;
+	return persist(context, NULL, 0);
+}
+
 struct platform device_platform(struct device *device)
 {
 	return (struct platform){.context = device,
@@ -89,6 +113,9 @@ struct platform device_platform(struct device *device)
 	                         .wall_ms = wall_ms,
 	                         .steady_ms = wall_ms,
 	                         .random = random_word,
+	                         .begin_growth = begin_growth,
+	                         .allocate = allocate,
+	                         .end_growth = end_growth,
 	                         .persists_slowly = device->atom_bytes == SECTOR_BYTES};
 }
 

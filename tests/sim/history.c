@@ -5,6 +5,7 @@
 #include "kv/engine/engine.h"
 #include "kv/log/time_mark.h"
 #include "tests/sim/one_sided.h"
+#include "tests/sim/settings.h"
 #include "tests/sim/verdict.h"
 #include "tests/support/seeded.h"
 
@@ -237,20 +238,29 @@ bool history_run(struct history history, struct tally *tally)
 	world->device.random = seeded_next(&world->workload.random);
 	world->device.atom_bytes = history.disk ? SECTOR_BYTES : WORD_BYTES;
 	world->device.clock_ms = world->model.now_ms = DAWN_MS;
-	expect(layout_format(&layout, false) == 0, "the pool cannot be made");
+	settings_reset();
+	if (history.configures)
+		settings_make_old_pool(&layout);
+	else
+		expect(layout_format(&layout, false) == 0, "the pool cannot be made");
 	world->device.sabotage = history.sabotage;
 	start(world);
 	for (; steps < history.steps && !verdict_failed(); steps++) {
 		if (world->crashed)
 			restart(world);
+		else if (history.configures && roll(world, 20) == 0)
+			settings_change(world->store, roll(world, 8), &world->crashed);
 		else
 			step(world, history.disk);
+		if (!world->crashed && world->store != NULL)
+			settings_note_changes(world->store);
 		/* The replies are out, so no later persist may be needed. */
 		if (!world->crashed)
 			audit_total_loss(&world->device, &world->model, world->workload.random,
 			                 tally);
 	}
 	stop(world);
+	settings_reset();
 	free(world);
 	verdict_explain("; in step %" PRIu64 " of seed %" PRIu64, steps, history.seed);
 	return !verdict_failed();

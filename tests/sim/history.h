@@ -10,6 +10,7 @@ struct history {
 	uint64_t steps;
 	bool disk; /* sectors, and no one-sided clients */
 	enum sabotage sabotage;
+	bool configures; /* it begins in format 1, and is upgraded, grown and followed */
 };
 
 /* False if a promise was broken; verdict_text then says which. */

@@ -14,6 +14,9 @@ struct tally {
 	uint64_t silent_appends;
 	uint64_t leases_taken_back;
 	uint64_t reads_beside_commits;
+	uint64_t
+		histories_followed; /* after a crash, and after the cleaner had moved the horizon */
+	uint64_t grown_pools;
 	uint64_t *hashes; /* of the states: an open-addressed set */
 	size_t capacity;
 };

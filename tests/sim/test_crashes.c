@@ -2,7 +2,8 @@
  * Power loss at every persistence point of seeded histories.
  *
  * RPKV_SIM=SEED[,STEPS[,STATES]] sets the first seed, the steps in a history, and how many distinct
- * crash states to reach. With STATES 0, one history runs. Every fourth seed is on a disk.
+ * crash states to reach. With STATES 0, one history runs. Every fourth seed is on a disk, and
+ * every third changes its pool's settings.
  */
 #include <inttypes.h>
 #include <setjmp.h>
@@ -52,6 +53,7 @@ static void no_crash_breaks_a_promise(void **state)
 	(void)state;
 	do {
 		history.disk = history.seed % 4 == 0;
+		history.configures = history.seed % 3 == 0;
 		if (!history_run(history, &tally))
 			fail_msg("%s; repeat with RPKV_SIM=%" PRIu64 ",%" PRIu64 ",0",
 			         verdict_text(), history.seed, history.steps);
@@ -67,6 +69,7 @@ static void no_crash_breaks_a_promise(void **state)
 		assert_true(tally.crashes_in_recovery > 0 && tally.restarts > 0);
 		assert_true(tally.silent_appends > 0 && tally.leases_taken_back > 0);
 		assert_true(tally.cleaned_segments > 0 && tally.reads_beside_commits > 0);
+		assert_true(tally.histories_followed > 0 && tally.grown_pools > 0);
 	}
 	tally_free(&tally);
 }
@@ -78,10 +81,10 @@ static void each_kind_of_dropped_persist_is_noticed(void **state)
 
 	(void)state;
 	for (enum sabotage sabotage = SABOTAGE_NONE + 1; sabotage < SABOTAGE_KINDS; sabotage++)
-		if (history_run((struct history){1, USUAL_STEPS, false, sabotage}, &tally))
+		if (history_run((struct history){1, USUAL_STEPS, false, sabotage, false}, &tally))
 			fail_msg("sabotage %d went unnoticed", sabotage);
-	assert_false(history_run((struct history){4, USUAL_STEPS, true, SABOTAGE_WRITTEN_RECORDS},
-	                         &tally));
+	assert_false(history_run(
+		(struct history){4, USUAL_STEPS, true, SABOTAGE_WRITTEN_RECORDS, false}, &tally));
 	tally_free(&tally);
 }
 
@@ -91,15 +94,6 @@ struct creation {
 	uint64_t pools;
 	uint64_t non_pools;
 };
-
-/* superblock_check would also refuse the small geometry. */
-static bool is_superblock(const uint8_t *bytes)
-{
-	const size_t checked = offsetof(struct superblock, checksum);
-
-	return load_u64(bytes) == SUPERBLOCK_MAGIC &&
-	       load_u64(bytes + checked) == checksum_of(bytes, checked);
-}
 
 static void crash_creation(void *observer)
 {

@@ -16,9 +16,9 @@ survivors=0
 passes() {
 	local suite
 	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/bin/kv{cli,server} \
-		build/tests/test_{chains,lookups,outage,stack,steps,transport} || exit 1
+		build/tests/test_{chains,crashes,lookups,outage,stack,steps,transport} || exit 1
 	for suite in test_chains test_lookups test_steps test_stack \
-		'test_transport shm://socket' 'test_transport ofi://127.0.0.1:0' test_outage; do
+		'test_transport shm://socket' 'test_transport ofi://127.0.0.1:0' test_outage test_crashes; do
 		# shellcheck disable=SC2086 # a suite may have an argument
 		BUILD=$PWD/build timeout 120 build/tests/$suite >log 2>&1 || return
 	done
@@ -97,6 +97,11 @@ mutate reply-awaits-commit server/pending.c 'commit_queue_holds(&loop->queue, &c
 mutate pin-copied kv/reclaim/clean.c 'pin_move_aside(store, cleaner->victim);' ''
 mutate snapshot-follows kv/reclaim/clean.c 'snapshots_are_open(store)' false
 mutate expiry-marked kv/session/request.c 'time_mark_now(session->store);' ';'
+mutate horizon-raised kv/reclaim/clean.c ' || history_give_up(store, victim) != RPKV_OK' ''
+mutate horizon-durable kv/log/history.c 'const int status = write_horizon(store, horizon);' 'const int status = RPKV_OK;'
+mutate one-counter kv/log/history.c 'max_u64(writer->last_stamp, load_relaxed(&history->position))' 'writer->last_stamp'
+mutate upgraded-first kv/engine/configure.c 'if (super.format != FORMAT_VERSION)' 'if (false)'
+mutate grown-descriptors kv/format/layout.c 'return persist_descriptors(layout, first, end);' 'return 0;'
 ((tried > 0)) || { echo "No safeguard's name matches '$wanted'; see the end of $0." && exit 1; }
 echo "$tried safeguards removed, $survivors unnoticed"
 ((survivors == 0))

@@ -19,6 +19,7 @@ from document import write_run
 from guest import hand_to_host
 from large_pools import measure_large_pools
 from page import page_html
+from ranges import measure_ranges
 from redis_protocol import measure_redis_protocol
 from reopening import measure_reopening
 from rig import BUILD, BenchError, Rig
@@ -53,7 +54,7 @@ def read_options() -> argparse.Namespace:
         metavar="REGEX",
         help="parts to run: 'shm headline', 'rdma headline', 'sustained shm: CASE', "
         "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'reopening', "
-        "'beside a writer', 'late readers', 'large pools'",
+        "'beside a writer', 'late readers', 'large pools', 'ranges'",
     )
     parser.add_argument(
         "--write-docs",
@@ -125,9 +126,10 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
         if options.only.search(part):
             with Rig(options.keys, options.seconds) as rig:
                 show(measure(rig, options.rounds))
-    if options.only.search("large pools"):
-        with Rig(options.keys, options.seconds) as rig:
-            show(*measure_large_pools(rig, options.rounds))
+    for part, measure_all in (("large pools", measure_large_pools), ("ranges", measure_ranges)):
+        if options.only.search(part):
+            with Rig(options.keys, options.seconds) as rig:
+                show(*measure_all(rig, options.rounds))
     return charts, tables
 
 

@@ -60,6 +60,11 @@ static void try_every_call(rpkv *db, rpkv_cursor *cursor)
 	require(is_refused(rpkv_register(db, bytes, sizeof(bytes))));
 	require(is_refused(rpkv_unregister(db, bytes)));
 	require(is_refused(rpkv_cursor_open(db, NULL, 0, 0, &another)));
+	require(is_refused(rpkv_cursor_open_range(db, NULL, 0, &another)));
+	require(is_refused(rpkv_delete_range(db, &(rpkv_range){0}, NULL)));
+	require(is_refused(rpkv_follow(db, NULL, 0, 0, &(rpkv_follower *){NULL})));
+	require(is_refused(rpkv_keep_history(db, 1)) && is_refused(rpkv_grow(db, 1)) &&
+	        is_refused(rpkv_upgrade(db)));
 	require(is_refused(rpkv_cursor_next(cursor, &item)));
 	require(is_refused(rpkv_submit_write(db, &change, 1, NULL, NULL)));
 	require(is_refused(rpkv_submit_get(db, "k", 1, NULL, NULL)));

@@ -14,6 +14,9 @@
 #include "tools/kvcli/reading.h"
 
 #define WITHOUT_END UINT64_MAX
+/* A writer that waits for a pool tries again every few milliseconds. */
+#define QUIET_MS 20
+#define MOST_QUIET_WAITS 100
 
 struct following {
 	const char *prefix;
@@ -185,6 +188,20 @@ static int follow_store(const struct invocation *call, struct following *followi
 	return status;
 }
 
+/* Each try of a waiting writer is a closing too. Opening at once would keep it out for long. */
+static int await_writer(int closings_fd)
+{
+	struct pollfd closings = {.fd = closings_fd, .events = POLLIN};
+	const int status = await(closings_fd);
+	char notices[4096];
+
+	for (int i = 0;
+	     status == RPKV_OK && i < MOST_QUIET_WAITS && poll(&closings, 1, QUIET_MS) > 0; i++)
+		while (read(closings_fd, notices, sizeof(notices)) > 0)
+			;
+	return status;
+}
+
 int command_follow(const struct invocation *call)
 {
 	struct following following = {.prefix = call->argument_count == 1 ? call->arguments[0] : "",
@@ -202,12 +219,13 @@ int command_follow(const struct invocation *call)
 	     inotify_add_watch(following.closings_fd, call->address,
 	                       IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE_SELF) < 0))
 		status = fail_errno("cannot watch %s", call->address);
-	while (status == RPKV_OK && (status = follow_store(call, &following)) == RPKV_AGAIN) {
-		char notices[4096];
-
-		status = await(following.closings_fd);
-		while (read(following.closings_fd, notices, sizeof(notices)) > 0)
-			;
+	for (bool has_begun = false; status == RPKV_OK; has_begun = true) {
+		status = follow_store(call, &following);
+		if (status == RPKV_BUSY && has_begun)
+			program_say("waiting: %s", rpkv_errmsg());
+		else if (status != RPKV_AGAIN)
+			break;
+		status = await_writer(following.closings_fd);
 	}
 	return status;
 }

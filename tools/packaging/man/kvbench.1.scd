@@ -59,7 +59,7 @@ kvbench - measure an rpkv store or one of its transports
 *--store* _ADDRESS_
 	As for *kvcli*(1). By default $RPKV_STORE, else rpkv.pool.
 
-*--workload* a|b|c|d|f
+*--workload* a|b|c|d|e|f
 	One of YCSB's standard workloads.
 
 *-P* _FILE_
@@ -85,6 +85,12 @@ kvbench - measure an rpkv store or one of its transports
 
 *--verify*
 	Find stale, lost and torn data. The load needs it too.
+
+*--seed* _N_
+	Repeat each thread's operations and values. By default they are random.
+
+*--ordered*
+	Have the store keep its keys in order, even without scans.
 
 *--sample* _N_
 	Time only one operation in _N_.

@@ -31,8 +31,16 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 *get* _KEY_
 	Print the exact bytes. A newline is added only on a terminal.
 
-*del* _KEY_
-	Delete a key.
+*del* [_KEY_]
+	Delete a key. With --prefix, --from, --to or --all, delete a range instead,
+	lowest key first, and print how many.
+
+*scan* [_PREFIX_]
+	Print records as JSON Lines, in the byte order of their keys.
+
+*follow* [_PREFIX_]
+	Print each change as a JSON line with its position, and wait for more. The
+	store must keep history. The status is 3 if changes are no longer kept.
 
 *keys* [_PREFIX_]
 	List keys, one a line, in no order, with control bytes escaped. For
@@ -43,13 +51,22 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 	a line that gives the reason, and that load refuses.
 
 *load* [_FILE_]
-	Put the records of a dump, or of LMDB's *mdb_dump*(1). It is not atomic. A
+	Put the records of a dump or of follow, or of LMDB's *mdb_dump*(1). It is not atomic. A
 	missing file pool is created, with a notice. It warns of records that have
 	already expired, and of LMDB's directory of named databases.
 
 *copy* _DEST_
 	Write the store, as of one instant, into a new local pool that opens only
-	when it is complete. Use it to back up, grow or shrink a pool.
+	when it is complete. Use it to back up or shrink a pool.
+
+*grow* _SIZE_
+	Grow the pool to this size in place, also while it is served.
+
+*history* _SIZE_
+	Keep about so much of the latest changes for follow. 0 turns that off.
+
+*upgrade*
+	Bring a pool of release 1.0 to format 2, in place. grow and history do so too.
 
 *check*
 	Verify every record, and name what is damaged.
@@ -113,6 +130,31 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 *-0*, *--null*
 	For keys: print each key's exact bytes, and then a zero byte. A key that holds
 	a zero byte is named on standard error and left out, and the status is 3.
+
+*--prefix* _PREFIX_
+	For del: the keys that begin so.
+
+*--from* _START_
+	For scan and del: the lowest key. For follow: the position to begin after; by
+	default, now.
+
+*--to* _KEY_
+	For scan and del: only the keys below this one.
+
+*--all*
+	For del: every key is meant.
+
+*--reverse*
+	For scan: from the highest key down.
+
+*--limit* _N_
+	For scan: only the first _N_.
+
+*--until* _POSITION_|now
+	For follow: stop there.
+
+*--snapshot*
+	For follow: begin with the store's contents.
 
 *--read-only*
 	Refuse writes. A pool is opened without changing a byte of it, and is shared

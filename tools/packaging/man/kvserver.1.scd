@@ -48,6 +48,9 @@ beyond loopback needs *--auth-file* or *--no-auth*.
 	The budget for all connections' requests and replies; 512M by default. Near
 	it, the clients that hold most wait or are dropped.
 
+*--ordered*
+	Sort the keys at the start, not at the first range.
+
 *--socket-mode* _MODE_
 	Of shm:// sockets, in octal; 600 by default. Whoever may write one may use
 	the whole pool.

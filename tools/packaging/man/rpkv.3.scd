@@ -54,6 +54,18 @@ library never prints, exits, installs a signal handler or raises SIGPIPE.
 *rpkv_cursor_open*, *rpkv_cursor_next*, *rpkv_cursor_close*
 	Walk the keys, or a snapshot of them, in no order.
 
+*rpkv_cursor_open_range*, *rpkv_delete_range*
+	Walk or delete a range of keys, in byte order.
+
+*rpkv_keep_history*, *rpkv_follow*, *rpkv_follower_next*, *rpkv_follower_close*
+	Keep the latest changes, and follow them from a position.
+
+*rpkv_follower_position*, *rpkv_cursor_position*
+	Where to go on after a follower's events, or after a snapshot.
+
+*rpkv_grow*, *rpkv_upgrade*
+	Grow a pool in place; bring it to the newest format.
+
 *rpkv_submit_put*, *rpkv_submit_append*, *rpkv_submit_get*
 	Queue an operation without blocking.
 
