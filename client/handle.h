@@ -111,9 +111,10 @@ struct rpkv {
 
 	/* For its follower. */
 	bool follows;
-	bool has_changes;       /* that were fetched, and that the caller has not had yet */
-	uint64_t follow_due_ns; /* when to ask for more; 0 once a change has been announced */
-	int change_fd;          /* in this process, readable once one has; else -1 */
+	bool has_changes;           /* that were fetched, and that the caller has not had yet */
+	uint64_t follow_due_ns;     /* when to ask for more; 0 once a change has been announced */
+	struct buffer announcement; /* the latest FRAME_CHANGED since the last reply */
+	int change_fd;              /* in this process, readable once one has; else -1 */
 
 	/* Behind rpkv_fd, once it has been asked for. */
 	int epoll_fd;

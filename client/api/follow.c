@@ -23,6 +23,27 @@ struct rpkv_follower {
 	uint8_t prefix[RPKV_MAX_KEY]; /* sent with the request */
 };
 
+/* An announcement may bring the changes that come next. It is of no use a second time. */
+static bool take_announced(rpkv_follower *follower)
+{
+	struct buffer *announcement = &follower->db->announcement;
+	const uint8_t *frame = buffer_data(announcement);
+	struct listing listing;
+	struct items items;
+	const bool is_taken =
+		buffer_length(announcement) > 0 && frame_at(frame).status == RPKV_OK &&
+		frame_at(frame).length > sizeof(struct frame) &&
+		decode_listing(frame, &listing, &items) == RPKV_OK &&
+		listing.span == follower->fetched_position &&
+		buffer_append(&follower->items, items.next, (size_t)(items.end - items.next)) ==
+			RPKV_OK;
+
+	if (is_taken)
+		follower->fetched_position = listing.position;
+	buffer_clear(announcement);
+	return buffer_length(&follower->items) > 0;
+}
+
 static int fetch(rpkv_follower *follower)
 {
 	rpkv *db = follower->db;
@@ -180,7 +201,7 @@ int rpkv_follower_next(rpkv_follower *follower, int wait_ms, rpkv_event *event)
 			error_set_static("no change has come yet; call again, or wait for rpkv_fd");
 			return finish_call(follower, RPKV_AGAIN);
 		}
-		if (await_change(follower->db, deadline_ns))
+		if (await_change(follower->db, deadline_ns) && !take_announced(follower))
 			status = fetch(follower);
 		is_late = clock_now_ns() >= deadline_ns;
 	}
@@ -200,6 +221,7 @@ void rpkv_follower_close(rpkv_follower *follower)
 		rpkv *db = follower->db;
 
 		db->follows = false;
+		buffer_clear(&db->announcement);
 		if (db->epoll_fd >= 0 && db->change_fd >= 0)
 			epoll_ctl(db->epoll_fd, EPOLL_CTL_DEL, db->change_fd, NULL);
 		queue_update_descriptor(db);

@@ -98,6 +98,7 @@ void rpkv_close(rpkv *db)
 	}
 	buffer_free(&db->requests);
 	buffer_free(&db->registered);
+	buffer_free(&db->announcement);
 	free(db->ops);
 	free(db);
 }

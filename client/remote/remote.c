@@ -201,7 +201,12 @@ static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 		return take_commit_refusal(db);
 	case FRAME_CHANGED:
 		db->follow_due_ns = 0;
-		return RPKV_OK;
+		buffer_clear(&db->announcement);
+		return db->follows ? buffer_append(&db->announcement, frame, frame_at(frame).length)
+		                   : RPKV_OK;
+	case FRAME_FOLLOW:
+		buffer_clear(&db->announcement);
+		return take_reply(db, frame);
 	case FRAME_RECALL:
 		return route_release_leases(db);
 	case FRAME_LEASE_ENDED:

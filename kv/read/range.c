@@ -9,7 +9,7 @@
 #define STEP_KEYS 8192
 #define KEYS_AT_ONCE 128
 #define RECORDS_AHEAD 12
-#define VALUES_AHEAD 3
+#define VALUES_AHEAD 2
 #define PREFETCHED_VALUE_BYTES (2 * KIB)
 
 /* Copies of the next keys, so that the order's lock is not held while their records are read. */

@@ -144,34 +144,62 @@ int query_snapshot(struct session *session, const struct commit_queue *queue, co
 	return frame_append(&session->out, FRAME_SNAPSHOT, &reply, sizeof(reply));
 }
 
+/* Where that reaches the newest change, and `type` is a reply's, the session watches for the next.
+ */
+static int list_changes(struct session *session, enum frame_type type, uint64_t position,
+                        struct filter filter)
+{
+	const size_t start = buffer_length(&session->out);
+	struct changes changes = {position, filter, min_u64(session->room, LISTING_BYTES)};
+	int status = listing_open(&session->out, type);
+
+	if (status == RPKV_OK)
+		status = changes_step(session->store, &changes, &session->out);
+
+	const bool is_watched = status == RPKV_OK && type == FRAME_FOLLOW &&
+	                        history_watch(session->store, &session->watcher, changes.position);
+
+	session->watched_position = is_watched ? changes.position : FOLLOW_FROM_NOW;
+	return listing_close(
+		&session->out, start, type, status,
+		(struct listing){changes.position, position, is_watched ? FOLLOW_IS_WATCHED : 0});
+}
+
+/* The last batch of a listing may be of any size. */
+static bool affords_changes(const struct session *session)
+{
+	return session_affords(session, store_max_value(session->store));
+}
+
+static struct filter watched_filter(const struct session *session)
+{
+	return (struct filter){buffer_data(&session->watched_prefix),
+	                       buffer_length(&session->watched_prefix), false};
+}
+
 int query_changes(struct session *session, const uint8_t *frame)
 {
 	const size_t head = sizeof(struct frame) + sizeof(struct follow_request);
-	const size_t start = buffer_length(&session->out);
 	struct follow_request request;
 
 	if (!frame_payload(frame, &request, sizeof(request)) ||
 	    request.prefix_length > RPKV_MAX_KEY ||
 	    head + request.prefix_length > frame_at(frame).length)
 		return fail_malformed();
-	/* Its last batch may be of any size. */
-	if (!session_affords(session, store_max_value(session->store)))
+	if (!affords_changes(session))
 		return session_stall(session, STALL_MEMORY);
+	buffer_clear(&session->watched_prefix);
+	if (buffer_append(&session->watched_prefix, frame + head, request.prefix_length) != RPKV_OK)
+		return RPKV_IO;
+	return list_changes(session, FRAME_FOLLOW, request.position, watched_filter(session));
+}
 
-	struct changes changes = {request.position,
-	                          {frame + head, request.prefix_length, false},
-	                          min_u64(session->room, LISTING_BYTES)};
-	int status = listing_open(&session->out, FRAME_FOLLOW);
-
-	if (status == RPKV_OK)
-		status = changes_step(session->store, &changes, &session->out);
-
-	const bool is_watched = status == RPKV_OK &&
-	                        history_watch(session->store, &session->watcher, changes.position);
-
-	return listing_close(
-		&session->out, start, FRAME_FOLLOW, status,
-		(struct listing){changes.position, 1, is_watched ? FOLLOW_IS_WATCHED : 0});
+int query_announce_changes(struct session *session)
+{
+	if (session->watched_position == FOLLOW_FROM_NOW || !affords_changes(session))
+		return frame_append(&session->out, FRAME_CHANGED, NULL, 0);
+	return list_changes(session, FRAME_CHANGED, session->watched_position,
+	                    watched_filter(session));
 }
 
 int query_check(struct session *session, const uint8_t *frame)

@@ -209,7 +209,7 @@ static int catch_up(struct session *session)
 	/* An embedded handle has been told by its host already. */
 	if (load_relaxed(&session->watcher.was_woken) && !session->host.embedded &&
 	    atomic_exchange(&session->watcher.was_woken, false))
-		status = frame_append(&session->out, FRAME_CHANGED, NULL, 0);
+		status = query_announce_changes(session);
 	return status == RPKV_OK && session->sender.chain != NULL ? lending_report(session)
 	                                                          : status;
 }

@@ -71,6 +71,8 @@ struct session {
 	bool worked; /* in a way that no input or output shows; its host clears this */
 	int failure; /* of an errand, for which the peer must be dropped */
 	struct watcher watcher;
+	uint64_t watched_position; /* FOLLOW_FROM_NOW once its follower has been told */
+	struct buffer watched_prefix;
 	bool has_view;
 	bool told_of_recall;
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
@@ -209,6 +211,8 @@ int query_scan(struct session *session, const uint8_t *frame);
 int query_range(struct session *session, const uint8_t *frame);
 int query_snapshot(struct session *session, const struct commit_queue *queue, const uint8_t *frame);
 int query_changes(struct session *session, const uint8_t *frame);
+/* Brings the first changes along where it can, which spares the follower a round trip. */
+int query_announce_changes(struct session *session);
 int session_configure(struct session *session, const struct commit_queue *queue,
                       const uint8_t *frame);
 int query_check(struct session *session, const uint8_t *frame);

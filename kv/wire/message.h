@@ -36,7 +36,7 @@ enum frame_type {
 	FRAME_RELEASE, /* the client is done with all its leases; the reply is FRAME_LEASE_ENDED */
 	FRAME_RANGE,   /* a struct range_request; the reply is a listing */
 	FRAME_FOLLOW,  /* a struct follow_request; the reply is a listing */
-	FRAME_CHANGED, /* unasked, from the server, once after a listing with FOLLOW_IS_WATCHED */
+	FRAME_CHANGED, /* unasked, once after FOLLOW_IS_WATCHED; perhaps with the next listing */
 	FRAME_CONFIGURE, /* a struct configure_request; the reply is 1, or 0 to ask again */
 	FRAME_TYPES,
 };
@@ -223,7 +223,7 @@ struct configure_request {
 /* Followed by item frames. */
 struct listing {
 	uint64_t position; /* where to go on, or SCAN_END */
-	uint64_t span;     /* of all positions */
+	uint64_t span;     /* of all positions; for changes, the position that they follow */
 	uint64_t count;    /* of the records that a check has read */
 };
 

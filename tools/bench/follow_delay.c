@@ -35,6 +35,9 @@ static int measure(rpkv *writer, rpkv_follower *follower)
 	for (size_t i = 0; i < ROUNDS && status == RPKV_OK; i++) {
 		rpkv_event event;
 
+		/* With this, it is waiting. */
+		if (rpkv_follower_next(follower, 0, &event) != RPKV_AGAIN)
+			return RPKV_IO;
 		status = rpkv_put(writer, "key", 3, value, sizeof(value));
 		delays[i] = clock_now_ns();
 		if (status == RPKV_OK)
