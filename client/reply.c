@@ -140,7 +140,6 @@ int decode_next_item(struct items *items, struct destination destination, rpkv_i
 	const uint8_t *key = NULL;
 	rpkv_result result = {0};
 
-	*item = (rpkv_item){.status = RPKV_IO};
 	if (frame.length > 0 && frame.length % 8 == 0 && frame.length <= items->end - bytes)
 		key = parse_item(bytes, destination, &fields);
 	/* A caller must never get a length without its bytes, or a good item without its key. */
@@ -149,10 +148,22 @@ int decode_next_item(struct items *items, struct destination destination, rpkv_i
 	    ((frame.status == RPKV_NOT_FOUND ||
 	      (frame.status != RPKV_OK && frame.detail & ITEM_DELIVERED)) &&
 	     fields.value_length > 0)) {
+		*item = (rpkv_item){.status = RPKV_IO};
 		items->next = items->end;
 		return fail_malformed_reply();
 	}
 	items->next += frame.length;
+	if (frame.status == RPKV_OK && destination.bytes == NULL) {
+		*item = (rpkv_item){key,
+		                    fields.key_length,
+		                    key + fields.key_length,
+		                    fields.value_length,
+		                    fields.version,
+		                    fields.expiry_ms,
+		                    RPKV_OK,
+		                    {0}};
+		return RPKV_OK;
+	}
 
 	const int status = decode_get(bytes, destination, &result);
 

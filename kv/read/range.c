@@ -169,7 +169,7 @@ static bool has_nameless_keys(struct order *order)
 	return any;
 }
 
-static int append_keys(struct store *store, struct range *range, struct buffer *out)
+FLATTENED static int append_keys(struct store *store, struct range *range, struct buffer *out)
 {
 	const size_t limit = buffer_length(out) + range->room;
 	struct step step = step_begin(store, STEP_KEYS);
