@@ -313,11 +313,11 @@ typedef struct rpkv_event {
 /*
  * Gives each change once, in order, and only when it is durable, also across restarts of the
  * server. The event is valid until the follower's next call. It waits up to wait_ms for one (0: not
- * at all; negative: for ever), and may take a round trip beyond that. After RPKV_AGAIN, rpkv_fd
- * becomes readable when it is worth calling again. Errors: RPKV_AGAIN if none came.
- * RPKV_HISTORY_LOST if any is no longer kept; start again from a snapshot. RPKV_CORRUPT for a
- * damaged change, with its position and perhaps its key; the next call goes on behind it. After
- * RPKV_TIMEOUT or RPKV_IO, the next call tries again.
+ * at all; negative: for ever), and may take a round trip beyond that, or the handle's timeout while
+ * the server is away. After RPKV_AGAIN, rpkv_fd becomes readable when it is worth calling again.
+ * Errors: RPKV_AGAIN if none came. RPKV_HISTORY_LOST if any is no longer kept; start again from a
+ * snapshot. RPKV_CORRUPT for a damaged change, with its position and perhaps its key; the next call
+ * goes on behind it. After RPKV_TIMEOUT or RPKV_IO, the next call tries again.
  */
 RPKV_API int rpkv_follower_next(rpkv_follower *follower, int wait_ms, rpkv_event *event);
 

@@ -173,8 +173,11 @@ static bool await_change(rpkv *db, uint64_t deadline_ns)
 
 	if (db->follow_due_ns == 0)
 		return true;
-	if (db->backend->in_process)
+	if (db->backend->in_process) {
+		/* The handle's own submissions may be the change. */
+		queue_finish_all(db);
 		return wait_for_descriptors(&announcement, 1, deadline_ns);
+	}
 	db->backend->advance(db, UNTIL_A_CHANGE, min_u64(deadline_ns, db->follow_due_ns));
 	return db->follow_due_ns <= clock_now_ns();
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "kv/base/clock.h"
 #include "kv/base/error.h"
 #include "kv/log/history.h"
 #include "kv/log/space.h"
@@ -102,6 +103,24 @@ void configure_abandon_growth(struct store *store)
 	store->growth.wanted_bytes = 0;
 }
 
+static bool is_abandoned(const struct store *store)
+{
+	return store_steady_ms(store) >= store->growth.stepped_at_ms + GROWTH_ABANDONED_AFTER_MS;
+}
+
+uint64_t configure_tick(struct store *store)
+{
+	if (!lock_try(&store->configure_lock))
+		return NS_PER_S;
+	if (store->growth.wanted_bytes != 0 && is_abandoned(store))
+		configure_abandon_growth(store);
+
+	const uint64_t delay_ns = store->growth.wanted_bytes != 0 ? NS_PER_S : NEVER;
+
+	lock_release(&store->configure_lock);
+	return delay_ns;
+}
+
 static int begin_growth(struct store *store, uint64_t bytes)
 {
 	const struct platform *platform = &store->layout.platform;
@@ -118,10 +137,10 @@ static int begin_growth(struct store *store, uint64_t bytes)
 		            "this pool's segments let it grow to at most %" PRIu64
 		            "M; for more, use kvcli copy DEST --size SIZE",
 		            largest / MIB);
-	if (store->growth.wanted_bytes != 0 &&
-	    store_steady_ms(store) < store->growth.stepped_at_ms + GROWTH_ABANDONED_AFTER_MS)
+	if (store->growth.wanted_bytes != 0 && !is_abandoned(store))
 		return fail(RPKV_BUSY,
-		            "the pool is already being grown to %" PRIu64 "M; wait for that to end",
+		            "the pool is being grown to %" PRIu64
+		            "M; wait for that to end, or 10 s if it was interrupted",
 		            store->growth.wanted_bytes / MIB);
 	configure_abandon_growth(store);
 
@@ -182,11 +201,16 @@ static int finish_growth(struct store *store)
 
 static int grow(struct store *store, uint64_t bytes)
 {
+	const struct platform *platform = &store->layout.platform;
 	int status = check_writable(store);
 
+	/* A crash in the middle of a growth has left the file longer than the pool. */
+	if (status == RPKV_OK && bytes == store->pool_bytes && platform->begin_growth != NULL &&
+	    store->growth.wanted_bytes == 0)
+		status = store_note_result(store, platform->end_growth(platform->context, bytes));
 	if (status != RPKV_OK || bytes == store->pool_bytes)
 		return status;
-	if (store->layout.platform.begin_growth == NULL)
+	if (platform->begin_growth == NULL)
 		return fail(RPKV_UNSUPPORTED, "a pool on a DAX device has all of it already; "
 		                              "move to a larger one with kvcli copy");
 	if (bytes != store->growth.wanted_bytes && (status = begin_growth(store, bytes)) != RPKV_OK)

@@ -12,6 +12,10 @@ int configure_history(struct store *store, uint64_t bytes);
 /* One step. RPKV_AGAIN until the pool has that size. A failure leaves it as it was. */
 int configure_growth(struct store *store, uint64_t bytes);
 
+/* Gives up a growth whose client has gone. Returns how many nanoseconds may pass before the next
+ * call. */
+uint64_t configure_tick(struct store *store);
+
 /* At closing: gives back the space of a growth that nobody has finished. */
 void configure_abandon_growth(struct store *store);
 

@@ -167,6 +167,7 @@ uint64_t engine_tick(struct store *store)
 
 	if (load_relaxed(&store->failure) != 0)
 		return NEVER;
+	delay = min_u64(delay, configure_tick(store));
 	if (clean_is_due(store) && clean_step(store, IDLE_STEP_BYTES))
 		delay = min_u64(delay, IDLE_STEP_NS);
 	if (lock_try(&store->cleaner.lock)) {

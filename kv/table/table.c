@@ -14,7 +14,7 @@
 /* Beyond twice its share, so that a whole group fits in any shard of the smallest pool. */
 #define SPARE_SLOTS 8192
 #define SAMPLED_SHARDS 8
-#define SMALL_TABLE_BYTES (16 * MIB)
+#define SMALL_TABLE_BYTES (12 * MIB)
 #define PREFAULTED_PIECE (2 * MIB) /* a huge page */
 #define INSERTS_PER_PREFAULT 64
 /* How full a shard is, in sixteenths, when it grows and when that is near. */

@@ -83,6 +83,39 @@ load_leaves_out_a_batch_that_is_cut() {
 	expect_output v client get own
 }
 
+load_never_applies_part_of_a_batch() {
+	local large
+	large=$(head -c 700000 /dev/zero | tr '\0' x)
+	empty_store embedded
+	printf '{"position":%s,"key":"%s","value":"%s"%s}\n' 1 a v ',"more":true' 1 b "$large$large" '' 2 c v '' >refused
+	expect_messages 3 client load refused
+	expect_said 'line 2: the value'
+	printf '{"position":1,"key":"%s","value":"%s"%s}\n' a "$large" ',"more":true' b "$large" '' >oversized
+	expect_messages 3 client load oversized
+	expect_said 'line 1: the batch is larger'
+	expect_output 0 stat_of pool keys
+}
+
+positions_keep_a_quiet_prefix_resumable() {
+	empty_store "$1"
+	client history 1M
+	expect_output '{"position":0}' client follow --snapshot --until now --positions
+	client put quiet v
+	client put other v
+	client follow quiet --from 0 --until now --positions >lines
+	expect_output "{\"position\":$(stat_of "$address" position)}" tail -n 1 lines
+	kvcli --store restored load lines
+	expect_output 1 stat_of restored keys
+}
+
+follow_names_no_position_for_lines_that_were_not_written() {
+	empty_store served
+	client history 1M
+	numbered_records 1000 | client load
+	if client follow --from 0 --until now >/dev/full 2>err; then fail "it did not notice"; fi
+	if grep -e --from err; then fail "that would skip changes"; fi
+}
+
 follow_waits_for_more() {
 	local follower
 	empty_store "$1"
@@ -152,6 +185,9 @@ a_refused_growth_changes_nothing() {
 	expect_failure 3 'ulimit -f' prlimit --fsize=$((80 << 20)) kvcli --store pool grow 100M
 	expect_failure 3 read-only client --read-only grow 100M
 	expect_output $((64 << 20)) stat -c %s pool
+	truncate -s 70M pool
+	client grow 64M
+	expect_output $((64 << 20)) stat -c %s pool
 	unshare -rm true || skip "there are no user namespaces"
 	mkdir small
 	unshare -rm bash -ec 'mount -t tmpfs -o size=80M none small && cp pool small/
@@ -178,10 +214,13 @@ for store in embedded served; do
 	check del_takes_a_range "$store"
 	check follow_and_load_are_a_backup_and_a_restore "$store"
 	check follow_waits_for_more "$store"
+	check positions_keep_a_quiet_prefix_resumable "$store"
 	check a_full_pool_grows_and_stays_whole "$store"
 done
 check a_killed_trim_leaves_no_hole
 check load_leaves_out_a_batch_that_is_cut
+check load_never_applies_part_of_a_batch
+check follow_names_no_position_for_lines_that_were_not_written
 check a_restored_pool_refuses_a_later_position
 check a_copy_keeps_history_from_its_own_start
 check a_refused_growth_changes_nothing

@@ -1,6 +1,8 @@
 /* Work in steps: what happens between two of them, and what a thread that may not wait leaves. */
+#include <errno.h>
 #include <stdio.h>
 
+#include "kv/engine/configure.h"
 #include "kv/engine/engine.h"
 #include "kv/log/segment.h"
 #include "kv/read/snapshot_walk.h"
@@ -451,6 +453,59 @@ static void a_check_finds_nothing_while_segments_are_reused(void **state)
 	assert_true(steps > SMALL_SEGMENTS && records > 50);
 }
 
+static uint64_t medium_bytes;
+
+static int begin_growth(void *context, uint64_t first_bytes, uint64_t bytes, uint8_t **base)
+{
+	(void)context;
+	(void)first_bytes;
+	*base = calloc(bytes, 1);
+	return RPKV_OK;
+}
+
+static int allocate_until_full(void *context, uint64_t offset, uint64_t length)
+{
+	(void)context;
+	medium_bytes = offset + length;
+	return medium_bytes > 10 * MIB ? ENOSPC : 0;
+}
+
+static int end_growth(void *context, uint64_t bytes)
+{
+	(void)context;
+	medium_bytes = bytes;
+	return 0;
+}
+
+static void a_growth_that_fails_or_is_left_gives_its_space_back(void **state)
+{
+	struct rig *rig = *state;
+	struct store *store = rig->store;
+
+	store->layout.platform = rig_platform;
+	store->layout.platform.begin_growth = begin_growth;
+	store->layout.platform.allocate = allocate_until_full;
+	store->layout.platform.end_growth = end_growth;
+	assert_int_equal(configure_growth(store, 16 * MIB), RPKV_AGAIN);
+	assert_int_equal(configure_growth(store, 20 * MIB), RPKV_BUSY);
+	engine_tick(store);
+	assert_true(medium_bytes > SMALL_POOL_BYTES);
+	rig->plain.now_ms += 10000;
+	engine_tick(store);
+	assert_int_equal(medium_bytes, SMALL_POOL_BYTES);
+	free(store->layout.grown_base);
+
+	int status;
+
+	while ((status = configure_growth(store, 20 * MIB)) == RPKV_AGAIN)
+		;
+	assert_int_equal(status, RPKV_IO);
+	assert_int_equal(medium_bytes, SMALL_POOL_BYTES);
+	assert_int_equal(store->segment_count, SMALL_SEGMENTS);
+	assert_int_equal(write_now(&rig->peer, "key", "value"), RPKV_OK);
+	free(store->layout.grown_base);
+}
+
 #define STEP_TEST(test) cmocka_unit_test_setup_teardown(test, setup, rig_teardown)
 
 int main(void)
@@ -468,6 +523,7 @@ int main(void)
 		STEP_TEST(a_snapshot_follows_the_log),
 		STEP_TEST(a_snapshot_follows_the_cleaner),
 		STEP_TEST(a_snapshot_needs_no_index),
+		STEP_TEST(a_growth_that_fails_or_is_left_gives_its_space_back),
 		STEP_TEST(a_check_finds_nothing_while_segments_are_reused),
 	};
 

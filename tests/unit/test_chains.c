@@ -127,7 +127,7 @@ static void a_pool_of_format_1_has_no_chains(void **state)
 	struct welcome welcome;
 
 	for (uint32_t format = 2; format >= 1; format--) {
-		rig->store->layout.super.format = format;
+		rig->store->format = format;
 		session_close(&rig->peer.session);
 		session_open(&rig->peer.session, rig->store, &host);
 		assert_true(frame_payload(peer_ask(&rig->peer, FRAME_HELLO, &hello, sizeof(hello)),

@@ -28,6 +28,7 @@ struct invocation {
 	bool reverse;
 	bool all;
 	bool snapshot;
+	bool positions;
 	bool salvage;
 	bool append;
 	bool raw_keys;

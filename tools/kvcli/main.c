@@ -39,6 +39,7 @@ enum option_id {
 	OPTION_LIMIT,
 	OPTION_UNTIL,
 	OPTION_SNAPSHOT,
+	OPTION_POSITIONS,
 };
 
 #define FIRST_COMMAND_OPTION OPTION_SIZE
@@ -140,6 +141,8 @@ static const struct option_spec options[] = {
                           "follow: stop at this position, or at 'now'"},
 	[OPTION_SNAPSHOT] = {"--snapshot", NULL, NULL, option_flag, FIELD(snapshot),
                              "follow: begin with the store's contents"},
+	[OPTION_POSITIONS] = {"--positions", NULL, NULL, option_flag, FIELD(positions),
+                              "follow: also print how far it has come"},
 };
 
 static const struct command {
@@ -169,7 +172,8 @@ static const struct command {
                  OPTION_BIT(OPTION_LIMIT),
          command_scan, "print records in the order of their keys"},
 	{"follow", "follow [PREFIX]", 0, 1,
-         OPTION_BIT(OPTION_FROM) | OPTION_BIT(OPTION_UNTIL) | OPTION_BIT(OPTION_SNAPSHOT),
+         OPTION_BIT(OPTION_FROM) | OPTION_BIT(OPTION_UNTIL) | OPTION_BIT(OPTION_SNAPSHOT) |
+                 OPTION_BIT(OPTION_POSITIONS),
          command_follow, "print each change, and wait for more"},
 	{"dump", "dump", 0, 0, OPTION_BIT(OPTION_FORMAT), command_dump,
          "print the store as of one instant"},

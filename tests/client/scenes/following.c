@@ -99,6 +99,8 @@ static void changes_come_as_they_were_made(void **state)
 
 	assert_ok(rpkv_follow(db, "told/", 5, version, &follower));
 	expect_event(follower, "told/c", "", false);
+	assert_ok(rpkv_submit_put(db, "told/d", 6, "own", 3, NULL, NULL));
+	expect_event(follower, "told/d", "own", false);
 	assert_ok(rpkv_keep_history(db, 0));
 	assert_status(rpkv_follower_next(follower, PATIENT_MS, &event), RPKV_UNSUPPORTED);
 	assert_ok(put_text(db, "told/unseen", "x"));
@@ -216,7 +218,14 @@ static void a_follower_that_falls_behind_resumes_from_a_snapshot(void **state)
 	while (stats_of(db).oldest_position <= rpkv_follower_position(follower))
 		assert_ok(put_seeded(db, "behind", 500000, ++seed));
 	assert_true(seed * 500000 >= 8 * MIB);
-	assert_status(rpkv_follower_next(follower, PATIENT_MS, &event), RPKV_HISTORY_LOST);
+
+	/* The first changes may have come with their announcement, but none after a gap. */
+	uint64_t received = 0;
+	int status;
+
+	while ((status = rpkv_follower_next(follower, PATIENT_MS, &event)) == RPKV_OK)
+		assert_true(seeded_matches(event.value, event.value_len, ++received));
+	assert_status(status, RPKV_HISTORY_LOST);
 	rpkv_follower_close(follower);
 
 	assert_ok(rpkv_cursor_open(db, "behind", 6, RPKV_CURSOR_SNAPSHOT, &cursor));

@@ -80,12 +80,18 @@ int feed_submit(struct feed *feed, const struct loaded_record *record)
 		.expires_at_ms = record->expires_at_ms,
 	};
 	const size_t held = feed_unfinished_records(feed);
+	const bool is_full =
+		held == RPKV_MAX_BATCH ||
+		(held > 0 &&
+	         buffer_length(&feed->bytes) + change.key_len + change.value_len > feed->max_value);
 
-	/* A snapshot is one batch of any size, and goes in in pieces. */
-	if ((held == RPKV_MAX_BATCH ||
-	     (held > 0 &&
-	      buffer_length(&feed->bytes) + change.key_len + change.value_len > feed->max_value)) &&
-	    submit_batch(feed) != RPKV_OK)
+	if (is_full && !record->may_be_split)
+		note_failure(feed,
+		             fail(RPKV_UNSUPPORTED,
+		                  "the batch is larger than this store takes at once; load into a "
+		                  "pool with the source's --max-value"),
+		             feed->first_line);
+	if (is_full && (feed->status != RPKV_OK || submit_batch(feed) != RPKV_OK))
 		return feed->status;
 	if (feed_unfinished_records(feed) == 0)
 		feed->first_line = record->line;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "kv/base/bytes.h"
+#include "kv/base/clock.h"
 #include "kv/base/error.h"
 #include "kv/base/parse.h"
 #include "tools/common/program.h"
@@ -22,6 +23,9 @@ struct following {
 	const char *prefix;
 	uint64_t position; /* up to which all is printed; at first perhaps RPKV_FROM_NOW */
 	uint64_t until;
+	uint64_t printed_position; /* of the last line */
+	uint64_t printed_at_ns;    /* of the last with a position alone */
+	bool prints_positions;
 	bool until_now;
 	bool wants_snapshot;
 	/*
@@ -70,7 +74,8 @@ static int print_contents(rpkv_cursor *cursor)
 		                                          .key_len = item.key_len,
 		                                          .value = item.value,
 		                                          .value_len = item.value_len,
-		                                          .expires_at_ms = item.expires_at_ms});
+		                                          .expires_at_ms = item.expires_at_ms},
+		                            true);
 		if (line == NULL)
 			return fail_memory();
 	}
@@ -121,7 +126,39 @@ static int await(int fd)
 	return RPKV_OK;
 }
 
+/* Changes to other keys move the position too, and only a recent one can be resumed from. */
+static int print_position(struct following *following)
+{
+	const uint64_t position = min_u64(following->position, following->until);
+
+	if (!following->prints_positions || position == following->printed_position)
+		return RPKV_OK;
+	following->printed_position = position;
+	following->printed_at_ns = clock_now_ns();
+	return json_lines_print_position(position);
+}
+
+/* Only what has left this process counts as printed. */
+static int fail_resumably(const struct following *following, int status)
+{
+	if (fflush(stdout) != 0 || ferror(stdout))
+		return status;
+	return fail(status, "%s; to go on, give --from %" PRIu64, rpkv_errmsg(),
+	            following->position);
+}
+
 /* RPKV_AGAIN: it has come to the end of a pool, which it must close before it waits. */
+static int pause_at_end(struct following *following, rpkv *db)
+{
+	const int status = clock_now_ns() - following->printed_at_ns >= NS_PER_S
+	                           ? print_position(following)
+	                           : RPKV_OK;
+
+	if (status != RPKV_OK)
+		return status;
+	return following->closings_fd >= 0 ? RPKV_AGAIN : await(rpkv_fd(db));
+}
+
 static int print_changes(struct following *following, rpkv *db, rpkv_follower *follower)
 {
 	int status = RPKV_OK;
@@ -134,18 +171,22 @@ static int print_changes(struct following *following, rpkv *db, rpkv_follower *f
 		if ((status == RPKV_OK || status == RPKV_CORRUPT) &&
 		    event.position > following->until)
 			return RPKV_OK;
-		if (status == RPKV_OK)
-			status = json_lines_print_change(json_lines_of_change(&event), event.more);
-		else if (status == RPKV_CORRUPT)
+		if (status == RPKV_CORRUPT)
 			return fail(status,
 			            "the change at position %" PRIu64
 			            " is damaged; start again with --snapshot",
 			            event.position);
-		else if (status == RPKV_AGAIN &&
-		         rpkv_follower_position(follower) > following->position)
-			status = RPKV_OK;
-		else if (status == RPKV_AGAIN && following->closings_fd < 0)
-			status = await(rpkv_fd(db));
+		if (status == RPKV_TIMEOUT || status == RPKV_IO)
+			return fail_resumably(following, status);
+		if (status == RPKV_OK) {
+			following->printed_position = event.position;
+			status = json_lines_print_change(json_lines_of_change(&event, false),
+			                                 event.more);
+		} else if (status == RPKV_AGAIN) {
+			status = rpkv_follower_position(follower) > following->position
+			                 ? RPKV_OK
+			                 : pause_at_end(following, db);
+		}
 	}
 	return status;
 }
@@ -181,8 +222,8 @@ static int follow_store(const struct invocation *call, struct following *followi
 		                     following->position, &follower);
 	if (status == RPKV_OK)
 		status = print_changes(following, db, follower);
-	if (follower != NULL && (status == RPKV_TIMEOUT || status == RPKV_IO))
-		error_set("%s; to go on, give --from %" PRIu64, rpkv_errmsg(), following->position);
+	if (status == RPKV_OK)
+		status = print_position(following);
 	rpkv_follower_close(follower);
 	rpkv_close(db);
 	return status;
@@ -207,6 +248,8 @@ int command_follow(const struct invocation *call)
 	struct following following = {.prefix = call->argument_count == 1 ? call->arguments[0] : "",
 	                              .position = RPKV_FROM_NOW,
 	                              .until = WITHOUT_END,
+	                              .printed_position = RPKV_FROM_NOW,
+	                              .prints_positions = call->positions,
 	                              .wants_snapshot = call->snapshot,
 	                              .closings_fd = -1};
 	struct address address;

@@ -76,6 +76,9 @@ static int stop_at(uint64_t line)
 
 static int pass_over(struct load *load, uint64_t line)
 {
+	/* A batch goes in whole or not at all, and later changes may build on it. */
+	if (load->record.more || feed_unfinished_records(&load->feed) > 0)
+		return stop_at(line);
 	progress_erase(&load->progress);
 	program_say("line %" PRIu64 ": %s", line, rpkv_errmsg());
 	if (++load->refused == HOPELESS_REFUSALS && load->feed.submitted == 0)

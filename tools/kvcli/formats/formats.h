@@ -20,7 +20,8 @@ struct loaded_record {
 	uint64_t expires_at_ms;
 	uint64_t line; /* where it begins */
 	bool deleted;
-	bool more; /* the next record is of the same batch */
+	bool more;         /* the next record is of the same batch */
+	bool may_be_split; /* that batch is a snapshot */
 };
 
 /* What a reader made of a line. For the last two, rpkv_errmsg() has the cause and remedy. */

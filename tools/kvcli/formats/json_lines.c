@@ -14,6 +14,7 @@
 #define EXPIRY_FIELD "expires_at_ms"
 #define POSITION_FIELD "position"
 #define DELETED_FIELD "deleted"
+#define SNAPSHOT_FIELD "snapshot"
 #define MORE_FIELD "more"
 #define FAILURE_FIELD "dump_incomplete"
 #define EXAMPLE "{\"key\":\"a\",\"value\":\"b\"}"
@@ -86,7 +87,7 @@ int json_lines_print(const rpkv_item *item, bool with_version)
 	return status;
 }
 
-json_t *json_lines_of_change(const rpkv_event *event)
+json_t *json_lines_of_change(const rpkv_event *event, bool is_snapshot)
 {
 	json_t *object = json_object();
 
@@ -94,7 +95,8 @@ json_t *json_lines_of_change(const rpkv_event *event)
 	    add_bytes(object, &key_field, event->key, event->key_len) &&
 	    (event->deleted ? json_object_set_new(object, DELETED_FIELD, json_true()) == 0
 	                    : add_bytes(object, &value_field, event->value, event->value_len)) &&
-	    (event->expires_at_ms == 0 || add_number(object, EXPIRY_FIELD, event->expires_at_ms)))
+	    (event->expires_at_ms == 0 || add_number(object, EXPIRY_FIELD, event->expires_at_ms)) &&
+	    (!is_snapshot || json_object_set_new(object, SNAPSHOT_FIELD, json_true()) == 0))
 		return object;
 	json_decref(object);
 	return NULL;
@@ -109,6 +111,12 @@ int json_lines_print_change(json_t *change, bool more)
 
 	json_decref(change);
 	return status;
+}
+
+int json_lines_print_position(uint64_t position)
+{
+	return json_lines_print_change(json_pack("{s:I}", POSITION_FIELD, (json_int_t)position),
+	                               false);
 }
 
 /* Without jansson, since the failure may be a lack of memory. Messages hold no control bytes. */
@@ -208,6 +216,8 @@ static enum line_outcome read_object(const json_t *object, struct loaded_record 
 		return refuse_line(DUMP_INCOMPLETE, json_string_value(failure));
 	if (!json_is_object(object))
 		return refuse_line("it is not a JSON object; write a record as " EXAMPLE);
+	if (json_object_size(object) == 1 && json_is_number(member(object, POSITION_FIELD)))
+		return LINE_TAKEN;
 	record->expires_at_ms = 0;
 	if (expiry != NULL && !read_time(expiry, &record->expires_at_ms))
 		return refuse_line("\"" EXPIRY_FIELD "\" is not a time; give whole milliseconds "
@@ -218,6 +228,7 @@ static enum line_outcome read_object(const json_t *object, struct loaded_record 
 	/* A user's own records may have fields of these names, which stay extra fields. */
 	record->more =
 		json_is_true(member(object, MORE_FIELD)) && member(object, POSITION_FIELD) != NULL;
+	record->may_be_split = json_is_true(member(object, SNAPSHOT_FIELD));
 	record->deleted = json_is_true(member(object, DELETED_FIELD)) &&
 	                  member(object, value_field.text) == NULL &&
 	                  member(object, value_field.base64) == NULL;

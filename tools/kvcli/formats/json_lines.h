@@ -13,8 +13,9 @@ int json_lines_print_object(const json_t *object);
 int json_lines_print(const rpkv_item *item, bool with_version);
 
 /* NULL without memory. Printing frees it, and takes that NULL. */
-json_t *json_lines_of_change(const rpkv_event *event);
+json_t *json_lines_of_change(const rpkv_event *event, bool is_snapshot);
 int json_lines_print_change(json_t *change, bool more);
+int json_lines_print_position(uint64_t position);
 
 /* The last line of a failed dump. Its errors are ignored, and it leaves rpkv_errmsg() alone. */
 void json_lines_print_failure(const char *reason);

@@ -156,6 +156,9 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 *--snapshot*
 	For follow: begin with the store's contents.
 
+*--positions*
+	For follow: also print lines with a position alone, to resume from.
+
 *--read-only*
 	Refuse writes. A pool is opened without changing a byte of it, and is shared
 	with other readers. Reading commands do so by themselves where they may not
