@@ -168,7 +168,7 @@ static int take_item(rpkv_cursor *cursor, rpkv_item *item)
 	return item->status;
 }
 
-int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item)
+FLATTENED int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item)
 {
 	if (cursor == NULL || item == NULL)
 		return fail(RPKV_INVALID,

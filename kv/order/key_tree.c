@@ -89,6 +89,25 @@ static bool is_at_edge(const struct tree_place *place, size_t level, bool backwa
 	return place->indexes[level] == (backwards ? 0 : place->nodes[level]->count);
 }
 
+void key_tree_prefetch(const struct tree_place *place, bool backwards, size_t steps)
+{
+	if (place->levels < 2)
+		return;
+
+	const struct key_node *leaf = place->nodes[place->levels - 1];
+	const struct key_node *parent = place->nodes[place->levels - 2];
+	const size_t in_leaf = place->indexes[place->levels - 1];
+	size_t child = place->indexes[place->levels - 2];
+
+	/* The other leaves are taken to hold as many keys as this one. */
+	for (size_t reached = backwards ? in_leaf : leaf->count - in_leaf;
+	     reached < steps && child != (backwards ? 0 : parent->count);
+	     reached += max_u64(leaf->count, NODE_ROOM / LARGEST_CELL)) {
+		child = backwards ? child - 1 : child + 1;
+		prefetch_node(node_child(parent, child));
+	}
+}
+
 static bool enter_next_leaf(struct tree_place *place, bool backwards)
 {
 	size_t level = place->levels - 1;

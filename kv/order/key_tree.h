@@ -39,6 +39,9 @@ struct tree_place {
 /* Just before `key`, or where it would be. With NULL, behind all keys. */
 void key_tree_seek(const struct key_tree *tree, const struct bytes *key, struct tree_place *place);
 
+/* Starts fetching the leaves that so many steps from this place will probably enter. */
+void key_tree_prefetch(const struct tree_place *place, bool backwards, size_t steps);
+
 /* Moves past one key. False at the end. */
 bool key_tree_step(struct tree_place *place, bool backwards, struct bytes *key);
 

@@ -4,20 +4,15 @@
 #include "kv/base/race.h"
 #include "kv/log/read_ahead.h"
 #include "kv/log/step.h"
+#include "kv/read/gather.h"
 #include "kv/read/order.h"
 
 #define STEP_KEYS 8192
-#define KEYS_AT_ONCE 128
-#define RECORDS_AHEAD 12
-#define VALUES_AHEAD 2
-#define PREFETCHED_VALUE_BYTES (2 * KIB)
 
 /* Copies of the next keys, so that the order's lock is not held while their records are read. */
 struct picked_keys {
-	size_t count;
+	struct gather gather;
 	bool are_last;
-	struct key keys[KEYS_AT_ONCE];
-	uint64_t slots[KEYS_AT_ONCE]; /* a guess, for prefetching */
 	uint8_t bytes[3 * RPKV_MAX_KEY];
 };
 
@@ -34,55 +29,34 @@ static bool pick_keys(struct store *store, const struct range *range, struct pic
 	struct order *order = &store->order;
 	const bool backwards = range->flags & RANGE_REVERSE;
 	const struct bytes *high = range->flags & RANGE_HAS_HIGH ? &range->high : NULL;
+	const size_t most = min_u64(range->keys_left, GATHER_MOST_KEYS);
 	struct tree_place place;
 	struct bytes key;
+	size_t count = 0;
 
-	picked->count = 0;
 	picked->are_last = false;
 	lock_acquire(&order->lock);
 
 	const bool is_built = load_relaxed(&order->is_built);
 
 	key_tree_seek(&order->tree, backwards ? high : &range->low, &place);
-	for (size_t used = 0; picked->count < min_u64(range->keys_left, KEYS_AT_ONCE) &&
-	                      used + RPKV_MAX_KEY <= sizeof(picked->bytes);
+	key_tree_prefetch(&place, backwards, most);
+	for (size_t used = 0; count < most && used + RPKV_MAX_KEY <= sizeof(picked->bytes);
 	     used += key.length) {
 		picked->are_last = !key_tree_step(&place, backwards, &key) || is_beyond(range, key);
 		if (picked->are_last)
 			break;
-		memcpy(picked->bytes + used, key.data, key.length);
-		picked->keys[picked->count] = key_of(key.data, key.length, store->seed);
-		picked->keys[picked->count].bytes = picked->bytes + used;
-		table_prefetch(&store->table, picked->keys[picked->count++].hash);
+
+		struct key *copy = &picked->gather.keys[count++];
+
+		copy->bytes = memcpy(picked->bytes + used, key.data, key.length);
+		copy->length = key.length;
+		copy->hash = key_of(key.data, key.length, store->seed).hash;
 	}
 	lock_release(&order->lock);
+	picked->gather.count = count;
+	gather_begin(store, &picked->gather);
 	return is_built;
-}
-
-static void prefetch_record(struct store *store, struct picked_keys *picked, size_t index)
-{
-	struct probe probe = probe_start(&store->table, picked->keys[index].hash);
-
-	picked->slots[index] = probe_next(&probe);
-	if (picked->slots[index] == 0)
-		return;
-	for (size_t line = 0; line < READ_RECORD_LINES; line++)
-		__builtin_prefetch(slot_record(store, picked->slots[index]) + line * CACHE_LINE);
-}
-
-/* By now the header has come. The record may be gone, so its size is only a hint. */
-static void prefetch_value(const struct store *store, uint64_t slot)
-{
-	const uint8_t *record = slot_record(store, slot);
-	struct record header;
-
-	speculation_begin();
-	memcpy(&header, record, sizeof(header));
-	speculation_end();
-	for (size_t at = READ_RECORD_LINES * CACHE_LINE;
-	     at < min_u64(record_size(&header) + CACHE_LINE, PREFETCHED_VALUE_BYTES);
-	     at += CACHE_LINE)
-		__builtin_prefetch(record + at);
 }
 
 static int append_key(const struct store *store, const struct range *range, const struct key *key,
@@ -130,30 +104,33 @@ static int append_record(const struct store *store, const struct range *range,
 	                 : item_append_failure(out, RPKV_CORRUPT, item.version, key);
 }
 
+static int append_one(struct store *store, const struct range *range, struct gather *gather,
+                      size_t index, struct buffer *out)
+{
+	gather_locate(store, gather, index);
+	read_ahead_if_popular(store, &store->segments[slot_segment(gather->slots[index])]);
+	return (range->flags & RANGE_KEYS_ONLY ? append_key : append_record)(
+		store, range, &gather->keys[index], out);
+}
+
 /* Returns the last key's status, and leaves in `*passed` how many it has dealt with. */
-static int append_picked(struct store *store, struct range *range, struct picked_keys *picked,
+static int append_picked(struct store *store, struct range *range, struct gather *gather,
                          struct step *step, size_t limit, size_t *passed, struct buffer *out)
 {
-	const bool keys_only = range->flags & RANGE_KEYS_ONLY;
+	/* On a disk any key may wait for a page, so the step looks at the clock after each. */
+	const bool goes_in_runs = !(range->flags & RANGE_KEYS_ONLY) && !reads_may_wait(store);
 	int status = RPKV_OK;
 	size_t i = 0;
 
-	for (size_t ahead = 0; ahead < min_u64(picked->count, RECORDS_AHEAD); ahead++)
-		prefetch_record(store, picked, ahead);
-	for (; i < picked->count && (status == RPKV_OK || status == RPKV_NOT_FOUND) &&
-	       (i == 0 || (buffer_length(out) < limit && step_goes_on(step)));
-	     i++) {
-		if (i + RECORDS_AHEAD < picked->count)
-			prefetch_record(store, picked, i + RECORDS_AHEAD);
-		if (reads_may_wait(store))
-			read_ahead_if_popular(store,
-			                      &store->segments[slot_segment(picked->slots[i])]);
-		else if (!keys_only && i + VALUES_AHEAD < picked->count &&
-		         picked->slots[i + VALUES_AHEAD] != 0)
-			prefetch_value(store, picked->slots[i + VALUES_AHEAD]);
-		status = (keys_only ? append_key : append_record)(store, range, &picked->keys[i],
-		                                                  out);
-		range->keys_left -= status == RPKV_OK;
+	while (i < gather->count && (status == RPKV_OK || status == RPKV_NOT_FOUND) &&
+	       (i == 0 || (buffer_length(out) < limit && step_goes_on(step)))) {
+		const size_t run = goes_in_runs ? gather_items(store, gather, i, limit, out) : 0;
+		const size_t count = run > 0 ? run : 1;
+
+		status = run > 0 ? RPKV_OK : append_one(store, range, gather, i, out);
+		range->keys_left -= status == RPKV_OK ? (uint32_t)count : 0;
+		step_add_units(step, count - 1);
+		i += count;
 	}
 	*passed = i;
 	return status;
@@ -178,15 +155,16 @@ FLATTENED static int append_keys(struct store *store, struct range *range, struc
 
 	while (pick_keys(store, range, &picked)) {
 		size_t passed;
-		const int status = append_picked(store, range, &picked, &step, limit, &passed, out);
+		const int status =
+			append_picked(store, range, &picked.gather, &step, limit, &passed, out);
 
 		if (status != RPKV_OK && status != RPKV_NOT_FOUND)
 			return status;
-		range->has_ended = picked.are_last && passed == picked.count;
+		range->has_ended = picked.are_last && passed == picked.gather.count;
 		if (range->has_ended || passed == 0)
 			break;
 
-		const struct key *last = &picked.keys[passed - 1];
+		const struct key *last = &picked.gather.keys[passed - 1];
 
 		if (status == RPKV_NOT_FOUND)
 			return item_append_failure(out, RPKV_NOT_FOUND, 0, last);

@@ -42,29 +42,9 @@ static bool match_slowly(const struct store *store, uint64_t slot, const struct 
 bool read_match(const struct store *store, uint64_t slot, const struct key *key,
                 struct found *found)
 {
-	const struct segment *segment = &store->segments[slot_segment(slot)];
-	const uint32_t offset = slot_offset(slot);
-	const uint8_t *record = segment->base + offset;
-	struct record *header = &found->header;
-
-	found->slot = slot;
 	for (size_t line = 1; line < READ_RECORD_LINES; line++)
-		__builtin_prefetch(record + line * CACHE_LINE);
-	if (key->bytes != NULL && record_load(record, store->segment_bytes - offset, header) &&
-	    !record_is_lost(header) && header->key_length == key->length &&
-	    memcmp(record + record_key_offset(header), key->bytes, key->length) == 0) {
-		const uint64_t expiry_ms = record_expiry(header, record);
-
-		if (header->stamp_check == record_stamp_check(header, key->hash, expiry_ms,
-		                                              load_relaxed(&segment->nonce),
-		                                              offset)) {
-			const struct entry entry = record_entry(header, key->hash, offset);
-
-			describe(found, &entry, expiry_ms, false);
-			return true;
-		}
-	}
-	return match_slowly(store, slot, key, found);
+		__builtin_prefetch(slot_record(store, slot) + line * CACHE_LINE);
+	return read_match_plainly(store, slot, key, found) || match_slowly(store, slot, key, found);
 }
 
 FLATTENED void read_find(const struct store *store, const struct key *key, struct probe *probe,

@@ -20,6 +20,31 @@ static inline const uint8_t *slot_record(const struct store *store, uint64_t slo
 	return store->segments[slot_segment(slot)].base + slot_offset(slot);
 }
 
+/* Describes the record that `slot` names, if its header is sound and it is of `key`. */
+static inline bool read_match_plainly(const struct store *store, uint64_t slot,
+                                      const struct key *key, struct found *found)
+{
+	const struct segment *segment = &store->segments[slot_segment(slot)];
+	const uint32_t offset = slot_offset(slot);
+	const uint8_t *record = segment->base + offset;
+	struct record *header = &found->header;
+
+	found->slot = slot;
+	if (key->bytes == NULL || !record_load(record, store->segment_bytes - offset, header) ||
+	    record_is_lost(header) || header->key_length != key->length ||
+	    memcmp(record + record_key_offset(header), key->bytes, key->length) != 0)
+		return false;
+
+	const struct entry entry = record_entry(header, key->hash, offset);
+
+	found->stamp = entry.stamp;
+	found->size = entry.size;
+	found->expiry_ms = record_expiry(header, record);
+	found->damaged = false;
+	return header->stamp_check == record_stamp_check(header, key->hash, found->expiry_ms,
+	                                                 load_relaxed(&segment->nonce), offset);
+}
+
 /*
  * Describes the record that `slot` names, and says whether it is of `key`. A key without bytes,
  * which is all that a damaged record leaves, matches by its hash. So does a damaged record.

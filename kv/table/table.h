@@ -98,12 +98,18 @@ static inline uint32_t bucket_matches(struct bucket *bucket, uint32_t tag)
 	return matches;
 }
 
-static inline void table_prefetch(const struct table *table, uint64_t hash)
+/* For prefetching: where the hash's slot most likely is. */
+static inline const struct bucket *table_home(const struct table *table, uint64_t hash)
 {
 	const uint32_t shard = shard_number(table->shard_bits, hash);
 	const uint32_t buckets = load_relaxed(&table->widths[shard]);
-	const struct bucket *home =
-		table_bucket(table, shard, home_bucket((uint32_t)hash, buckets));
+
+	return table_bucket(table, shard, home_bucket((uint32_t)hash, buckets));
+}
+
+static inline void table_prefetch(const struct table *table, uint64_t hash)
+{
+	const struct bucket *home = table_home(table, hash);
 
 	__builtin_prefetch(home);
 	__builtin_prefetch(home + 1);

@@ -30,18 +30,6 @@ bool frame_payload(const uint8_t *frame, void *payload, size_t length)
 	return true;
 }
 
-/* Returns where the key and the value go, or NULL. */
-static uint8_t *item_begin(struct buffer *out, int status, struct item item)
-{
-	const uint32_t length = (uint32_t)sizeof(item) + item.key_length + item.value_length;
-	uint8_t *target = frame_begin(out, (struct frame){length, FRAME_GET, (uint8_t)status, 0});
-
-	if (target == NULL)
-		return NULL;
-	memcpy(target, &item, sizeof(item));
-	return target + sizeof(item);
-}
-
 uint8_t *item_append(struct buffer *out, int status, struct item item, const uint8_t *body)
 {
 	uint8_t *target = item_begin(out, status, item);
@@ -76,12 +64,6 @@ const uint8_t *item_append_without_value(struct buffer *out, struct item item, c
 	return target + sizeof(item);
 }
 
-static struct item item_of(const struct record *header, const uint8_t *record)
-{
-	return (struct item){header->stamp & STAMP_SEQUENCE, record_expiry(header, record),
-	                     header->value_length, header->key_length};
-}
-
 static int replace_by_damage(struct buffer *out, size_t start, const struct record *header,
                              const uint8_t *record)
 {
@@ -109,8 +91,9 @@ int item_append_delivered(struct buffer *out, const struct record *header, const
                           const uint8_t *value, struct destination destination)
 {
 	const size_t start = buffer_length(out);
-	const uint8_t *key = item_append_without_value(out, item_of(header, record),
-	                                               record + record_key_offset(header));
+	const uint8_t *key =
+		item_append_without_value(out, item_of(header, record_expiry(header, record)),
+	                                  record + record_key_offset(header));
 
 	if (key == NULL)
 		return RPKV_IO;
@@ -132,7 +115,7 @@ FLATTENED int item_append_record(struct buffer *out, const struct record *header
 	if (destination.bytes != NULL)
 		return item_append_delivered(out, header, record, value, destination);
 
-	uint8_t *copy = item_begin(out, RPKV_OK, item_of(header, record));
+	uint8_t *copy = item_begin(out, RPKV_OK, item_of(header, record_expiry(header, record)));
 
 	if (copy == NULL)
 		return RPKV_IO;
@@ -141,15 +124,4 @@ FLATTENED int item_append_record(struct buffer *out, const struct record *header
 	             : checksum_of(copy, length)) == header->checksum)
 		return RPKV_OK;
 	return replace_by_damage(out, start, header, record);
-}
-
-const uint8_t *item_parse(const uint8_t *frame, struct item *item)
-{
-	const size_t head = sizeof(struct frame) + sizeof(*item);
-	const bool has_value = !(frame_at(frame).detail & ITEM_DELIVERED);
-
-	if (!frame_payload(frame, item, sizeof(*item)) ||
-	    head + item->key_length + (has_value ? item->value_length : 0) > frame_at(frame).length)
-		return NULL;
-	return frame + head;
 }

@@ -301,6 +301,30 @@ int frame_append_failure(struct buffer *out, enum frame_type type, int status);
 /* Copies the payload's first `length` bytes. False if it has fewer. */
 bool frame_payload(const uint8_t *frame, void *payload, size_t length);
 
+static inline struct item item_of(const struct record *header, uint64_t expiry_ms)
+{
+	return (struct item){header->stamp & STAMP_SEQUENCE, expiry_ms, header->value_length,
+	                     header->key_length};
+}
+
+/* Returns where the key and the value go, or NULL. */
+static inline uint8_t *item_begin(struct buffer *out, int status, struct item item)
+{
+	const uint32_t length = (uint32_t)sizeof(item) + item.key_length + item.value_length;
+	uint8_t *target = frame_begin(out, (struct frame){length, FRAME_GET, (uint8_t)status, 0});
+
+	if (target == NULL)
+		return NULL;
+	/* Field by field: a wide copy would wait until the narrow stores that built it are done. */
+	memcpy(target + offsetof(struct item, version), &item.version, sizeof(item.version));
+	memcpy(target + offsetof(struct item, expiry_ms), &item.expiry_ms, sizeof(item.expiry_ms));
+	memcpy(target + offsetof(struct item, value_length), &item.value_length,
+	       sizeof(item.value_length));
+	memcpy(target + offsetof(struct item, key_length), &item.key_length,
+	       sizeof(item.key_length));
+	return target + sizeof(item);
+}
+
 /* `body` is the key and then the value. Returns where its copy is, or NULL. */
 uint8_t *item_append(struct buffer *out, int status, struct item item, const uint8_t *body);
 
@@ -325,6 +349,18 @@ int item_append_delivered(struct buffer *out, const struct record *header, const
 const uint8_t *item_append_without_value(struct buffer *out, struct item item, const uint8_t *key);
 
 /* Returns the key, which the value follows; NULL if the frame is malformed. */
-const uint8_t *item_parse(const uint8_t *frame, struct item *item);
+static inline const uint8_t *item_parse(const uint8_t *frame, struct item *item)
+{
+	const size_t head = sizeof(struct frame) + sizeof(*item);
+	const struct frame outer = frame_at(frame);
+
+	if (outer.length < head)
+		return NULL;
+	memcpy(item, frame + sizeof(struct frame), sizeof(*item));
+
+	const size_t value_length = outer.detail & ITEM_DELIVERED ? 0 : item->value_length;
+
+	return head + item->key_length + value_length <= outer.length ? frame + head : NULL;
+}
 
 #endif
