@@ -55,7 +55,7 @@ static void add_listed(struct store *store, struct buffer *items)
 
 	for (; buffer_length(items) > 0;
 	     buffer_consume(items, frame_at(buffer_data(items)).length)) {
-		struct item item;
+		struct item item = {0};
 		const uint8_t *key = item_parse(buffer_data(items), &item);
 
 		lock_acquire(&order->lock);

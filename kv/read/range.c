@@ -96,7 +96,7 @@ static int append_record(const struct store *store, const struct range *range,
 		return status;
 
 	const bool is_absent = frame_at(buffer_data(out) + start).status == RPKV_NOT_FOUND;
-	struct item item;
+	struct item item = {0};
 
 	item_parse(buffer_data(out) + start, &item);
 	buffer_truncate(out, start);
@@ -146,12 +146,13 @@ static bool has_nameless_keys(struct order *order)
 	return any;
 }
 
-FLATTENED static int append_keys(struct store *store, struct range *range, struct buffer *out)
+/* It moves the range's bounds, which then lie in `bound`. */
+FLATTENED static int append_keys(struct store *store, struct range *range,
+                                 uint8_t bound[RPKV_MAX_KEY + 1], struct buffer *out)
 {
 	const size_t limit = buffer_length(out) + range->room;
 	struct step step = step_begin(store, STEP_KEYS);
 	struct picked_keys picked;
-	uint8_t bound[RPKV_MAX_KEY + 1];
 
 	while (pick_keys(store, range, &picked)) {
 		size_t passed;
@@ -202,10 +203,10 @@ int range_step(struct store *store, struct range *range, struct buffer *out)
 	if (status != RPKV_OK)
 		return status;
 
-	/* The bounds that it moves lie in its own frame. */
 	struct range moving = *range;
+	uint8_t bound[RPKV_MAX_KEY + 1];
 
-	status = append_keys(store, &moving, out);
+	status = append_keys(store, &moving, bound, out);
 	range->has_ended = moving.has_ended;
 	return status;
 }

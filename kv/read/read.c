@@ -58,6 +58,7 @@ FLATTENED void read_find(const struct store *store, const struct key *key, struc
 			return;
 	found->slot = 0;
 	found->size = 0;
+	found->damaged = false;
 }
 
 struct key read_key_of_entry(const struct store *store, const struct segment *segment,

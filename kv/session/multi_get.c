@@ -96,7 +96,7 @@ static int copy_item(struct session *session, struct wanted *wanted, const uint8
 	                                         min_u64(wanted->reply_bytes, session->room),
 	                                 session->progress.time_is_marked};
 	const int status = read_item_locked(session->store, &key, &terms, &session->out);
-	struct item item;
+	struct item item = {0};
 
 	if (status != RPKV_OK)
 		return status;
