@@ -90,7 +90,8 @@ int handle_greet(const rpkv *db, struct hello hello, struct buffer *out)
 
 	hello.protocol = PROTOCOL_VERSION;
 	hello.format = RECORD_FORMAT;
-	hello.abilities = HELLO_ANSWERS_RECALLS | HELLO_TAKES_VIEW_EXTRAS | HELLO_MAPS_GROWTH;
+	hello.abilities |= HELLO_ANSWERS_RECALLS | HELLO_TAKES_VIEW_EXTRAS | HELLO_MAPS_GROWTH |
+	                   HELLO_FOLLOWS_PRIMARY;
 	memcpy(hello.pool_id, db->store.pool_id, sizeof(hello.pool_id));
 	hello.needs = (db->options.method == RPKV_METHOD_APM ? WELCOME_APM : 0U) |
 	              (db->options.require_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U) |

@@ -75,10 +75,12 @@ typedef struct rpkv_options {
 RPKV_API int rpkv_create(const char *path, const rpkv_options *options);
 
 /*
- * Opens a pool's path, or a server's address such as tcp://HOST:PORT or rdma://HOST:PORT. NULL
+ * Opens a pool's path, or a server's address such as tcp://HOST:PORT or rdma://HOST:PORT. For a
+ * group, give its members' addresses with commas between; the handle then follows the primary. NULL
  * options are the defaults. It waits, up to the timeout, for a server that is not yet there and
  * for a pool that another process holds. Errors: RPKV_INVALID for a bad address; RPKV_IO for a
  * missing pool or a failing disk; RPKV_BUSY for a pool that a server or a slow process holds;
+ * RPKV_READ_ONLY for a group member's pool, unless it is opened read-only;
  * RPKV_CORRUPT for a file that is no pool or is damaged; RPKV_UNSUPPORTED for a newer format, or
  * for a method or durability that was required and is not on offer. The options and their strings
  * are not needed once it has returned.
@@ -339,6 +341,28 @@ RPKV_API int rpkv_grow(rpkv *db, uint64_t pool_bytes);
 /* Brings the pool to the newest format, durably and in place. Older releases then refuse to open
  * it. */
 RPKV_API int rpkv_upgrade(rpkv *db);
+
+/*
+ * Describes the group of the handle's server, as its primary sees it. That member comes first. If
+ * it has another role, it hears no primary, and this is only what it knows. `size` is as for
+ * rpkv_stats. Errors: RPKV_UNSUPPORTED for a store in no group.
+ */
+RPKV_API int rpkv_group(rpkv *db, rpkv_group_info *group, size_t size);
+
+/*
+ * These wait until the group has durably done what they ask. Errors: RPKV_NOT_FOUND for a name that
+ * it does not know; RPKV_UNKNOWN if it has not by the handle's timeout, and may still; and as
+ * above.
+ *
+ * A promotion is a planned switch-over, which fails no client's call. RPKV_BUSY: that member is not
+ * in sync. Refounding makes a member the primary whatever it lacks, and so may lose acknowledged
+ * writes. RPKV_INVALID: the handle was not opened at that member's address alone, or the member has
+ * no whole copy. Removing forgets a member until it is started again. RPKV_INVALID: it is the
+ * primary.
+ */
+RPKV_API int rpkv_group_promote(rpkv *db, const char *member);
+RPKV_API int rpkv_group_refound(rpkv *db, const char *member);
+RPKV_API int rpkv_group_remove(rpkv *db, const char *member);
 
 /* News from a long call. Valid until the callback returns. */
 typedef struct rpkv_progress {

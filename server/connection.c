@@ -1,6 +1,7 @@
 /* One client: its bytes in, its session, and its bytes out. */
 #include <stdlib.h>
 
+#include "kv/session/term.h"
 #include "server/server.h"
 
 #define LARGEST_RECEIVE (2 * MIB)
@@ -162,6 +163,17 @@ void connection_take_input(struct connection *connection)
 	memory_count(connection);
 }
 
+static bool may_send(struct connection *connection)
+{
+	const enum answering answering = term_answering(&connection->session);
+
+	connection->withheld = answering == ANSWER_LATER;
+	/* The client then takes its writes for unknown, and asks the new primary for the rest. */
+	if (answering == ANSWER_NEVER)
+		connection_drop(connection, RPKV_IO);
+	return answering == ANSWER_NOW;
+}
+
 void connection_give_output(struct connection *connection)
 {
 	const struct protocol *protocol = connection->endpoint->protocol;
@@ -180,7 +192,7 @@ void connection_give_output(struct connection *connection)
 	connection->progressed |= advanced;
 	connection->executed = 0;
 	session->worked = false;
-	if (buffer_length(out) > 0) {
+	if (buffer_length(out) > 0 && (session->sender.term == 0 || may_send(connection))) {
 		struct link *link = shared_link_borrow(&connection->link);
 		const int status =
 			link->transport->send(link, buffer_data(out), buffer_length(out), &sent);
@@ -191,12 +203,15 @@ void connection_give_output(struct connection *connection)
 	}
 	buffer_consume(out, sent);
 	connection->progressed |= sent > 0;
-	connection->blocked = buffer_length(out) > 0;
-	if (!connection->blocked && !connection->busy &&
+	connection->blocked = buffer_length(out) > 0 && !connection->withheld;
+	/* Now that it is owed nothing it can be sent on, which takes another turn. */
+	if (sent > 0 && term_is_ending(session))
+		connection->busy = true;
+	if (buffer_length(out) == 0 && !connection->busy &&
 	    (connection->closing || (connection->hung_up && !connection->progressed)))
 		connection->failed = true;
 	connection->lacks_input = buffer_length(&connection->in) > 0 && !advanced && sent == 0 &&
-	                          !connection->blocked && !connection->busy &&
+	                          buffer_length(out) == 0 && !connection->busy &&
 	                          session->stall == STALL_NONE;
 	memory_end_turn(connection);
 }
@@ -271,7 +286,7 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 			                fail(RPKV_TIMEOUT, "it did not finish its greeting"));
 		return true;
 	}
-	if (connection->starved && !connection->blocked) {
+	if ((connection->starved && !connection->blocked) || connection->withheld) {
 		connection->active_at_ns = now_ns;
 		return true;
 	}

@@ -7,6 +7,7 @@
 
 #include "kv/base/descriptor.h"
 #include "kv/engine/engine.h"
+#include "kv/session/term.h"
 #include "server/server.h"
 
 #define EVENTS_AT_ONCE 256
@@ -58,7 +59,7 @@ int loop_open(struct loop *loop, rpkv_server *server)
 
 	int status = watch(loop, loop->waker_fd, &loop->watched);
 
-	if (status == RPKV_OK && server->store->layout.platform.persists_slowly)
+	if (status == RPKV_OK && store_commits_slowly(server->store))
 		status = open_pending(loop);
 	for (size_t i = 0; loop == server->loops && i < server->endpoint_count && status == RPKV_OK;
 	     i++)
@@ -104,17 +105,18 @@ static void remove_connection(struct connection *connection)
 {
 	if (connection->loop->pending.last_reader == connection)
 		connection->loop->pending.last_reader = NULL;
+	if (connection->hot)
+		loop_chill(connection);
 	LIST_REMOVE(connection, entry);
 	connection_close(connection);
 }
 
-void loop_close(struct loop *loop)
+void loop_clear(struct loop *loop)
 {
 	if (loop->queue.defers) {
 		standby_dismiss(&loop->pending.standby);
 		worker_close(&loop->pending.second_thread);
 		pending_finish_all(loop);
-		standby_close(&loop->pending.standby);
 	}
 	adopt_arrivals(loop);
 	for (struct connection *connection = LIST_FIRST(&loop->connections), *next;
@@ -122,6 +124,21 @@ void loop_close(struct loop *loop)
 		next = LIST_NEXT(connection, entry);
 		remove_connection(connection);
 	}
+}
+
+void loop_resume(struct loop *loop)
+{
+	loop->queue.store = loop->server->store;
+	loop->pending.job = JOB_NONE;
+	standby_recall(&loop->pending.standby);
+	worker_open(&loop->pending.second_thread, stand_by, loop);
+}
+
+void loop_close(struct loop *loop)
+{
+	loop_clear(loop);
+	if (loop->queue.defers)
+		standby_close(&loop->pending.standby);
 	commit_queue_close(&loop->queue);
 	descriptor_close(loop->epoll_fd);
 	descriptor_close(loop->waker_fd);
@@ -174,7 +191,9 @@ static void answer_waker(struct loop *loop)
 
 	LIST_FOREACH (connection, &loop->connections, entry)
 		if (atomic_exchange(&connection->wake_requested, false) ||
-		    (!connection->parked && session_awaits_host(&connection->session)))
+		    (!connection->parked &&
+		     (session_awaits_host(&connection->session) || connection->withheld ||
+		      term_is_ending(&connection->session))))
 			loop_heat(connection);
 }
 
@@ -359,7 +378,7 @@ static bool may_spin(struct loop *loop, uint64_t now_ns)
 /* Until the server stops (false), or the other thread has become the loop (true). */
 static bool take_turns(struct loop *loop)
 {
-	while (!load_relaxed(&loop->server->stopping)) {
+	while (!load_relaxed(&loop->server->halting)) {
 		const uint64_t now_ns = clock_now_ns();
 
 		look_around(loop, now_ns);

@@ -213,6 +213,45 @@ static void print_connections(struct page *page, const rpkv_server *server)
 	}
 }
 
+static void print_group(struct page *page, struct member *member, const rpkv_store_stats *stats)
+{
+	rpkv_group_info group;
+
+	view_describe(member, &group);
+	single(page, "rpkv_group_primary", "gauge", "1 while this member is the primary.",
+	       stats->role == RPKV_ROLE_PRIMARY);
+	single(page, "rpkv_group_epoch", "gauge", "Rises with each new primary.", group.epoch);
+	single(page, "rpkv_group_members", "gauge", "Members that the group knows.",
+	       group.member_count);
+	single(page, "rpkv_group_copies", "gauge", "Members that are in sync, with the primary.",
+	       stats->copies);
+	single(page, "rpkv_group_min_copies", "gauge", "With fewer in sync, writes are refused.",
+	       member->min_copies);
+	single(page, "rpkv_group_arbiter_up", "gauge", "1 if the last call to etcd was answered.",
+	       !atomic_load(&member->arbiter_is_down));
+	begin(page, "rpkv_group_member_lag_seconds", "gauge",
+	      "On the primary: for how long a member has not been in sync.");
+	for (size_t i = 1; i < group.member_count && stats->role == RPKV_ROLE_PRIMARY; i++)
+		labelled(page, "member", group.members[i].name, group.members[i].behind_s);
+}
+
+static int print_all(struct page *page, rpkv_server *server)
+{
+	rpkv_store_stats stats;
+
+	if (server->store == NULL)
+		return fail(RPKV_IO, "the server has lost its store; see its log");
+	sessions_describe(server->store, &server->pool.medium, &stats);
+	print_identity(page, &stats);
+	print_operations(page, server, &stats);
+	print_latency(page, server);
+	print_space(page, &stats);
+	print_connections(page, server);
+	if (server->member != NULL)
+		print_group(page, server->member, &stats);
+	return RPKV_OK;
+}
+
 int rpkv_server_metrics(rpkv_server *server, char **text)
 {
 	if (server == NULL || text == NULL)
@@ -225,22 +264,18 @@ int rpkv_server_metrics(rpkv_server *server, char **text)
 	char *bytes = NULL;
 	size_t length = 0;
 	struct page page = {.stream = open_memstream(&bytes, &length)};
-	rpkv_store_stats stats;
 
 	if (page.stream == NULL)
 		return fail_memory();
-	sessions_describe(server->store, &server->pool.medium, &stats);
-	print_identity(&page, &stats);
-	print_operations(&page, server, &stats);
-	print_latency(&page, server);
-	print_space(&page, &stats);
-	print_connections(&page, server);
+	lock_acquire(&server->store_lock);
 
+	const int status = print_all(&page, server);
 	const bool cut_short = ferror(page.stream) != 0;
 
-	if (fclose(page.stream) != 0 || cut_short || bytes == NULL) {
+	lock_release(&server->store_lock);
+	if (fclose(page.stream) != 0 || cut_short || bytes == NULL || status != RPKV_OK) {
 		free(bytes);
-		return fail_memory();
+		return status != RPKV_OK ? status : fail_memory();
 	}
 	*text = bytes;
 	return RPKV_OK;

@@ -1,5 +1,6 @@
 #include "server/protocol.h"
 
+#include "kv/session/term.h"
 #include "server/redis/redis.h"
 #include "server/server.h"
 
@@ -10,9 +11,13 @@ static void open_native(struct connection *connection)
 
 static int execute_native(struct connection *connection)
 {
-	return session_execute(&connection->session, &connection->loop->queue,
-	                       buffer_data(&connection->in), buffer_length(&connection->in),
-	                       &connection->executed);
+	struct session *session = &connection->session;
+
+	if (term_is_ending(session) && buffer_length(&session->out) == 0 &&
+	    session->long_reply == NULL && term_leave(session) != RPKV_OK)
+		return RPKV_IO;
+	return session_execute(session, &connection->loop->queue, buffer_data(&connection->in),
+	                       buffer_length(&connection->in), &connection->executed);
 }
 
 static int collect_native(struct connection *connection)

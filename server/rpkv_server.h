@@ -21,6 +21,22 @@ typedef struct rpkv_server rpkv_server;
  */
 typedef void rpkv_server_log(void *context, const char *line);
 
+/* A group's one value, as its arbiter keeps it. */
+typedef struct rpkv_group_value {
+	uint64_t revision; /* rises with each change; 0: there is no value */
+	char text[2048];   /* with a final NUL */
+} rpkv_group_value;
+
+/*
+ * The arbiter of a group; kvserver's is etcd. With `wanted` NULL it reads the value into `current`,
+ * and may be stale. Otherwise it sets the text, atomically and durably, if the revision is still
+ * `wanted`'s, and gives the new revision; if it is not, it gives the value and RPKV_CONFLICT. After
+ * any other status the change may yet happen, and `current->text` says what went wrong; RPKV_IO
+ * means that a later try may succeed. Calls come one at a time, from any thread, and should end
+ * within a second or two.
+ */
+typedef int rpkv_arbiter(void *context, const rpkv_group_value *wanted, rpkv_group_value *current);
+
 /* Begin with RPKV_SERVER_OPTIONS_INIT. Zero is each field's default. */
 typedef struct rpkv_server_options {
 	size_t struct_size;
@@ -42,12 +58,23 @@ typedef struct rpkv_server_options {
 	uint8_t reserved[5]; /* must be zero */
 	/* For all connections' buffers: at least 16M, and 8 times the value limit. 0: 512M. */
 	uint64_t max_memory;
+
+	/* For a member of a group; see docs/groups.md. */
+	const char *group;
+	const char *member;
+	const char *advertise; /* where members and clients reach it; NULL: the first listener */
+	rpkv_arbiter *arbiter; /* it and its context are needed until the server is closed */
+	void *arbiter_context;
+	uint32_t min_copies;        /* refuse writes with fewer members in sync; 0: two */
+	uint32_t failover_after_ms; /* the silence after which a member is given up; 0: 1,000 */
+	bool bootstrap;             /* found the group with this pool, unless it exists */
+	uint8_t reserved_too[7];    /* must be zero */
 } rpkv_server_options;
 
 /* clang-format off */
 #define RPKV_SERVER_OPTIONS_INIT \
 	{sizeof(rpkv_server_options), NULL, 0, NULL, 0, NULL, NULL, NULL, RPKV_WAIT_ADAPTIVE, \
-	 0, 0, 0, false, false, false, {0}, 0}
+	 0, 0, 0, false, false, false, {0}, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, false, {0}}
 /* clang-format on */
 
 /*
@@ -55,7 +82,9 @@ typedef struct rpkv_server_options {
  * rpkv_server_run. Errors: RPKV_INVALID for bad options, among them a listener beyond loopback
  * with neither auth_file nor no_auth; RPKV_BUSY if the pool or an address is in use;
  * RPKV_IO for an address that this machine lacks; RPKV_UNSUPPORTED, RPKV_CORRUPT, RPKV_DENIED and
- * RPKV_IO as for rpkv_open. The options and their strings are not needed once it has returned.
+ * RPKV_IO as for rpkv_open. A member also gets RPKV_WRONG_STORE for a pool with other data than its
+ * group's, RPKV_INVALID for one that is too small, and its arbiter's errors. The options and their
+ * strings are not needed once it has returned.
  */
 RPKV_API int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server);
 
@@ -66,7 +95,8 @@ RPKV_API const char *rpkv_server_address(const rpkv_server *server, size_t index
  * Serves on the calling thread, and on threads - 1 more, until rpkv_server_stop. Call it once. With
  * a one-sided listener, a further thread registers memory. On a disk, each serving thread has a
  * second, and one serves while the other syncs. A write is acknowledged only when it is durable.
- * Errors: RPKV_IO if a thread cannot start.
+ * A member has two more threads. Errors: RPKV_IO if a thread cannot start; for a member also those
+ * of rpkv_server_open, if it learns of them only now.
  */
 RPKV_API int rpkv_server_run(rpkv_server *server);
 

@@ -12,26 +12,24 @@
 #include "kv/base/options.h"
 #include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
-#include "kv/read/order.h"
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
 #define DEFAULT_MAX_CONNECTIONS 4096
 #define DEFAULT_MAX_MEMORY (512 * MIB)
 #define LEAST_MAX_MEMORY (16 * MIB)
 #define LARGEST_MAX_MEMORY (KIB * KIB * GIB)
-/* The largest request must fit, with its copies, beside those that have come in part. */
-#define LARGEST_VALUES_IN_BUDGET 8
 #define MOST_THREADS 256
-#define POOL_WAIT_NS (10 * NS_PER_S)
 
 static int read_options(const rpkv_server_options *given, rpkv_server_options *options)
 {
 	static const char *const default_listen[] = {DEFAULT_ADDRESS};
 	struct address address;
-	static const uint8_t zeros[sizeof(options->reserved)];
+	static const uint8_t zeros[sizeof(options->reserved_too)];
 	int status = options_copy(options, sizeof(*options), given, "RPKV_SERVER_OPTIONS_INIT");
 
-	if (status == RPKV_OK && memcmp(options->reserved, zeros, sizeof(zeros)) != 0)
+	if (status == RPKV_OK &&
+	    (memcmp(options->reserved, zeros, sizeof(options->reserved)) != 0 ||
+	     memcmp(options->reserved_too, zeros, sizeof(zeros)) != 0))
 		return fail_newer_option();
 	if (status == RPKV_OK)
 		status = parse_address(options->pool != NULL ? options->pool : "", &address);
@@ -43,6 +41,11 @@ static int read_options(const rpkv_server_options *given, rpkv_server_options *o
 	if (options->auth_file != NULL && options->no_auth)
 		return fail(RPKV_INVALID,
 		            "--auth-file and --no-auth contradict each other; give one");
+	if (options->group == NULL &&
+	    (options->member != NULL || options->advertise != NULL || options->arbiter != NULL ||
+	     options->min_copies != 0 || options->failover_after_ms != 0 || options->bootstrap))
+		return fail(RPKV_INVALID, "some of the options are only for a member of a group; "
+		                          "name it with --group");
 	if (options->threads > MOST_THREADS || options->wait > RPKV_WAIT_SLEEP)
 		return fail(RPKV_INVALID, "choose up to %d threads, and a known way of waiting",
 		            MOST_THREADS);
@@ -118,78 +121,20 @@ static int open_endpoints(rpkv_server *server)
 	return status;
 }
 
-/* Links are left unresolved: one that is pointed elsewhere replaces the pool too. */
-static int anchor_path(const char *path, struct watch *watch)
+static void log_for_member(void *server, const char *line)
 {
-	char folder[PATH_MAX] = "";
-
-	if (path[0] != '/' && getcwd(folder, sizeof(folder)) == NULL)
-		return fail_errno("cannot find the current folder; give the pool's whole path");
-	snprintf(watch->path, sizeof(watch->path), "%s%s%s", folder, path[0] != '/' ? "/" : "",
-	         path);
-	return RPKV_OK;
+	server_log(server, "%s", line);
 }
 
-static int open_pool(rpkv_server *server)
+static int open_member(rpkv_server *server)
 {
-	const char *path = server->options.pool;
-	const uint64_t size = server->options.create_size;
-	const uint64_t deadline_ns = clock_now_ns() + POOL_WAIT_NS;
-	bool created = false;
-	int status = anchor_path(path, &server->watch);
+	const struct member_host host = {server, log_for_member, server_wake_loops, server_halt,
+	                                 &server->halting};
 
-	if (status == RPKV_OK && size != 0)
-		status = pool_create_if_missing(path, (struct create_options){.pool_bytes = size},
-		                                deadline_ns, &created);
-	if (created)
-		server_log_once(server, "created an empty pool at %s", path);
-	if (status == RPKV_OK)
-		status = pool_open(path, POOL_WRITE, deadline_ns, &server->pool);
-	if (status != RPKV_OK)
-		return status;
-	if (size != 0 && size - size % PAGE_BYTES != superblock_size(&server->pool.layout.super))
-		server_log_once(server,
-		                "ignored --size, since %s exists already, with %" PRIu64
-		                "M; to change a pool's size, use kvcli copy --size",
-		                path, superblock_size(&server->pool.layout.super) / MIB);
-	return pool_announce_server(&server->pool, server->endpoints[0].address);
-}
-
-static int open_store(rpkv_server *server)
-{
-	const char *path = server->options.pool;
-	int status = open_pool(server);
-
-	if (status != RPKV_OK)
-		return status;
-
-	const uint64_t least_memory =
-		LARGEST_VALUES_IN_BUDGET * (uint64_t)server->pool.layout.super.max_value;
-	struct store_options options = {.opens_in_parallel = true,
-	                                .memory_budget = &server->memory_budget};
-
-	if (server->options.max_memory < least_memory)
-		return fail(RPKV_INVALID,
-		            "--max-memory is too small for the largest values that %s takes; give "
-		            "at least %" PRIu64 "M",
-		            path, align_up(least_memory, MIB) / MIB);
-	server->memory_budget.limit = (int64_t)server->options.max_memory;
-	for (size_t i = 0; i < server->endpoint_count; i++) {
-		const struct one_sided *one_sided =
-			server->endpoints[i].listener->transport->one_sided;
-
-		options.shareable |= one_sided != NULL;
-		options.read_across_nic |= one_sided != NULL && !one_sided->shares_mappings &&
-		                           server->pool.medium.kind != RPKV_MEDIUM_FILE;
-	}
-	status = engine_open(&server->pool.layout, options, &server->store);
-	if (status != RPKV_OK)
-		return fail(status, "%s: %s", path, rpkv_errmsg());
-	while (server->options.ordered && (status = order_build(server->store)) == RPKV_AGAIN)
-		;
-	for (size_t i = 0; i < server->endpoint_count && status == RPKV_OK; i++)
-		status = endpoint_choose_offer(server, &server->endpoints[i]);
-	return status;
+	server->member = malloc(sizeof(*server->member));
+	if (server->member == NULL)
+		return fail_memory();
+	return member_open(server->member, &server->options, server->endpoints[0].address, &host);
 }
 
 static int open_loops(rpkv_server *server)
@@ -202,14 +147,6 @@ static int open_loops(rpkv_server *server)
 	while (server->loop_count < server->options.threads && status == RPKV_OK)
 		status = loop_open(&server->loops[server->loop_count++], server);
 	return status;
-}
-
-static void wake_loops(void *context)
-{
-	const rpkv_server *server = context;
-
-	for (size_t i = 0; i < server->loop_count; i++)
-		loop_wake(&server->loops[i]);
 }
 
 int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server)
@@ -225,20 +162,27 @@ int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server)
 		return fail_memory();
 	opened->generation = fork_generation;
 	opened->pool.medium.fd = -1;
-	registrar_open(&opened->registrar, &opened->pool.layout.platform, wake_loops, opened);
+	registrar_open(&opened->registrar, &opened->pool.layout.platform, server_wake_loops,
+	               opened);
 
 	/* Listening comes first, so that a bad address leaves no new pool behind. */
 	int status = read_options(options, &opened->options);
 
 	if (status == RPKV_OK)
 		status = open_endpoints(opened);
+	if (status == RPKV_OK && opened->options.group != NULL)
+		status = open_member(opened);
 	if (status == RPKV_OK)
-		status = open_store(opened);
+		status = server_open_store(opened);
 	if (status == RPKV_OK)
 		status = open_loops(opened);
 	if (status != RPKV_OK) {
+		/* Closing may set errors of its own. */
+		char cause[ERROR_TEXT_BYTES];
+
+		snprintf(cause, sizeof(cause), "%s", rpkv_errmsg());
 		rpkv_server_close(opened);
-		return status;
+		return fail(status, "%s", cause);
 	}
 	*server = opened;
 	return RPKV_OK;
@@ -255,13 +199,11 @@ static void *run_thread(void *loop)
 	return NULL;
 }
 
-int rpkv_server_run(rpkv_server *server)
+static int run_until_halted(rpkv_server *server)
 {
 	size_t started = 1;
-	int error = 0;
+	int error = server->member != NULL ? member_start(server->member) : 0;
 
-	if (is_inherited(server->generation))
-		return fail_inherited_server();
 	if (server->store->options.shareable)
 		error = worker_start(&server->registrar.worker);
 	for (size_t i = 0; i < server->loop_count && error == 0; i++)
@@ -274,7 +216,9 @@ int rpkv_server_run(rpkv_server *server)
 
 	if (error == 0)
 		loop_run(&server->loops[0]);
-	rpkv_server_stop(server);
+	server_halt(server);
+	if (server->member != NULL)
+		member_stop(server->member);
 	for (size_t i = 1; i < started; i++)
 		pthread_join(server->loops[i].thread, NULL);
 	for (size_t i = 0; i < server->loop_count; i++) {
@@ -283,11 +227,44 @@ int rpkv_server_run(rpkv_server *server)
 		standby_dismiss(&server->loops[i].pending.standby);
 		worker_stop(&server->loops[i].pending.second_thread);
 	}
-	worker_stop(&server->registrar.worker);
 	errno = error;
 	return error == 0
 	               ? RPKV_OK
 	               : fail_errno("cannot start %zu threads; ask for fewer", server->loop_count);
+}
+
+/* Whether the loops are to run again. */
+static bool resume(rpkv_server *server, int *status)
+{
+	struct member *member = server->member;
+
+	if (*status != RPKV_OK || member == NULL || atomic_load(&server->stopping))
+		return false;
+	if (atomic_load(&member->failure) != RPKV_OK) {
+		*status = fail(atomic_load(&member->failure), "%s", member->failure_text);
+		return false;
+	}
+	for (size_t i = 0; i < server->loop_count; i++)
+		loop_clear(&server->loops[i]);
+	*status = server_empty_store(server);
+	for (size_t i = 0; i < server->loop_count; i++)
+		loop_resume(&server->loops[i]);
+	/* In this order, so that a stop that comes in between is not lost. */
+	atomic_store(&server->halting, false);
+	return *status == RPKV_OK && !atomic_load(&server->stopping);
+}
+
+int rpkv_server_run(rpkv_server *server)
+{
+	int status;
+
+	if (is_inherited(server->generation))
+		return fail_inherited_server();
+	do
+		status = run_until_halted(server);
+	while (resume(server, &status));
+	worker_stop(&server->registrar.worker);
+	return status;
 }
 
 void rpkv_server_stop(rpkv_server *server)
@@ -297,7 +274,7 @@ void rpkv_server_stop(rpkv_server *server)
 	if (is_inherited(server->generation))
 		return;
 	atomic_store(&server->stopping, true);
-	wake_loops(server);
+	server_halt(server);
 	errno = saved;
 }
 
@@ -332,6 +309,8 @@ void rpkv_server_close(rpkv_server *server)
 
 	if (!inherited)
 		stop_serving(server);
+	if (!inherited && server->member != NULL)
+		member_close(server->member);
 	if (server->store != NULL)
 		engine_close(server->store);
 	for (size_t i = 0; i < server->endpoint_count; i++) {
@@ -346,6 +325,7 @@ void rpkv_server_close(rpkv_server *server)
 	pool_close(&server->pool);
 	if (server->gate != NULL)
 		gate_close(server->gate);
+	free(server->member);
 	free(server->loops);
 	free(server->endpoints);
 	free(server);

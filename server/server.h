@@ -9,12 +9,13 @@
 #include "kv/base/fork.h"
 #include "kv/pool/pool.h"
 #include "kv/session/session.h"
+#include "server/group/member.h"
 #include "server/metrics.h"
 #include "server/protocol.h"
-#include "server/registrar.h"
 #include "server/rpkv_server.h"
-#include "server/shared_link.h"
-#include "server/standby.h"
+#include "server/threads/registrar.h"
+#include "server/threads/shared_link.h"
+#include "server/threads/standby.h"
 #include "transport/transport.h"
 
 #define TICK_AFTER_WORK_NS (2 * NS_PER_MS)
@@ -72,6 +73,7 @@ struct connection {
 	bool declines_input;      /* it has no room for any */
 	bool starved;             /* it waits for memory */
 	bool blocked;             /* output waits for the peer */
+	bool withheld;            /* output waits for the member's lease */
 	bool eager;               /* the last receive filled its room */
 	bool busy;                /* its protocol has work even without input */
 	bool closing;             /* once its output is sent */
@@ -174,6 +176,8 @@ struct rpkv_server {
 	rpkv_server_options options;
 	struct pool pool;
 	struct store *store;
+	struct lock store_lock; /* held while a member replaces it, and for the metrics */
+	struct member *member;  /* or NULL */
 	struct memory_budget memory_budget;
 	struct gate *gate;
 	struct registrar registrar;
@@ -185,6 +189,7 @@ struct rpkv_server {
 	_Atomic uint32_t connection_count;
 	_Atomic uint64_t damaged_reads;
 	_Atomic bool stopping;
+	_Atomic bool halting; /* the loops, for that or while a member empties its pool */
 	struct watch watch;
 	struct lock log_lock;
 	uint64_t log_second;
@@ -207,6 +212,16 @@ void server_report_refusal(void *context, int status);
 
 /* A session host's `damaged`: logs and counts it. */
 void server_report_damage(void *context, const struct key *key);
+
+/* Any thread, or a signal handler. */
+void server_wake_loops(void *server);
+void server_halt(void *server);
+
+/* Opens the pool, which is made if it is missing, and recovers it. */
+int server_open_store(rpkv_server *server);
+
+/* For a member, while the loops are halted. */
+int server_empty_store(rpkv_server *server);
 
 /* Works out what the endpoint offers, once the store is open. */
 int endpoint_choose_offer(rpkv_server *server, struct endpoint *endpoint);
@@ -234,6 +249,9 @@ void loop_heat(struct connection *connection);
 void loop_chill(struct connection *connection);
 /* Any thread, or a signal handler. */
 void loop_wake(struct loop *loop);
+/* Once it has halted: drops its connections. It can then resume, with another store. */
+void loop_clear(struct loop *loop);
+void loop_resume(struct loop *loop);
 void loop_close(struct loop *loop);
 
 /* The standby's job. */

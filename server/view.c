@@ -120,6 +120,9 @@ int view_show(void *context, struct view *view, struct view_extras *extras)
 	if (one_sided == NULL)
 		return fail(RPKV_UNSUPPORTED, "this transport carries only messages; use served "
 		                              "reads, or shm:// or rdma://");
+	if (server->member != NULL)
+		return fail(RPKV_UNSUPPORTED, "only a group's primary can tell whether it still is "
+		                              "that; use served reads");
 	if (atomic_load(&server->watch.lost_contents))
 		return fail(RPKV_UNSUPPORTED,
 		            "the pool's file was cut short or overwritten; see the "

@@ -9,6 +9,24 @@ void loop_wake(struct loop *loop)
 	eventfd_write(loop->waker_fd, 1);
 }
 
+void server_wake_loops(void *server)
+{
+	const rpkv_server *woken = server;
+
+	for (size_t i = 0; i < woken->loop_count; i++)
+		loop_wake(&woken->loops[i]);
+}
+
+void server_halt(void *server)
+{
+	rpkv_server *halted = server;
+
+	atomic_store(&halted->halting, true);
+	server_wake_loops(server);
+	if (halted->member != NULL)
+		member_ring(halted->member);
+}
+
 void loop_heat(struct connection *connection)
 {
 	if (connection->hot || connection->parked)

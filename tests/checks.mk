@@ -46,6 +46,7 @@ soak:
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 	RPKV_SIM=1000,600,10000000 $(BUILD)/tests/test_crashes
 	RPKV_STACK=1000,3000 $(BUILD)/tests/test_stack
+	RPKV_GROUPS=1000,10000 $(BUILD)/tests/test_groups
 	$(BUILD)/tests/test_sweep '*'
 	FLIPS=10000 $(BUILD)/tests/test_bit_flips
 	$(WITH_BUILD) RPKV_LINEAR_PASSES=20 $(BUILD)/tests/test_histories

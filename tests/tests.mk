@@ -17,6 +17,7 @@ EXTRA_OBJECTS_tests/tools/ = $(filter-out %/main.o %absent.o, \
 EXTRA_OBJECTS_tests/longevity/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 EXTRA_OBJECTS_tests/outage/ = $(call objects,tests/client/suite.c tests/client/workers.c)
 EXTRA_OBJECTS_tests/stack/ = $(call objects,tests/sim/device.c tests/sim/verdict.c)
+EXTRA_OBJECTS_tests/groups/ = $(call objects,tests/sim/device.c tests/sim/verdict.c tests/stack/oracle.c)
 EXTRA_OBJECTS_tests/steps/ = $(call objects,tests/unit/rig.c)
 EXTRA_OBJECTS_tests/flushes/ = $(call objects,tests/unit/rig.c)
 
@@ -28,6 +29,7 @@ endef
 $(foreach source,$(TEST_SOURCES),$(eval $(call suite_objects,$(source))))
 
 $(TEST_HELPERS): $(BUILD)/tests/%: $(BUILD)/obj/tests/programs/%.o
+$(BUILD)/tests/group_history: $(call objects,$(addprefix tests/linear/,checker.c operation.c recorder.c))
 
 # A suite stands in for each function that it defines a __wrap_ of.
 WRAPS = $$(nm $(filter %.o,$^) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
@@ -36,7 +38,7 @@ $(TEST_SUITES) $(TEST_HELPERS): $(TEST_SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
 	$(LINK) $(WRAPS) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(LIBS) -lcmocka -ljansson -lm -o $@
 
-.PHONY: test-programs run run-rdma test test-debian13 lint mutants
+.PHONY: test-programs run run-rdma run-group test test-debian13 lint mutants
 test-programs: $(TEST_SUITES) $(TEST_HELPERS)
 
 # The build is a second make, so that it starts only once the compiler and libraries are there.
@@ -54,6 +56,11 @@ run-rdma:
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(WITH_BUILD) tools/scripts/demo-rdma.sh
 
+run-group:
+	@$(INSTALL_PACKAGES) build group
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@$(WITH_BUILD) tools/scripts/demo-group.sh
+
 test:
 	@$(INSTALL_PACKAGES) build test rdma
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
@@ -67,6 +74,7 @@ mutants:
 	@$(INSTALL_PACKAGES) build test
 	@tests/flushes/mutate.sh
 	@tests/stack/mutate.sh
+	@tests/groups/mutate.sh
 
 lint:
 	@$(INSTALL_PACKAGES) build test bench lint

@@ -134,6 +134,11 @@ static int fetch(rpkv_cursor *cursor)
 
 	if (status == RPKV_OK)
 		status = decode_listing(reply, &listing, &items);
+	/* A position in the hashes' order means something only in a table of the same shape. */
+	if (status == RPKV_OK && !cursor->is_ordered && cursor->snapshot == 0 &&
+	    cursor->listing.position != 0 && listing.span != cursor->listing.span)
+		status = fail(RPKV_BUSY, "another member has taken over, or the pool was grown and "
+		                         "reopened; begin the walk again");
 	if (status == RPKV_OK)
 		status = queue_keep_items(cursor->db, items, &cursor->items);
 	if (status == RPKV_OK)

@@ -26,11 +26,11 @@ int rpkv_create(const char *path, const rpkv_options *options)
 static int start(rpkv *db, const char *text, const rpkv_options *options,
                  const struct store_options *rescue)
 {
-	struct address address;
+	struct address_list list;
 	int status = handle_read_options(options, &db->options);
 
 	if (status == RPKV_OK)
-		status = parse_address(text, &address);
+		status = parse_address_list(text, &list);
 	if (status != RPKV_OK)
 		return status;
 
@@ -46,8 +46,8 @@ static int start(rpkv *db, const char *text, const rpkv_options *options,
 	/* So that op_request has memory to point into, even for the first, frameless operation. */
 	if (db->ops == NULL || buffer_reserve(&db->requests, 0) == NULL)
 		return fail_memory();
-	return address.scheme == SCHEME_PATH ? local_open(db, text, rescue)
-	                                     : remote_open(db, &address);
+	return list.addresses[0].scheme == SCHEME_PATH ? local_open(db, text, rescue)
+	                                               : remote_open(db, &list);
 }
 
 int rpkv_open(const char *address, const rpkv_options *options, rpkv **db)

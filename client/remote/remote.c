@@ -25,7 +25,7 @@ static void lose_link(rpkv *db, int status, uint64_t now_ns)
 	struct remote *remote = db->state;
 	const bool was_ready = remote->server.state == LINK_READY;
 
-	if (remote->server.state == LINK_GREETING && status == RPKV_IO)
+	if (remote->server.state == LINK_GREETING && status == RPKV_IO && !remote->members.is_group)
 		error_set("it hung up after admission (%s); see its log, for it may be at "
 		          "--max-connections",
 		          rpkv_errmsg());
@@ -39,7 +39,7 @@ static void lose_link(rpkv *db, int status, uint64_t now_ns)
 	outcome_after_loss(db);
 	if (status == RPKV_CORRUPT || (status != RPKV_IO && !was_ready))
 		outcome_give_up(db, status, NEVER);
-	uplink_back_off(&remote->server, now_ns);
+	uplink_back_off(&remote->server, now_ns, remote->members.is_group);
 	remote->progressed = true;
 }
 
@@ -52,16 +52,27 @@ static int connect_step(rpkv *db, uint64_t now_ns)
 	    (db->finished == db->tail || now_ns < server->retry_at_ns))
 		return RPKV_OK;
 
-	const int status = uplink_connect(server, &remote->secret, now_ns);
+	int status = RPKV_OK;
 
+	if (server->state == LINK_DOWN) {
+		members_rest(&remote->members, now_ns);
+		status = members_choose(&remote->members, server);
+	}
+	if (status == RPKV_OK)
+		status = uplink_connect(server, &remote->secret, now_ns);
 	if (status != RPKV_OK || server->state != LINK_GREETING)
 		return status;
 	remote->doubted_lease = outcome_doubted_lease(db);
-	return handle_greet(db,
-	                    (struct hello){.handle_id = remote->handle_id,
-	                                   .connection = ++server->connections,
-	                                   .lease_nonce = remote->doubted_lease},
-	                    &server->outgoing);
+	return handle_greet(
+		db,
+		(struct hello){.handle_id = remote->handle_id,
+	                       .connection = ++server->connections,
+	                       .lease_nonce = remote->doubted_lease,
+	                       .abilities = remote->members.was_sent_on ||
+	                                                    remote->members.given.count > 1
+	                                            ? HELLO_SEEKS_PRIMARY
+	                                            : 0},
+		&server->outgoing);
 }
 
 static bool has_nic_to_register_with(const struct uplink *server)
@@ -101,6 +112,8 @@ static int take_welcome(rpkv *db, const uint8_t *frame)
 	if (status != RPKV_OK)
 		return status;
 	db->counters.reconnects += !is_first;
+	remote->members.is_group |= (db->store.flags & WELCOME_GROUP) != 0;
+	remote->members.term = db->store.term;
 	remote->server.state = LINK_READY;
 	remote->server.obstacle[0] = '\0';
 	/* Where this fails, values are copied as from any other memory. */
@@ -186,10 +199,21 @@ static int take_commit_refusal(rpkv *db)
 	return fail(RPKV_CORRUPT, BAD_RECORD_TEXT);
 }
 
+/* The link then ends, but with nothing in doubt. */
+static int take_move(rpkv *db, const uint8_t *frame)
+{
+	struct remote *remote = db->state;
+
+	outcome_after_lease(db, (struct lease_notice){0}, true);
+	return members_take_lead(&remote->members, frame);
+}
+
 static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 {
 	const struct remote *remote = db->state;
 
+	if (frame_at(frame).type == FRAME_MOVED)
+		return take_move(db, frame);
 	if (remote->server.state == LINK_GREETING)
 		return take_welcome(db, frame);
 	switch (frame_at(frame).type) {
@@ -270,6 +294,13 @@ static void time_out(rpkv *db, uint64_t now_ns)
 	if (lacks_lease)
 		error_set("APM got no lease from %s within %g s: %s", remote->server.name, seconds,
 		          remote->server.obstacle);
+	else if (remote->server.state != LINK_READY && remote->members.was_sent_on)
+		error_set(
+			"cannot reach the group's primary within %g s; see kvcli group, and check "
+			"that %s can be reached from here",
+			seconds,
+			remote->members.lead_name[0] != '\0' ? remote->members.lead_name
+							     : "each member");
 	else if (remote->server.state != LINK_READY && remote->server.obstacle[0] != '\0')
 		error_set("cannot reach %s within %g s: %s", remote->server.name, seconds,
 		          remote->server.obstacle);
@@ -294,6 +325,21 @@ static void time_out(rpkv *db, uint64_t now_ns)
 	}
 }
 
+static int look_for_newer_primary(rpkv *db, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+
+	if (remote->progressed || remote->server.state == LINK_DOWN ||
+	    (db->finished == db->tail && !db->follows)) {
+		members_rest(&remote->members, now_ns);
+		return RPKV_OK;
+	}
+	return members_scout(&remote->members, &remote->server, &remote->secret,
+	                     db->finished == db->tail, now_ns)
+	               ? fail(RPKV_IO, "it is silent, and another member has taken over")
+	               : RPKV_OK;
+}
+
 static void step(rpkv *db, uint64_t now_ns)
 {
 	struct remote *remote = db->state;
@@ -310,6 +356,8 @@ static void step(rpkv *db, uint64_t now_ns)
 		status = connect_step(db, now_ns);
 	if (status == RPKV_OK && remote->server.state >= LINK_GREETING)
 		status = exchange(db, now_ns);
+	if (status == RPKV_OK && remote->members.is_group)
+		status = look_for_newer_primary(db, now_ns);
 
 	/* Only when nothing has come, so that a caller who polls late still gets its replies. */
 	const bool stuck = status != RPKV_OK || !remote->progressed ||
@@ -325,14 +373,15 @@ static void step(rpkv *db, uint64_t now_ns)
 static uint64_t next_due(const rpkv *db, uint64_t now_ns)
 {
 	const struct remote *remote = db->state;
+	const uint64_t scout_ns = members_due_ns(&remote->members, now_ns);
 
 	if (db->finished == db->tail)
-		return NEVER;
-
-	const uint64_t deadline_ns = op_at(db, db->finished)->deadline_ns;
-
+		return db->follows && remote->server.state != LINK_DOWN ? scout_ns : NEVER;
 	if (remote->server.state == LINK_DOWN)
-		return min_u64(deadline_ns, remote->server.retry_at_ns);
+		return min_u64(op_at(db, db->finished)->deadline_ns, remote->server.retry_at_ns);
+
+	const uint64_t deadline_ns = min_u64(op_at(db, db->finished)->deadline_ns, scout_ns);
+
 	return remote->server.ask_again_at_ns > now_ns
 	               ? min_u64(deadline_ns, remote->server.ask_again_at_ns)
 	               : deadline_ns;
@@ -397,6 +446,9 @@ static void close_remote(rpkv *db)
 	else if (remote->server.state == LINK_READY && remote->server.unreported_gets > 0 &&
 	         reads_report(remote) == RPKV_OK)
 		uplink_send(&remote->server, &remote->progressed);
+	if (remote->members.scout.link != NULL)
+		remote->members.scout.link->inherited = is_inherited(db->generation);
+	uplink_close(&remote->members.scout);
 	uplink_close(&remote->server);
 	lookups_free(&remote->lookups);
 	secret_wipe(&remote->secret);
@@ -404,7 +456,7 @@ static void close_remote(rpkv *db)
 	free(remote);
 }
 
-int remote_open(rpkv *db, const struct address *address)
+int remote_open(rpkv *db, const struct address_list *addresses)
 {
 	static const struct backend backend = {.advance = advance,
 	                                       .watch = watch,
@@ -421,8 +473,9 @@ int remote_open(rpkv *db, const struct address *address)
 	remote->spinner.mode = db->options.wait;
 	random_fill(&remote->handle_id, sizeof(remote->handle_id));
 	remote->handle_id |= 1;
+	members_open(&remote->members, addresses);
 
-	int status = uplink_open(&remote->server, address);
+	int status = uplink_open(&remote->server, addresses->addresses);
 
 	if (status == RPKV_OK)
 		status = secret_load(db->options.auth_file, &remote->secret);

@@ -7,6 +7,7 @@
 #define CLIENT_REMOTE_REMOTE_H
 
 #include "client/remote/lookup.h"
+#include "client/remote/members.h"
 #include "client/remote/uplink.h"
 #include "client/reply.h"
 #include "kv/base/wait.h"
@@ -20,6 +21,7 @@ struct write_progress {
 
 struct remote {
 	struct uplink server;
+	struct members members;
 	struct secret secret;
 	uint64_t handle_id;
 	struct spinner spinner;
@@ -41,7 +43,7 @@ struct remote {
 	struct lookups lookups;
 };
 
-int remote_open(rpkv *db, const struct address *address);
+int remote_open(rpkv *db, const struct address_list *addresses);
 
 /* Moves operations past `written` and `announced`. A failure is the link's. */
 int route_operations(rpkv *db, uint64_t now_ns);

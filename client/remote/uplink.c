@@ -9,11 +9,9 @@
 #define RECEIVE_BYTES (64 * KIB)
 #define FIRST_RETRY_NS (2 * NS_PER_MS)
 #define LONGEST_RETRY_NS (200 * NS_PER_MS)
+#define LONGEST_RETRY_IN_GROUP_NS (16 * NS_PER_MS) /* which adds to each failover */
 
-/*
- * Makes the path absolute, so that reconnecting still works after the program changes its folder.
- */
-static void anchor_socket_path(struct address *address)
+void uplink_anchor(struct address *address)
 {
 	char folder[SOCKET_PATH_BYTES];
 	char path[SOCKET_PATH_BYTES];
@@ -27,7 +25,6 @@ static void anchor_socket_path(struct address *address)
 int uplink_open(struct uplink *uplink, const struct address *address)
 {
 	uplink->address = *address;
-	anchor_socket_path(&uplink->address);
 	format_address(address, uplink->name);
 	return transport_find(address->scheme, &uplink->transport);
 }
@@ -67,12 +64,13 @@ void uplink_disconnect(struct uplink *uplink)
 	buffer_clear(&uplink->incoming);
 }
 
-void uplink_back_off(struct uplink *uplink, uint64_t now_ns)
+void uplink_back_off(struct uplink *uplink, uint64_t now_ns, bool in_group)
 {
 	uplink->retry_at_ns = now_ns;
 	if (uplink->attempts > 0)
 		uplink->retry_at_ns +=
-			min_u64(FIRST_RETRY_NS << min_u64(uplink->attempts, 8), LONGEST_RETRY_NS);
+			min_u64(FIRST_RETRY_NS << min_u64(uplink->attempts, 8),
+		                in_group ? LONGEST_RETRY_IN_GROUP_NS : LONGEST_RETRY_NS);
 }
 
 int uplink_send(struct uplink *uplink, bool *progressed)

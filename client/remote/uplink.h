@@ -45,6 +45,10 @@ struct uplink {
 	uint64_t unreported_gets;
 };
 
+/* Makes a socket's path absolute, so that it still works after the program changes its folder. */
+void uplink_anchor(struct address *address);
+
+/* Sets where a link that is down will connect to. */
 int uplink_open(struct uplink *uplink, const struct address *address);
 
 /* Begins or goes on connecting. On RPKV_OK the state says whether it is time to greet. */
@@ -54,7 +58,7 @@ int uplink_connect(struct uplink *uplink, const struct secret *secret, uint64_t 
 void uplink_disconnect(struct uplink *uplink);
 
 /* Sets the time of the next try, which is later the more have failed. */
-void uplink_back_off(struct uplink *uplink, uint64_t now_ns);
+void uplink_back_off(struct uplink *uplink, uint64_t now_ns, bool in_group);
 
 /* Each moves what it can, and sets `*progressed` if that is anything. */
 int uplink_send(struct uplink *uplink, bool *progressed);

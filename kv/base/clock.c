@@ -16,6 +16,11 @@ uint64_t clock_now_ns(void)
 	return read_clock(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_lease_ns(void)
+{
+	return read_clock(CLOCK_BOOTTIME);
+}
+
 uint64_t clock_wall_ms(void)
 {
 	return read_clock(CLOCK_REALTIME) / NS_PER_MS;

@@ -13,6 +13,9 @@
 /* Monotonic; every deadline is on this clock. */
 uint64_t clock_now_ns(void);
 
+/* The same, but it also counts the time for which the machine was suspended. */
+uint64_t clock_lease_ns(void);
+
 /* Since 1970. */
 uint64_t clock_wall_ms(void);
 

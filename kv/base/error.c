@@ -64,6 +64,9 @@ void error_set_unwritable(int cause)
 		error_set(
 			"the pool's file was cut short while it was served; stop the server, then "
 			"restore a backup or use kvcli copy --salvage");
+	else if (cause == GROUP_LACKS_COPIES)
+		error_set("the group has fewer members in sync than its --min-copies; start one, "
+		          "and see kvcli group");
 	else if (cause == POOL_WAS_OPENED_TO_READ)
 		error_set("the store was opened read-only; open it without that option to write");
 	else

@@ -23,6 +23,7 @@ __attribute__((format(printf, 1, 2), cold)) int error_set_errno(const char *form
 #define POOL_WAS_REPLACED ESTALE
 #define POOL_WAS_CUT_SHORT ENODATA
 #define POOL_WAS_OPENED_TO_READ EISNAM
+#define GROUP_LACKS_COPIES ENAVAIL
 
 /* Says what that cause means, and what to do. */
 __attribute__((cold)) void error_set_unwritable(int cause);

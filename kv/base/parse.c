@@ -162,6 +162,13 @@ const char *wait_name(enum rpkv_wait wait)
 	return wait < COUNT_OF(wait_names) ? wait_names[wait] : "unknown";
 }
 
+const char *role_name(enum rpkv_role role)
+{
+	static const char *const names[] = {"alone", "primary", "in-sync", "catching-up", "down"};
+
+	return role < COUNT_OF(names) ? names[role] : "unknown";
+}
+
 const char *survival_name(bool survives_power_loss)
 {
 	return survives_power_loss ? "power-loss" : "process-crash";
@@ -238,6 +245,43 @@ int parse_address(const char *text, struct address *address)
 		return fail_text(text, "an address: shm:// needs a socket's path of 1 to %d bytes",
 		                 SOCKET_PATH_BYTES - 1);
 	memcpy(address->host, rest, strlen(rest) + 1);
+	return RPKV_OK;
+}
+
+/* Or the text's end. */
+static const char *next_separator(const char *text)
+{
+	for (text = strchrnul(text, ','); *text != '\0'; text = strchrnul(text + 1, ',')) {
+		const char *end = text + 1;
+
+		while (isalpha((unsigned char)*end))
+			end++;
+		if (end > text + 1 && strncmp(end, "://", 3) == 0)
+			break;
+	}
+	return text;
+}
+
+int parse_address_list(const char *text, struct address_list *list)
+{
+	list->count = 1;
+	if (*next_separator(text) == '\0' || strncmp(text + strcspn(text, ":/"), "://", 3) != 0)
+		return parse_address(text, list->addresses);
+	list->count = 0;
+	for (const char *start = text, *end = text; *end != '\0'; start = end + 1) {
+		char one[ADDRESS_TEXT_BYTES];
+
+		end = next_separator(start);
+		if (list->count == MOST_LISTED_ADDRESSES || end - start >= ADDRESS_TEXT_BYTES)
+			return fail_text(text, "a list of up to %d servers' addresses; shorten it",
+			                 MOST_LISTED_ADDRESSES);
+		snprintf(one, sizeof(one), "%.*s", (int)(end - start), start);
+
+		const int status = parse_address(one, &list->addresses[list->count++]);
+
+		if (status != RPKV_OK)
+			return status;
+	}
 	return RPKV_OK;
 }
 

@@ -4,7 +4,8 @@
 
 #include "kv/base/rpkv_base.h"
 
-#define ADDRESS_TEXT_BYTES 320
+#define ADDRESS_TEXT_BYTES RPKV_MAX_ADDRESS
+#define MOST_LISTED_ADDRESSES 8
 #define SOCKET_PATH_BYTES 108
 
 enum scheme {
@@ -23,6 +24,14 @@ struct address {
 };
 
 int parse_address(const char *text, struct address *address);
+
+/* One address, or a group's members. A comma separates only in front of a scheme and "://". */
+struct address_list {
+	size_t count;
+	struct address addresses[MOST_LISTED_ADDRESSES];
+};
+
+int parse_address_list(const char *text, struct address_list *list);
 
 /* The inverse of parse_address, for every scheme but SCHEME_PATH. */
 void format_address(const struct address *address, char text[ADDRESS_TEXT_BYTES]);
@@ -43,6 +52,7 @@ int parse_reads(const char *text, enum rpkv_reads *reads);
 const char *method_name(enum rpkv_method method);
 const char *wait_name(enum rpkv_wait wait);
 const char *medium_name(enum rpkv_medium medium);
+const char *role_name(enum rpkv_role role);
 const char *survival_name(bool survives_power_loss);
 
 #endif

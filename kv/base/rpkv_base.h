@@ -37,7 +37,7 @@ enum rpkv_status {
 	RPKV_TIMEOUT = 8,       /* the deadline passed */
 	RPKV_DENIED = 9,        /* not admitted, or no permission */
 	RPKV_UNSUPPORTED = 10,  /* a method, format or version that is not on offer */
-	RPKV_READ_ONLY = 11,    /* opened so; or a sync failed, or a served file was lost */
+	RPKV_READ_ONLY = 11,    /* opened so; a failed sync, a lost file, or too few copies */
 	RPKV_FENCED = 12,       /* a later handle took this handle's writer name */
 	RPKV_WRONG_STORE = 13,  /* the address now leads to another pool */
 	RPKV_IO = 14,           /* the system refused: a missing pool, no memory, no connection */
@@ -72,6 +72,14 @@ enum rpkv_medium {
 	RPKV_MEDIUM_DEVDAX = 3,
 };
 
+enum rpkv_role {
+	RPKV_ROLE_ALONE = 0, /* in no group */
+	RPKV_ROLE_PRIMARY = 1,
+	RPKV_ROLE_IN_SYNC = 2, /* it has every acknowledged write, and may take over */
+	RPKV_ROLE_CATCHING_UP = 3,
+	RPKV_ROLE_DOWN = 4, /* out of touch with the primary */
+};
+
 /* The state of a store. Later releases add fields at the end. */
 typedef struct rpkv_store_stats {
 	uint8_t pool_id[16];
@@ -104,7 +112,28 @@ typedef struct rpkv_store_stats {
 	uint64_t history_bytes; /* as given to rpkv_keep_history; without it, the next two are 0 */
 	uint64_t position;      /* of the newest change */
 	uint64_t oldest_position; /* that a follower can still start from */
+	uint32_t role;            /* enum rpkv_role */
+	uint32_t copies;          /* in-sync members with the primary, as far as this one knows */
 } rpkv_store_stats;
+
+#define RPKV_MAX_MEMBERS 3
+#define RPKV_MAX_NAME 64     /* of a group or a member, with its final NUL */
+#define RPKV_MAX_ADDRESS 320 /* likewise */
+
+typedef struct rpkv_member {
+	char name[RPKV_MAX_NAME];
+	char address[RPKV_MAX_ADDRESS];
+	uint64_t position; /* of the newest change that it is known to have */
+	uint32_t role;     /* enum rpkv_role */
+	uint32_t behind_s; /* for how many seconds this primary has had it out of sync */
+} rpkv_member;
+
+/* A group, as its primary sees it. Later releases add fields at the end. */
+typedef struct rpkv_group_info {
+	uint64_t epoch; /* rises with each new primary */
+	uint64_t member_count;
+	rpkv_member members[RPKV_MAX_MEMBERS];
+} rpkv_group_info;
 
 /* A fixed description of a status. Never NULL. Any thread may call it. */
 RPKV_API const char *rpkv_strerror(int status);

@@ -43,6 +43,22 @@ int configure_upgrade(struct store *store)
 	return status;
 }
 
+int configure_membership(struct store *store, const struct membership *membership)
+{
+	lock_acquire(&store->configure_lock);
+
+	struct superblock super = store_superblock(store);
+
+	super.membership = *membership;
+
+	const int status = write_superblock(store, super);
+
+	if (status == RPKV_OK)
+		store->membership = *membership;
+	lock_release(&store->configure_lock);
+	return status;
+}
+
 static int change_history(struct store *store, uint64_t bytes)
 {
 	struct superblock super = store_superblock(store);
@@ -73,6 +89,9 @@ int configure_history(struct store *store, uint64_t bytes)
 		            "a history of %" PRIu64
 		            " bytes is larger than any pool; give at most 3T",
 		            bytes);
+	if (bytes == 0 && store->replicas != NULL)
+		return fail(RPKV_INVALID,
+		            "a group's members catch up from its history; give it some size");
 	lock_acquire(&store->configure_lock);
 	store_stop_writers(store);
 
@@ -171,8 +190,8 @@ static int extend(struct store *store)
 	growth->reached_bytes = end;
 	growth->stepped_at_ms = store_steady_ms(store);
 	return store_note_result(store,
-	                         layout_format_grown(&store->layout, segments_at(store, start),
-	                                             segments_at(store, end)));
+	                         layout_format_segments(&store->layout, segments_at(store, start),
+	                                                segments_at(store, end)));
 }
 
 static int finish_growth(struct store *store)

@@ -9,6 +9,9 @@ int configure_upgrade(struct store *store);
 /* 0 turns history off. */
 int configure_history(struct store *store, uint64_t bytes);
 
+/* It also brings the pool to the newest format. */
+int configure_membership(struct store *store, const struct membership *membership);
+
 /* One step. RPKV_AGAIN until the pool has that size. A failure leaves it as it was. */
 int configure_growth(struct store *store, uint64_t bytes);
 

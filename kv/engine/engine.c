@@ -38,6 +38,7 @@ static void free_store(struct store *store)
 		buffer_free(&store->writers[i].staging);
 		buffer_free(&store->writers[i].scratch);
 		buffer_free(&store->writers[i].writes);
+		buffer_free(&store->writers[i].shipment);
 	}
 	if (is_inherited(store->generation))
 		table_forget(&store->table);
@@ -72,6 +73,8 @@ static int build(struct store *store, struct store_options options)
 	store->pool_bytes = superblock_size(super);
 	TAILQ_INIT(&store->history.segments);
 	store->options = options;
+	store->replicas = options.replicas;
+	store->membership = super->membership;
 	store_relaxed(&store->next_expiry_ms, UINT64_MAX);
 	store->engine_writers = (uint32_t)min_u64(max_u64(count / 16, 2), MOST_ENGINE_WRITERS);
 	store->chain_count = (uint32_t)min_u64(count / 4, MOST_CLIENT_LEASES);
@@ -91,7 +94,7 @@ static int build(struct store *store, struct store_options options)
 		table_open(&store->table, store_most_keys(store, count),
 	                   store_most_keys(store, store->most_segments), options.shareable);
 
-	store->table.locks_changes = store->layout.platform.persists_slowly;
+	store->table.locks_changes = store_commits_slowly(store);
 	return status == RPKV_OK && options.read_across_nic ? table_count_changes(&store->table)
 	                                                    : status;
 }
@@ -104,8 +107,27 @@ static void set_epoch(struct store *store, uint64_t epoch)
 	flush_full_fence();
 }
 
+static int check_membership(const struct membership *membership, struct store_options options)
+{
+	if (options.replicas != NULL || membership->incarnation == 0)
+		return RPKV_OK;
+	if (membership->is_filling)
+		return fail(RPKV_CORRUPT, "the pool is a group member's that has not caught up; "
+		                          "start it in its group, or read another member's");
+	if (!options.read_only)
+		return fail(RPKV_READ_ONLY,
+		            "the pool belongs to a group, and outside it opens only for reading; "
+		            "serve it with --group, or make a free-standing one with kvcli copy");
+	return RPKV_OK;
+}
+
 int engine_open(const struct layout *layout, struct store_options options, struct store **store)
 {
+	int status = check_membership(&layout->super.membership, options);
+
+	if (status != RPKV_OK)
+		return status;
+
 	struct store *opened = allocate_lines(sizeof(*opened));
 
 	if (opened == NULL)
@@ -114,9 +136,7 @@ int engine_open(const struct layout *layout, struct store_options options, struc
 	opened->table.fd = -1;
 	opened->generation = fork_generation;
 	set_epoch(opened, store_random(opened));
-
-	int status = build(opened, options);
-
+	status = build(opened, options);
 	if (status == RPKV_OK)
 		status = recover(opened);
 	if (status != RPKV_OK) {
@@ -237,6 +257,7 @@ void engine_describe(struct store *store, rpkv_store_stats *stats)
 		stats->position = atomic_load(&store->history.position);
 		stats->oldest_position = min_u64(horizon, stats->position);
 	}
+	stats->copies = 1;
 	stats->left_open = store->was_left_open;
 	stats->damaged_segments = (uint64_t)load_relaxed(&store->cleaner.damaged_segments);
 }

@@ -34,6 +34,7 @@ static int commit_records(struct import *import)
 		if (!write_load(import->store, record, UINT32_MAX, &writes[i]))
 			return fail(RPKV_INVALID,
 			            "the source gave a malformed key; run kvcli check on it");
+		writes[i].is_stamped = true;
 	}
 	writer_commit(import->store, &favourite, writes, import->count);
 	for (size_t i = 0; i < import->count; i++) {

@@ -23,6 +23,14 @@ struct extent {
 	uint32_t heap_check; /* of libpmemobj's metadata in front of it */
 };
 
+/* All zero in a pool that belongs to no group. */
+struct membership {
+	uint64_t incarnation;      /* random, and new whenever the pool is emptied */
+	uint64_t promised_epoch;   /* it takes nothing from a primary of a lower one */
+	uint32_t longest_lease_ms; /* that it may have granted, and so outwaits after a restart */
+	uint32_t is_filling;       /* its records are an unfinished copy, and count for nothing */
+};
+
 /*
  * In three copies, which are replaced one after the other; the first valid one counts. Magic,
  * format and checksum keep their places in every format. The geometry is that of the pool as it was
@@ -46,7 +54,8 @@ struct superblock {
 		first_format; /* of an upgraded pool, whose geometry and charges it keeps; else 0 */
 	uint64_t grown_bytes; /* the size that the pool has grown to; or 0 */
 	uint64_t history_bytes; /* of changes to keep for followers; 0: none */
-	uint8_t reserved[144];
+	struct membership membership;
+	uint8_t reserved[120];
 	struct extent extents[MAX_EXTENTS];
 	uint64_t checksum;
 };
@@ -73,6 +82,12 @@ struct meta_slot {
 struct later_mark {
 	uint64_t first_stamp;
 	uint64_t mark_ms;
+};
+
+/* A pool's time marks, as a primary ships them. */
+struct stored_marks {
+	uint64_t time_mark_ms;
+	struct later_mark later_marks[RETIRED_MARKS];
 };
 
 /* Metadata slot 0. */
@@ -149,7 +164,7 @@ enum record_flag {
 	RECORD_IF_VERSION = 1 << 3, /* the pending stamp word holds the version; 0: absent */
 	RECORD_IF_PRESENT = 1 << 4,
 	RECORD_MUST_EXIST = 1 << 5, /* like IF_PRESENT, but the refusal is "not found" */
-	RECORD_INTERNAL = 1 << 6,   /* the engine's own key space: writers' names */
+	RECORD_INTERNAL = 1 << 6,   /* the engine's own keys: writers' names, the lineage */
 };
 
 /* Before stamping, the time may be a span, which the engine adds to its clock. */

@@ -234,7 +234,7 @@ static int persist_descriptors(const struct layout *layout, uint32_t first, uint
 	return error;
 }
 
-int layout_format_grown(const struct layout *layout, uint32_t first, uint32_t end)
+int layout_format_segments(const struct layout *layout, uint32_t first, uint32_t end)
 {
 	const struct descriptor free_segment = {.state = SEGMENT_FREE};
 
@@ -246,6 +246,15 @@ int layout_format_grown(const struct layout *layout, uint32_t first, uint32_t en
 		atomic_store(layout_guard(layout, segment), 0);
 	}
 	return persist_descriptors(layout, first, end);
+}
+
+int layout_clear(const struct layout *layout)
+{
+	const struct pool_state state = {.stamp_ceiling = 1};
+	const int error =
+		layout_format_segments(layout, 0, superblock_all_segments(&layout->super));
+
+	return error != 0 ? error : meta_slot_write(layout, POOL_STATE_META_SLOT, &state);
 }
 
 static uint64_t superblock_checksum(const struct superblock *super)

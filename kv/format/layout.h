@@ -56,8 +56,11 @@ uint32_t superblock_all_segments(const struct superblock *super);
 /* Replaces all three copies, atomically and durably. Returns 0 or an errno value. */
 int layout_write_superblock(const struct layout *layout, const struct superblock *super);
 
-/* Gives these segments of a growing pool their descriptors. Returns 0 or an errno value. */
-int layout_format_grown(const struct layout *layout, uint32_t first, uint32_t end);
+/* Gives these segments the descriptors of free ones. Returns 0 or an errno value. */
+int layout_format_segments(const struct layout *layout, uint32_t first, uint32_t end);
+
+/* Makes every segment free, and the state that of a new pool. Returns 0 or an errno value. */
+int layout_clear(const struct layout *layout);
 
 uint8_t *layout_at(const struct layout *layout, uint64_t offset);
 

@@ -151,7 +151,7 @@ void history_lock_for_group(struct writer *writer)
 	writer->last_stamp = max_u64(writer->last_stamp, load_relaxed(&history->position));
 }
 
-void history_unlock_after_group(struct writer *writer, uint32_t first_entry)
+void history_unlock_after_group(struct writer *writer, uint32_t first_entry, uint64_t position)
 {
 	struct kept_history *history = &writer->store->history;
 	struct segment *segment = writer->segment;
@@ -165,8 +165,8 @@ void history_unlock_after_group(struct writer *writer, uint32_t first_entry)
 			TAILQ_INSERT_TAIL(&history->segments, segment, history.entry);
 		}
 		segment->history.bytes = segment->tail;
-		store_relaxed(&segment->history.highest, writer->last_stamp);
-		store_relaxed(&history->position, writer->last_stamp);
+		store_relaxed(&segment->history.highest, position);
+		store_relaxed(&history->position, position);
 		wake_watchers(history);
 		lock_release(&history->lock);
 	}

@@ -21,9 +21,9 @@ int history_load(struct store *store);
 int history_begin(struct store *store);
 void history_end(struct store *store);
 
-/* Around a group, before its shards are locked and after it is published. */
+/* Around a group, before its shards are locked and after it is published up to `position`. */
 void history_lock_for_group(struct writer *writer);
-void history_unlock_after_group(struct writer *writer, uint32_t first_entry);
+void history_unlock_after_group(struct writer *writer, uint32_t first_entry, uint64_t position);
 
 /* The cleaner should leave alone the segments whose highest position is above this. */
 uint64_t history_spared_from(struct store *store);

@@ -34,7 +34,18 @@ struct superblock store_superblock(const struct store *store)
 	if (super.grown_bytes == super.pool_bytes)
 		super.grown_bytes = 0;
 	super.history_bytes = atomic_load(&store->history.wanted_bytes);
+	super.membership = store->membership;
 	return super;
+}
+
+struct membership store_membership(struct store *store)
+{
+	lock_acquire(&store->configure_lock);
+
+	const struct membership membership = store->membership;
+
+	lock_release(&store->configure_lock);
+	return membership;
 }
 
 void store_stop_writers(struct store *store)

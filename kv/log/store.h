@@ -13,6 +13,7 @@
 #include "kv/base/worker.h"
 #include "kv/format/layout.h"
 #include "kv/format/record.h"
+#include "kv/log/replicas.h"
 #include "kv/order/key_tree.h"
 #include "kv/table/table.h"
 
@@ -69,6 +70,9 @@ struct segment {
 struct sender {
 	_Atomic int barred; /* the status that all its writes get from now on, or RPKV_OK */
 	int append_failure; /* the status that its appends get until it syncs, or RPKV_OK */
+	uint64_t term; /* of the primary that it greeted, or 0; changed under the sessions lock */
+	bool begins_term; /* its one write needs neither budget nor the least number of copies */
+	bool stops_at_failure; /* a refusal bars it */
 	struct lease_chain *chain;
 	uint32_t mapped_segments; /* if not 0, its client can be leased only so many, the first */
 	bool answers_recalls;     /* even in the middle of its writing */
@@ -106,10 +110,12 @@ struct writer {
 	uint32_t tail_at_tick;
 	struct buffer staging;
 	struct buffer scratch;
-	struct buffer writes; /* those that it last gathered from a client's lease */
-	bool prepaid;         /* its credit covers any records that fit in the segment */
-	bool on_loan;         /* see loan.h */
-	int64_t credit_ahead; /* the part of that credit which is for segments to come */
+	struct buffer shipment;
+	int64_t backups_budget; /* what is left of it for the group that is being planned */
+	struct buffer writes;   /* those that it last gathered from a client's lease */
+	bool prepaid;           /* its credit covers any records that fit in the segment */
+	bool on_loan;           /* see loan.h */
+	int64_t credit_ahead;   /* the part of that credit which is for segments to come */
 };
 
 struct ended_lease {
@@ -202,7 +208,8 @@ struct store_options {
 	bool shareable;       /* other processes may map the table */
 	bool read_across_nic; /* clients may read the table in no order, so it counts changes */
 	bool read_only;       /* once it is recovered */
-	bool importing; /* the pool is an unfinished copy, and records bring their own versions */
+	bool importing;       /* the pool is an unfinished copy */
+	struct replicas *replicas;           /* of a group's member; else NULL */
 	bool opens_in_parallel;              /* it may start threads while it recovers */
 	struct memory_budget *memory_budget; /* a server's; else NULL */
 	/* If set, damage that would stop the open is told to it, and stepped over. */
@@ -213,6 +220,7 @@ struct store_options {
 struct store {
 	struct layout layout;
 	struct store_options options;
+	struct replicas *replicas; /* the options' */
 	struct table table;
 	struct segment *segments; /* with room for all that growth can add */
 	_Atomic uint32_t segment_count;
@@ -260,7 +268,8 @@ struct store {
 	struct lock snapshots_lock;
 	LIST_HEAD(, snapshot) snapshots;
 	struct lock configure_lock;
-	struct growth growth; /* under that */
+	struct growth growth; /* under that, like the next */
+	struct membership membership;
 	struct lock pins_lock;
 	struct lock names_lock; /* held while one session fences others, which may take a sync */
 	struct lock sessions_lock;
@@ -288,6 +297,12 @@ static inline int store_write(struct store *store, void *target, const void *sou
 	return error == 0 ? RPKV_OK : store_note_result(store, error);
 }
 
+/* For a disk or for backups; so no reader may wait for a commit. */
+static inline bool store_commits_slowly(const struct store *store)
+{
+	return store->layout.platform.persists_slowly || store->replicas != NULL;
+}
+
 static inline uint64_t store_random(const struct store *store)
 {
 	return store->layout.platform.random(store->layout.platform.context);
@@ -303,13 +318,23 @@ static inline uint64_t store_wall_ms(const struct store *store)
 	return store->layout.platform.wall_ms(store->layout.platform.context);
 }
 
+/* The time by which keys expire. A backup has none, and goes by the marks that it is sent. */
+static inline uint64_t store_expiry_clock_ms(const struct store *store)
+{
+	return store->replicas != NULL && load_relaxed(&store->replicas->term) == 0
+	               ? 0
+	               : store_wall_ms(store);
+}
+
 static inline uint64_t store_steady_ms(const struct store *store)
 {
 	return store->layout.platform.steady_ms(store->layout.platform.context);
 }
 
-/* As it is now. */
+/* As it is now. In a group, the caller holds the configuring lock. */
 struct superblock store_superblock(const struct store *store);
+
+struct membership store_membership(struct store *store);
 
 /* That so many segments could hold. */
 static inline uint64_t store_most_keys(const struct store *store, uint32_t segments)

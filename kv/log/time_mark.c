@@ -59,13 +59,32 @@ bool time_marks_cover(const struct time_marks *marks, uint64_t stamp, uint64_t e
 
 uint64_t time_due_ms(const struct store *store)
 {
-	return max_u64(store_wall_ms(store), atomic_load(&store->marks.current_ms));
+	return max_u64(store_expiry_clock_ms(store), atomic_load(&store->marks.current_ms));
+}
+
+static struct stored_marks marks_in(const struct pool_state *state)
+{
+	struct stored_marks marks = {.time_mark_ms = state->time_mark_ms};
+
+	memcpy(marks.later_marks, state->later_marks, sizeof(marks.later_marks));
+	return marks;
 }
 
 /* If the write fails, the store is read-only, and the mark holds for as long as it is open. */
 static void move_mark(struct store *store, uint64_t mark_ms)
 {
+	const struct replicas *replicas = store->replicas;
+	const struct pool_state before = store->state;
+
 	time_marks_save(store, mark_ms);
+
+	const struct stored_marks marks = marks_in(&store->state);
+
+	/* The backups first, or a key that was seen to expire could come back after a failover. */
+	if (replicas != NULL && !replicas->calls->share_marks(replicas->context, &marks)) {
+		store->state = before;
+		return;
+	}
 	store_write_state(store);
 	atomic_store(&store->marks.current_ms, mark_ms);
 }
@@ -103,6 +122,47 @@ static void retire_mark(struct store *store, uint64_t now_ms)
 	}
 }
 
+struct stored_marks time_marks_stored(struct store *store)
+{
+	lock_acquire(&store->state_lock);
+
+	const struct stored_marks marks = marks_in(&store->state);
+
+	lock_release(&store->state_lock);
+	return marks;
+}
+
+uint64_t stored_marks_current(const struct stored_marks *marks)
+{
+	uint64_t mark_ms = marks->time_mark_ms;
+
+	for (size_t i = 0; i < RETIRED_MARKS && marks->later_marks[i].first_stamp != 0; i++)
+		mark_ms = marks->later_marks[i].mark_ms;
+	return mark_ms;
+}
+
+int time_marks_adopt(struct store *store, const struct stored_marks *marks)
+{
+	int status = RPKV_OK;
+
+	lock_acquire(&store->state_lock);
+
+	const struct stored_marks own = marks_in(&store->state);
+
+	if (memcmp(&own, marks, sizeof(own)) != 0) {
+		store->state.time_mark_ms = marks->time_mark_ms;
+		memcpy(store->state.later_marks, marks->later_marks, sizeof(marks->later_marks));
+		status = store_write_state(store);
+		for (size_t i = 0; i < RETIRED_MARKS; i++)
+			atomic_store(&store->marks.retired[i].mark_ms, 0);
+		time_marks_load(store);
+		if (marks->time_mark_ms > stored_marks_current(marks))
+			make_sweeps_due(store, marks->time_mark_ms);
+	}
+	lock_release(&store->state_lock);
+	return status;
+}
+
 uint64_t time_for_new_record(struct writer *writer)
 {
 	struct store *store = writer->store;
@@ -113,7 +173,8 @@ uint64_t time_for_new_record(struct writer *writer)
 		lock_release(&store->state_lock);
 	}
 
-	const uint64_t now_ms = time_due_ms(store);
+	const uint64_t now_ms =
+		max_u64(store_wall_ms(store), atomic_load(&store->marks.current_ms));
 
 	for (size_t i = 0; i < RETIRED_MARKS; i++)
 		writer->last_stamp = max_u64(writer->last_stamp,
@@ -126,7 +187,7 @@ void time_mark_now(struct store *store)
 	lock_acquire(&store->state_lock);
 
 	/* Under the lock, so that a time from before the clock was put right cannot be the mark. */
-	const uint64_t now_ms = store_wall_ms(store);
+	const uint64_t now_ms = store_expiry_clock_ms(store);
 
 	if (now_ms > load_relaxed(&store->marks.current_ms))
 		move_mark(store, now_ms);
@@ -137,7 +198,7 @@ bool time_has_expired(struct store *store, uint64_t stamp, uint64_t expiry_ms)
 {
 	if (time_marks_cover(&store->marks, stamp, expiry_ms))
 		return true;
-	if (expiry_ms > store_wall_ms(store))
+	if (expiry_ms > store_expiry_clock_ms(store))
 		return false;
 	time_mark_now(store);
 	return time_marks_cover(&store->marks, stamp, expiry_ms);

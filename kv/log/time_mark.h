@@ -19,6 +19,11 @@ void time_marks_save(struct store *store, uint64_t mark_ms);
 /* The marks as they are now. */
 void time_marks_copy(const struct store *store, struct time_marks *copy);
 
+/* For a group's members: the marks as they are stored, and storing another member's. */
+struct stored_marks time_marks_stored(struct store *store);
+uint64_t stored_marks_current(const struct stored_marks *marks);
+int time_marks_adopt(struct store *store, const struct stored_marks *marks);
+
 /* Whether the marks alone say that a record of this stamp has expired. */
 bool time_marks_cover(const struct time_marks *marks, uint64_t stamp, uint64_t expiry_ms);
 

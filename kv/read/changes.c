@@ -153,13 +153,16 @@ static int append_change(struct store *store, struct segment *segment, struct en
                          const struct filter *filter, struct buffer *out)
 {
 	const size_t start = buffer_length(out);
+	const bool as_record = filter->as_records_up_to != 0;
 	struct stamped stamped;
 
 	read_ahead_if_popular(store, segment);
 	if (!segment_load_stamped(store, segment, entry.offset, &stamped) ||
 	    record_entry(&stamped.header, entry.hash, entry.offset).stamp != entry.stamp)
-		return item_append_failure(out, RPKV_CORRUPT, entry.stamp & STAMP_SEQUENCE, NULL);
-	if (entry.stamp & (STAMP_VOID | ENTRY_INTERNAL))
+		return as_record ? filter_fail_damage()
+		                 : item_append_failure(out, RPKV_CORRUPT,
+		                                       entry.stamp & STAMP_SEQUENCE, NULL);
+	if (!as_record && entry.stamp & (STAMP_VOID | ENTRY_INTERNAL))
 		return RPKV_OK;
 
 	const struct found found = {.slot = location_of(segment->number, entry.offset),
@@ -169,7 +172,7 @@ static int append_change(struct store *store, struct segment *segment, struct en
 	                            .header = stamped.header};
 	const int status = filter_append(store, filter, &found, out);
 
-	if (entry.stamp & ENTRY_TOMBSTONE && buffer_length(out) > start &&
+	if (!as_record && entry.stamp & ENTRY_TOMBSTONE && buffer_length(out) > start &&
 	    frame_at(buffer_data(out) + start).status == RPKV_OK)
 		buffer_data(out)[start + offsetof(struct frame, status)] = RPKV_NOT_FOUND;
 	return status;

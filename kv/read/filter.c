@@ -1,8 +1,34 @@
 #include "kv/read/filter.h"
 
+#include "kv/base/error.h"
+
+int filter_fail_damage(void)
+{
+	return fail(RPKV_CORRUPT, "a record is too damaged to be copied; run kvcli check");
+}
+
+/* A damaged value goes along as it is, and stays damaged. */
+static int append_record(const struct store *store, const struct found *found, struct buffer *out)
+{
+	if (found->damaged)
+		return filter_fail_damage();
+
+	uint8_t *copy = buffer_extend(out, found->size);
+
+	if (copy == NULL)
+		return RPKV_IO;
+	memcpy(copy, slot_record(store, found->slot), found->size);
+	memcpy(copy, &found->header, sizeof(found->header));
+	return RPKV_OK;
+}
+
 int filter_append(const struct store *store, const struct filter *filter, const struct found *found,
                   struct buffer *out)
 {
+	if (filter->as_records_up_to != 0)
+		return (found->stamp & STAMP_SEQUENCE) <= filter->as_records_up_to
+		               ? append_record(store, found, out)
+		               : RPKV_OK;
 	if (found->damaged)
 		return read_append_found(store, found, (struct destination){0}, out);
 

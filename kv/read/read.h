@@ -96,7 +96,8 @@ static inline int read_presence(const struct store *store, const struct found *f
 		return RPKV_OK;
 	if (time_marks_cover(&store->marks, found->stamp, found->expiry_ms))
 		return RPKV_NOT_FOUND;
-	return time_is_marked || found->expiry_ms > store_wall_ms(store) ? RPKV_OK : RPKV_AGAIN;
+	return time_is_marked || found->expiry_ms > store_expiry_clock_ms(store) ? RPKV_OK
+	                                                                         : RPKV_AGAIN;
 }
 
 int read_append_found(const struct store *store, const struct found *found,

@@ -38,6 +38,11 @@ static int emit(struct store *store, const struct scan *scan, uint64_t slot, str
 
 	read_ahead_if_popular(store, &store->segments[slot_segment(slot)]);
 	read_match(store, slot, &(struct key){0}, &found);
+	if (scan->filter.as_records_up_to != 0) {
+		found.header.flags &= (uint8_t)~RECORD_CONTINUES;
+		return slot & SLOT_GONE ? RPKV_OK
+		                        : filter_append(store, &scan->filter, &found, out);
+	}
 	if (found.stamp & ENTRY_INTERNAL)
 		return RPKV_OK;
 	if (scan->includes_expired)

@@ -119,9 +119,26 @@ static int load_batch(struct commit_queue *queue, struct session *session, const
 	return RPKV_OK;
 }
 
+/* At once, since the queue may stand still behind a write that waits for a member to return. */
+static int refuse_for_lack_of_copies(struct session *session, const uint8_t *frame)
+{
+	uint8_t *reply = buffer_extend(&session->out, WRITE_REPLY_BYTES);
+	struct record header = {0};
+
+	if (reply == NULL)
+		return RPKV_IO;
+	if (frame_at(frame).type == FRAME_WRITE && frame_payload(frame, &header, sizeof(header)) &&
+	    header.flags & RECORD_APPEND && session->sender.append_failure == RPKV_OK)
+		session->sender.append_failure = RPKV_READ_ONLY;
+	reply_to_write(reply, session->store, &(struct write){.status = RPKV_READ_ONLY}, 0);
+	return RPKV_OK;
+}
+
 FLATTENED int commit_queue_add(struct commit_queue *queue, struct session *session,
                                const uint8_t *frame)
 {
+	if (queue->store->replicas != NULL && !atomic_load(&queue->store->replicas->has_min_copies))
+		return refuse_for_lack_of_copies(session, frame);
 	if (buffer_length(&queue->gathering.writes) >=
 	    MOST_GROUP_WRITES / 2 * sizeof(struct write)) {
 		if (queue->defers)
@@ -156,8 +173,10 @@ void reply_to_write(uint8_t *reply, const struct store *store, const struct writ
                     uint16_t changed_keys)
 {
 	const bool done = write->status == RPKV_OK;
+	const int failure = load_relaxed(&store->failure);
+	const int cause = failure == 0 && store->replicas != NULL ? GROUP_LACKS_COPIES : failure;
 	const struct frame frame = {WRITE_REPLY_BYTES, FRAME_WRITE, (uint8_t)write->status,
-	                            done ? changed_keys : (uint16_t)load_relaxed(&store->failure)};
+	                            done ? changed_keys : (uint16_t)cause};
 	const uint64_t result =
 		write->adds ? (uint64_t)write->sum : write->header.stamp & STAMP_SEQUENCE;
 

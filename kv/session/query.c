@@ -41,7 +41,9 @@ static bool load_scan_request(const uint8_t *frame, struct scan_request *request
 	    request->prefix_length > RPKV_MAX_KEY ||
 	    head + request->prefix_length > frame_at(frame).length)
 		return false;
-	*filter = (struct filter){frame + head, request->prefix_length, request->keys_only != 0};
+	*filter = (struct filter){.prefix = frame + head,
+	                          .prefix_length = request->prefix_length,
+	                          .keys_only = request->keys_only != 0};
 	return true;
 }
 
@@ -173,8 +175,9 @@ static bool affords_changes(const struct session *session)
 
 static struct filter watched_filter(const struct session *session)
 {
-	return (struct filter){buffer_data(&session->watched_prefix),
-	                       buffer_length(&session->watched_prefix), false};
+	return (struct filter){.prefix = buffer_data(&session->watched_prefix),
+	                       .prefix_length = buffer_length(&session->watched_prefix),
+	                       .keys_only = false};
 }
 
 int query_changes(struct session *session, const uint8_t *frame)

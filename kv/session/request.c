@@ -6,6 +6,7 @@
 #include "kv/log/step.h"
 #include "kv/session/long_reply.h"
 #include "kv/session/session.h"
+#include "kv/session/term.h"
 #include "kv/write/tail.h"
 
 #define LARGEST_GREETING 1024
@@ -104,10 +105,35 @@ static int serve_in_order(struct session *session, const struct commit_queue *qu
 	}
 }
 
+static int serve_group(struct session *session, struct commit_queue *queue, const uint8_t *frame)
+{
+	const struct replicas *replicas = session->store->replicas;
+	const enum frame_type type = frame_at(frame).type;
+
+	if (replicas == NULL) {
+		(void)fail(RPKV_UNSUPPORTED, "the store is in no group; see kvserver's --group");
+		return frame_append_failure(&session->out, type, RPKV_UNSUPPORTED);
+	}
+	if (type == FRAME_WHERE || type == FRAME_FENCE ? session->greeted : !session->greeted)
+		return fail_malformed();
+	if (type == FRAME_WHERE)
+		return term_send_on(session);
+	return settle(session, queue) == RPKV_OK
+	               ? replicas->calls->serve(replicas->context, session, !queue->defers, frame)
+	               : RPKV_AGAIN;
+}
+
 static int serve(struct session *session, struct commit_queue *queue, const uint8_t *frame)
 {
 	const enum frame_type type = frame_at(frame).type;
 
+	if (session->was_sent_on)
+		return RPKV_OK;
+	if (type >= FRAME_WHERE && type < FRAME_TYPES)
+		return serve_group(session, queue, frame);
+	if (session->store->replicas != NULL && session->sender.term == 0 && session->greeted &&
+	    term_is_needed_for(session, frame))
+		return term_send_on(session);
 	if (session->greeted == (type == FRAME_HELLO))
 		return fail(RPKV_INVALID, "it did not greet the server exactly once");
 	if (type == FRAME_TALLY)

@@ -12,6 +12,7 @@
 #include "kv/reclaim/expire.h"
 #include "kv/session/long_reply.h"
 #include "kv/session/name.h"
+#include "kv/session/term.h"
 
 static void wake(struct sender *sender)
 {
@@ -152,6 +153,12 @@ static int welcome(struct session *session, struct welcome reply)
 	reply.hash_seed = super->hash_seed;
 	reply.max_value = super->max_value;
 	reply.medium = host->medium->kind;
+	reply.term = (uint32_t)session->sender.term;
+	if (session->store->replicas != NULL)
+		reply.flags |= WELCOME_GROUP;
+	/* A backup that has not caught up may not have the group's id yet. */
+	if (session->store->replicas != NULL && session->sender.term == 0)
+		memset(reply.pool_id, 0, sizeof(reply.pool_id));
 	memcpy(payload, &reply, sizeof(reply));
 	memcpy(payload + sizeof(reply), refusal, text_bytes);
 	session->greeted = true;
@@ -181,6 +188,20 @@ static int take_over(struct session *session, struct commit_queue *queue, const 
 	return status;
 }
 
+/* A client may stay with a backup only to ask about that member. */
+static int greet_as_backup(struct session *session, const struct hello *hello)
+{
+	static const uint8_t no_pool[sizeof(hello->pool_id)];
+
+	session->abilities = hello->abilities;
+	if (!(hello->abilities & HELLO_FOLLOWS_PRIMARY))
+		return frame_append_failure(&session->out, FRAME_HELLO,
+		                            term_explain_backup(session, RPKV_IO));
+	if (hello->name_length > 0 || memcmp(hello->pool_id, no_pool, sizeof(no_pool)) != 0)
+		return term_send_on(session);
+	return welcome(session, (struct welcome){0});
+}
+
 int session_greet(struct session *session, struct commit_queue *queue, const uint8_t *frame)
 {
 	struct store *store = session->store;
@@ -188,6 +209,9 @@ int session_greet(struct session *session, struct commit_queue *queue, const uin
 	struct welcome reply = {0};
 	int status = check_hello(store, frame, &hello);
 
+	if (store->replicas != NULL && (status == RPKV_OK || status == RPKV_WRONG_STORE) &&
+	    !term_enter(session))
+		return greet_as_backup(session, &hello);
 	if (status != RPKV_OK)
 		session_note_refusal(session, status);
 	else
@@ -224,6 +248,18 @@ static bool has_a_name(const struct medium *medium)
 	return fstat(medium->fd, &file) != 0 || file.st_nlink > 0;
 }
 
+static void describe_role(const struct replicas *replicas, rpkv_store_stats *stats)
+{
+	rpkv_group_info group;
+
+	replicas->calls->describe(replicas->context, &group);
+	stats->role = group.members[0].role;
+	stats->copies = 0;
+	for (size_t i = 0; i < group.member_count; i++)
+		stats->copies += group.members[i].role == RPKV_ROLE_PRIMARY ||
+		                 group.members[i].role == RPKV_ROLE_IN_SYNC;
+}
+
 void sessions_describe(struct store *store, const struct medium *medium, rpkv_store_stats *stats)
 {
 	*stats = (rpkv_store_stats){
@@ -232,6 +268,8 @@ void sessions_describe(struct store *store, const struct medium *medium, rpkv_st
 		.cpu_ns = clock_cpu_ns(),
 	};
 	engine_describe(store, stats);
+	if (store->replicas != NULL)
+		describe_role(store->replicas, stats);
 	lock_acquire(&store->sessions_lock);
 	stats->served_gets = store->gets_of_closed_sessions;
 	stats->one_sided_gets = store->one_sided_gets_of_closed_sessions;
@@ -240,9 +278,15 @@ void sessions_describe(struct store *store, const struct medium *medium, rpkv_st
 	LIST_FOREACH (other, &store->sessions, entry) {
 		stats->served_gets += (uint64_t)load_relaxed(&other->gets);
 		stats->one_sided_gets += (uint64_t)load_relaxed(&other->one_sided_gets);
-		stats->connections += !other->host.embedded;
+		stats->connections += !other->host.embedded && !other->is_primary;
 	}
 	lock_release(&store->sessions_lock);
+}
+
+/* A write may then be pending for long, and with it whatever else would wait for the medium. */
+static bool lacks_copies(const struct store *store)
+{
+	return store->replicas != NULL && !atomic_load(&store->replicas->has_min_copies);
 }
 
 int session_report(struct session *session, const struct commit_queue *queue)
@@ -250,7 +294,7 @@ int session_report(struct session *session, const struct commit_queue *queue)
 	rpkv_store_stats stats;
 
 	/* Keys that have expired must not be counted. */
-	if (expire_is_behind(session->store)) {
+	if (expire_is_behind(session->store) && !lacks_copies(session->store)) {
 		if (queue->defers)
 			return NEEDS_ERRAND;
 		if (!expire_catch_up(session->store, &session->progress.sweep_pass))

@@ -77,7 +77,9 @@ struct session {
 	bool told_of_recall;
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
 	bool greeted;
-	bool ignoring; /* until FRAME_RESUME */
+	bool ignoring;    /* until FRAME_RESUME */
+	bool was_sent_on; /* to the primary, so it is ignored for good */
+	bool is_primary;  /* its peer is, and ships to this member */
 	bool append_queued;
 	uint64_t last_group; /* the queue's `number` when this session last added to it */
 	_Atomic int64_t gets;

@@ -38,6 +38,12 @@ enum frame_type {
 	FRAME_FOLLOW,  /* a struct follow_request; the reply is a listing */
 	FRAME_CHANGED, /* unasked, once after FOLLOW_IS_WATCHED; perhaps with the next listing */
 	FRAME_CONFIGURE, /* a struct configure_request; the reply is 1, or 0 to ask again */
+	/* The rest are for groups; see group_message.h. */
+	FRAME_MOVED, /* unasked: a struct primary_place. Nothing that is unanswered was executed */
+	FRAME_WHERE, /* in place of a greeting; the reply is FRAME_MOVED */
+	FRAME_GROUP, /* a struct group_request */
+	FRAME_FENCE, /* in place of a greeting: a struct fence_request */
+	FRAME_SHIP,  /* a struct shipment */
 	FRAME_TYPES,
 };
 
@@ -71,6 +77,8 @@ enum hello_ability {
 	HELLO_ANSWERS_RECALLS = 1 << 0,
 	HELLO_TAKES_VIEW_EXTRAS = 1 << 1,
 	HELLO_MAPS_GROWTH = 1 << 2,
+	HELLO_FOLLOWS_PRIMARY = 1 << 3, /* it understands FRAME_MOVED */
+	HELLO_SEEKS_PRIMARY = 1 << 4,   /* it has no question for this member in particular */
 };
 
 enum welcome_flag {
@@ -80,6 +88,7 @@ enum welcome_flag {
 	WELCOME_LEASE_END_KNOWN = 1 << 3,
 	WELCOME_VIEW = 1 << 4, /* only among needs */
 	WELCOME_LEASE_CHAINS = 1 << 5,
+	WELCOME_GROUP = 1 << 6,
 };
 
 /* Followed by a text with a final NUL: why APM is not on offer. */
@@ -92,7 +101,7 @@ struct welcome {
 	uint32_t max_value;
 	uint32_t lease_end;
 	uint32_t medium;
-	uint32_t reserved;
+	uint32_t term; /* the low half of a primary's epoch; else 0 */
 };
 
 struct commit_request {

@@ -24,7 +24,8 @@ struct group {
 	uint32_t only_shard;
 	size_t shard_count;
 	uint32_t tail; /* of the lease, once the planned records are in */
-	bool blind;    /* its one write was accepted without a lookup */
+	uint64_t last_stamp;
+	bool blind; /* its one write was accepted without a lookup */
 };
 
 bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
@@ -37,7 +38,7 @@ bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
 	            (header->kind == RECORD_VALUE ? store->layout.super.max_value : 0))
 		return false;
 	write->record = record;
-	write->adds = write->refers = false;
+	write->adds = write->refers = write->is_stamped = false;
 	write->size = (uint32_t)record_size(header);
 	write->key = record_key(header, record, store->seed);
 	table_prefetch(&store->table, write->key.hash);
@@ -91,6 +92,8 @@ static void refuse(struct write *writes, size_t count, int status)
 		if (sender != NULL && writes[i].header.flags & RECORD_APPEND &&
 		    sender->append_failure == RPKV_OK)
 			sender->append_failure = status;
+		if (sender != NULL && sender->stops_at_failure)
+			store_relaxed(&sender->barred, status);
 	}
 }
 
@@ -110,7 +113,8 @@ static void stamp_batch(struct group *group, struct write *batch, size_t length)
 
 	for (size_t i = 0; i < length; i++)
 		stamp = max_u64(stamp, table_shard(table, batch[i].key.hash)->last_stamp);
-	stamp = writer->store->options.importing ? batch->header.stamp : stamp + 1;
+	stamp = batch->is_stamped ? batch->header.stamp & STAMP_SEQUENCE : stamp + 1;
+	group->last_stamp = stamp;
 	writer->last_stamp = max_u64(writer->last_stamp, stamp);
 
 	for (size_t i = 0; i < length; i++) {
@@ -280,6 +284,59 @@ static int persist(const struct group *group)
 	return RPKV_OK;
 }
 
+/* Whether the group must reach the backups too. */
+static bool is_shipped(const struct group *group)
+{
+	return group->writer->store->replicas != NULL && !group->writes->is_stamped;
+}
+
+/* Before planning, since a record that has its stamp must not fail to be shipped. */
+static bool prepare_shipment(const struct group *group)
+{
+	struct writer *writer = group->writer;
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < group->count; i++)
+		bytes += group->writes[i].size;
+	buffer_clear(&writer->shipment);
+	return buffer_reserve(&writer->shipment, bytes) != NULL;
+}
+
+static void ship(const struct group *group)
+{
+	struct writer *writer = group->writer;
+	const struct replicas *replicas = writer->store->replicas;
+
+	for (const struct write *write = group->writes; write < group->writes + group->count;
+	     write++) {
+		if (!is_stored(group, write))
+			continue;
+
+		uint8_t *copy = buffer_extend(&writer->shipment, write->size);
+
+		memcpy(copy, write->record, write->size);
+		put_head(copy, write);
+	}
+	replicas->calls->ship(replicas->context, &writer->shipment, group->last_stamp);
+}
+
+/*
+ * The backups persist while this store does. If its term ends meanwhile, the records are still part
+ * of its stream, and so are published; but nobody reads a backup, and no reply leaves.
+ */
+static int persist_everywhere(const struct group *group)
+{
+	const struct replicas *replicas = group->writer->store->replicas;
+
+	if (group->tail == group->writer->segment->tail)
+		return RPKV_OK;
+	ship(group);
+	if (persist(group) != RPKV_OK)
+		return RPKV_UNKNOWN;
+	replicas->calls->await(replicas->context, !group->writes->sender->begins_term);
+	return RPKV_OK;
+}
+
 static void keep_order(struct store *store, const struct write *write)
 {
 	const bool replaces_damage = write_replaces_live(write) && write->before.damaged;
@@ -397,9 +454,11 @@ static bool survey(struct group *group)
 static size_t commit_group(struct group *group, bool reclaim_tried)
 {
 	struct writer *writer = group->writer;
+	const bool ships = is_shipped(group);
 
-	if (!survey(group) || (group->placement == IN_MESSAGES &&
-	                       buffer_reserve(&writer->staging, STAGING_BYTES) == NULL)) {
+	if (!survey(group) || (ships && !prepare_shipment(group)) ||
+	    (group->placement == IN_MESSAGES &&
+	     buffer_reserve(&writer->staging, STAGING_BYTES) == NULL)) {
 		refuse(group->writes, group->count, RPKV_IO);
 		return group->count;
 	}
@@ -413,14 +472,17 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_acquire(&group_shard(group, i)->lock);
 
-	group->blind = group->count == 1 && plan_blindly(writer, group->writes);
+	if (ships)
+		writer->backups_budget = atomic_load(&writer->store->replicas->least_budget);
+	group->blind = group->count == 1 && !ships && !group->writes->is_stamped &&
+	               plan_blindly(writer, group->writes);
 	if (group->blind)
 		stamp_batch(group, group->writes, 1);
 	else
 		plan(group, reclaim_tried);
 
 	/* Durable first, then visible: no reader may see what a crash could take back. */
-	const int status = persist(group);
+	const int status = ships ? persist_everywhere(group) : persist(group);
 
 	if (status == RPKV_OK && group->blind)
 		plan_look_up(writer, group->writes);
@@ -431,7 +493,7 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_release(&group_shard(group, i)->lock);
 	if (has_history)
-		history_unlock_after_group(writer, first_entry);
+		history_unlock_after_group(writer, first_entry, group->last_stamp);
 	space_settle(writer);
 	if (segment_checkpoint_is_due(writer->store, writer->segment, 0))
 		segment_checkpoint(writer->store, writer->segment, writer->segment->stored.state,

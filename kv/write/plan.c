@@ -88,10 +88,19 @@ static bool depends_on_key(const struct write *write)
 	       write->header.flags & (RECORD_IF_VERSION | RECORD_IF_PRESENT | RECORD_MUST_EXIST);
 }
 
-static int check_origin(const struct write *write)
+static bool group_takes_writes(const struct replicas *replicas, const struct sender *sender)
+{
+	return sender->term != 0 && sender->term == atomic_load(&replicas->term) &&
+	       (sender->begins_term || atomic_load(&replicas->has_min_copies));
+}
+
+static int check_origin(const struct store *store, const struct write *write)
 {
 	if (write->sender == NULL)
 		return RPKV_OK;
+	if (store->replicas != NULL && !write->is_stamped &&
+	    !group_takes_writes(store->replicas, write->sender))
+		return RPKV_READ_ONLY;
 
 	const int barred = load_relaxed(&write->sender->barred);
 
@@ -114,44 +123,97 @@ static uint64_t resolve_expiry(struct writer *writer, const struct write *write)
 	return min_u64(now_ms + (given & ~EXPIRY_RELATIVE), EXPIRY_RELATIVE - 1);
 }
 
+static int judge(struct writer *writer, struct write *writes, size_t index)
+{
+	struct write *write = &writes[index];
+	/* Asking can take a sync, for the time mark. */
+	const bool present =
+		depends_on_key(write) && read_is_visible(writer->store, &write->before);
+
+	write->effective = write->header.kind == RECORD_VALUE || present;
+	write->expiry_ms = write->adds ? 0 : resolve_expiry(writer, write);
+	return write->adds ? addition_resolve(writer->store, writes, index, present)
+	                   : check_condition(write, present);
+}
+
+/* Its condition held where it was stamped. In an unfinished copy, a deleted key may be missing. */
+static int accept_stamped(struct write *write)
+{
+	write->effective = !(write->header.stamp & STAMP_VOID) &&
+	                   (write->header.kind == RECORD_VALUE || write_replaces_live(write));
+	write->expiry_ms = record_expiry(&write->header, write->record);
+	return RPKV_OK;
+}
+
+/*
+ * A backup cannot refuse, so the primary does it for the one with the least room. That one may have
+ * smaller segments, in which a large record is charged up to twice its size.
+ */
+static bool charge_backups(struct writer *writer, const struct write *batch, size_t length,
+                           bool may_overdraw)
+{
+	const uint32_t large_from =
+		load_relaxed(&writer->store->replicas->least_segment_bytes) / 128;
+	int64_t charge = 0;
+
+	for (const struct write *write = batch; write < batch + length; write++) {
+		if (!write->effective)
+			continue;
+		charge += plan_added_bytes(write);
+		if (write->header.kind == RECORD_VALUE && footprint(write->size) > large_from)
+			charge += footprint(write->size);
+	}
+	if (charge > writer->backups_budget && !may_overdraw)
+		return false;
+	writer->backups_budget -= charge > 0 ? charge : 0;
+	return true;
+}
+
+static int take_charge(struct writer *writer, const struct write *batch, size_t length)
+{
+	const struct store *store = writer->store;
+	int64_t added_charge = 0;
+	int64_t added_bytes = 0;
+
+	for (const struct write *write = batch; write < batch + length; write++) {
+		added_charge += write->effective ? plan_added_charge(store, write) : 0;
+		added_bytes += write->effective ? plan_added_bytes(write) : 0;
+	}
+
+	/* A batch that merges records into larger ones adds to their charge, but no live bytes. */
+	const bool may_overdraw =
+		added_bytes <= 0 ||
+		(store->replicas != NULL && (batch->is_stamped || batch->sender->begins_term));
+
+	if ((writer->on_loan && added_bytes > 0) ||
+	    !space_borrow(writer, added_charge, may_overdraw) ||
+	    (store->replicas != NULL && !batch->is_stamped &&
+	     !charge_backups(writer, batch, length, may_overdraw)))
+		return RPKV_FULL;
+	writer->credit -= added_charge;
+	return RPKV_OK;
+}
+
 int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t length)
 {
 	struct store *store = writer->store;
 	const size_t end = first + length;
-	int status = check_origin(&writes[first]);
-	int64_t added_charge = 0;
-	int64_t added_bytes = 0;
+	int status = check_origin(store, &writes[first]);
 
 	for (size_t i = first; i < end; i++) {
 		struct write *write = &writes[i];
 
 		find_before(store, writes, i, first);
-
-		/* Asking can take a sync, for the time mark. */
-		const bool present =
-			depends_on_key(write) && read_is_visible(store, &write->before);
-
-		write->effective = write->header.kind == RECORD_VALUE || present;
-		write->expiry_ms = write->adds ? 0 : resolve_expiry(writer, write);
 		if (status == RPKV_OK)
-			status = write->adds ? addition_resolve(store, writes, i, present)
-			                     : check_condition(write, present);
+			status = write->is_stamped ? accept_stamped(write)
+			                           : judge(writer, writes, i);
+		else
+			write->expiry_ms = 0;
 		if (status == RPKV_OK && write->before.slot == 0 &&
 		    !table_has_room(&store->table, write->key.hash, end))
 			status = RPKV_FULL;
 	}
-	if (status != RPKV_OK)
-		return status;
-	for (size_t i = first; i < end; i++) {
-		added_charge += writes[i].effective ? plan_added_charge(store, &writes[i]) : 0;
-		added_bytes += writes[i].effective ? plan_added_bytes(&writes[i]) : 0;
-	}
-	/* A batch that merges records into larger ones adds to their charge, but no live bytes. */
-	if ((writer->on_loan && added_bytes > 0) ||
-	    !space_borrow(writer, added_charge, added_bytes <= 0))
-		return RPKV_FULL;
-	writer->credit -= added_charge;
-	return RPKV_OK;
+	return status != RPKV_OK ? status : take_charge(writer, &writes[first], length);
 }
 
 FLATTENED bool plan_blindly(struct writer *writer, struct write *write)
@@ -161,7 +223,8 @@ FLATTENED bool plan_blindly(struct writer *writer, struct write *write)
 	if (write->adds || writer->on_loan || write->size > LARGEST_BLIND_WRITE ||
 	    write->header.kind != RECORD_VALUE ||
 	    write->header.flags & ~(RECORD_APPEND | RECORD_EXPIRES) ||
-	    check_origin(write) != RPKV_OK || !table_has_room(&store->table, write->key.hash, 1) ||
+	    check_origin(store, write) != RPKV_OK ||
+	    !table_has_room(&store->table, write->key.hash, 1) ||
 	    !space_borrow(writer, charge_of(store, write->size), false))
 		return false;
 	write->status = RPKV_OK;

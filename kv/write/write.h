@@ -9,6 +9,7 @@ struct write {
 	struct record header;  /* a private copy; its stamp is the version afterwards */
 	const uint8_t *record; /* in a message, or already in place in a client's lease */
 	bool refers;           /* see reference.h */
+	bool is_stamped;       /* by another store, which has also judged it */
 	struct key key;
 	struct sender *sender; /* NULL for an append that was acknowledged without the engine */
 	size_t reply;          /* the caller's */

@@ -56,6 +56,9 @@ int redis_explain(struct redis *redis, const uint8_t *reply)
 		return resp_line(&redis->out, '-',
 		                 "OOM the pool is full; delete keys, or make it larger with kvcli "
 		                 "grow or kvcli copy");
+	if (frame.type == FRAME_WRITE && frame.status == RPKV_READ_ONLY &&
+	    frame.detail == GROUP_LACKS_COPIES)
+		return resp_line(&redis->out, '-', "NOREPLICAS Not enough good replicas to write.");
 	if (frame.status == RPKV_CORRUPT)
 		return resp_line(&redis->out, '-',
 		                 "ERR the key's record is damaged; set or delete the key, or "

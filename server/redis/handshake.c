@@ -67,8 +67,10 @@ int redis_auth(struct redis *redis, struct command command)
 
 static int introduce(struct redis *redis)
 {
-	static const char *const fields[] = {"server", "redis",      "version", REDIS_DIALECT,
-	                                     "mode",   "standalone", "role",    "master"};
+	const char *const fields[] = {"server",  "redis",
+	                              "version", REDIS_DIALECT,
+	                              "mode",    "standalone",
+	                              "role",    redis_is_on_backup(redis) ? "replica" : "master"};
 	struct buffer *ready = &redis->ready;
 	int status = resp_array(ready, COUNT_OF(fields) + 6);
 

@@ -252,10 +252,11 @@ static int answer_info(struct redis *redis, const uint8_t *reply)
 	         "# Clients\r\nconnected_clients:%" PRIu32 "\r\n\r\n"
 	         "# Persistence\r\nloading:0\r\nrpkv_survives:%s\r\nrpkv_live_bytes:%" PRIu64
 	         "\r\nrpkv_free_bytes:%" PRIu64 "\r\n\r\n"
-	         "# Replication\r\nrole:master\r\nconnected_slaves:0\r\n\r\n"
+	         "# Replication\r\nrole:%s\r\nconnected_slaves:%" PRIu32 "\r\n\r\n"
 	         "# Keyspace\r\ndb0:keys=%" PRIu64 ",avg_ttl=0\r\n",
 	         stats.connections, survival_name(stats.survives_power_loss), stats.live_bytes,
-	         stats.free_bytes, stats.keys);
+	         stats.free_bytes, redis_is_on_backup(redis) ? "slave" : "master",
+	         redis_is_on_backup(redis) ? 0 : stats.copies - (stats.copies > 0), stats.keys);
 	return resp_text(&redis->out, text);
 }
 

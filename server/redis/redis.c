@@ -5,6 +5,7 @@
 
 #include "kv/base/error.h"
 #include "kv/base/text.h"
+#include "kv/session/term.h"
 
 #define UNAUTHENTICATED_LIMIT (8 * KIB)
 #define FRAMES_AT_ONCE (64 * KIB)
@@ -15,6 +16,7 @@ enum trait {
 	READS = 1 << 0,
 	WRITES = 1 << 1,
 	BEFORE_AUTH = 1 << 2,
+	ON_A_BACKUP = 1 << 3, /* though it reads */
 };
 
 static const struct command_spec {
@@ -41,7 +43,8 @@ static const struct command_spec {
 	{"pttl", redis_pttl, 2, 2, READS, ANY},
 	{"scan", redis_scan, 2, ANY, READS, 0},
 	{"dbsize", redis_dbsize, 1, 1, READS, 0},
-	{"info", redis_info, 1, ANY, READS, 0},
+	{"info", redis_info, 1, ANY, READS | ON_A_BACKUP, 0},
+	{"role", redis_role, 1, 1, READS | ON_A_BACKUP, 0},
 	{"ping", redis_ping, 1, 2, 0, 0},
 	{"echo", redis_echo, 2, 2, 0, 0},
 	{"select", redis_select, 2, 2, 0, 0},
@@ -118,6 +121,15 @@ static int refuse_unknown(struct redis *redis, struct word name)
 	return redis_refuse(redis, text);
 }
 
+static int refuse_as_backup(struct redis *redis)
+{
+	char text[ERROR_TEXT_BYTES + 16];
+
+	term_explain_backup(redis->session, RPKV_READ_ONLY);
+	snprintf(text, sizeof(text), "READONLY %s", rpkv_errmsg());
+	return redis_refuse(redis, text);
+}
+
 static int dispatch(struct redis *redis, const struct command_spec *spec, struct command command)
 {
 	char text[100];
@@ -132,6 +144,9 @@ static int dispatch(struct redis *redis, const struct command_spec *spec, struct
 	}
 	if (!redis->session->greeted && !(spec->traits & BEFORE_AUTH))
 		return redis_refuse(redis, REDIS_NEEDS_AUTH);
+	if (redis_is_on_backup(redis) && spec->traits & (READS | WRITES) &&
+	    !(spec->traits & ON_A_BACKUP))
+		return refuse_as_backup(redis);
 	if (redis->in_transaction && spec->traits & WRITES)
 		return redis_refuse(redis, REDIS_NO_TRANSACTIONS);
 	if (spec->key_step == 1 && command.count - 1 > RPKV_MAX_BATCH)
@@ -261,6 +276,10 @@ int redis_execute(struct redis *redis, struct commit_queue *queue, const uint8_t
 
 	*consumed = 0;
 	session_update_room(redis->session);
+	/* A Redis client has no state that a change of primary would break, so it may stay. */
+	if (redis->session->store->replicas != NULL && !redis_is_busy(redis) &&
+	    buffer_length(&redis->out) == 0)
+		term_enter(redis->session);
 	if (buffer_length(&redis->out) >= session_output_limit(redis->session))
 		return RPKV_OK;
 	if (has_conflicted(redis) && queue->defers)

@@ -72,6 +72,11 @@ static inline bool redis_is_busy(const struct redis *redis)
 	return buffer_length(&redis->steps) > 0;
 }
 
+static inline bool redis_is_on_backup(const struct redis *redis)
+{
+	return redis->session->store->replicas != NULL && redis->session->sender.term == 0;
+}
+
 /* What it holds, or soon will: `input_bytes` of requests become frames, and replies answers. */
 size_t redis_memory_bytes(const struct redis *redis, size_t input_bytes);
 
@@ -91,7 +96,7 @@ typedef int redis_handler(struct redis *redis, struct command command);
 
 redis_handler redis_get, redis_set, redis_setex, redis_del, redis_exists, redis_mget, redis_mset,
 	redis_incr, redis_decr, redis_expire, redis_ttl, redis_pttl, redis_scan, redis_dbsize,
-	redis_info;
+	redis_info, redis_role;
 redis_handler redis_ping, redis_echo, redis_auth, redis_hello, redis_quit, redis_select,
 	redis_client, redis_config, redis_command, redis_multi, redis_exec, redis_http;
 

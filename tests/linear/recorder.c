@@ -232,7 +232,10 @@ static int record_call(struct client *client)
 		log->answered++;
 	else
 		log->unanswered++;
-	return outcome != FAILED || is_outage(status) ? RPKV_OK : status;
+	return outcome != FAILED || is_outage(status) ||
+	                       (recorder->in_group && status == RPKV_READ_ONLY)
+	               ? RPKV_OK
+	               : status;
 }
 
 int record_calls(const struct recorder *recorder)

@@ -22,6 +22,7 @@ struct recorder {
 	rpkv_options options;
 	uint64_t round; /* names the keys, and seeds the calls */
 	unsigned client;
+	bool in_group; /* which refuses writes while it has too few copies */
 	atomic_uint_fast64_t *ticks;
 	struct log *log;
 };

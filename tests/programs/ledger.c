@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "kv/base/parse.h"
 #include "rpkv.h"
@@ -27,6 +28,8 @@ struct ledger {
 	uint64_t count;
 	uint64_t stops[MAX_STOPS];
 	size_t stop_count;
+	unsigned pause_us;
+	bool retries; /* a write whose outcome is unknown, or that a group lacks the copies for */
 };
 
 struct entry {
@@ -53,14 +56,28 @@ static struct entry entry_at(const struct ledger *ledger, uint64_t number)
 	return entry;
 }
 
+static int write_entry(const struct ledger *ledger, bool append, const struct entry *entry,
+                       const char *value)
+{
+	for (;;) {
+		const int status = (append ? rpkv_append : rpkv_put)(
+			ledger->db, entry->key, entry->key_len, value, entry->value_len);
+
+		if (ledger->pause_us != 0)
+			usleep(ledger->pause_us);
+		if (!ledger->retries || (status != RPKV_UNKNOWN && status != RPKV_READ_ONLY))
+			return status;
+		rpkv_sync(ledger->db);
+	}
+}
+
 static int write_entries(const struct ledger *ledger, bool append)
 {
 	char value[LONG_VALUE];
 	for (uint64_t number = 0; number < ledger->count; number++) {
 		struct entry entry = entry_at(ledger, number);
 		seeded_fill(value, entry.value_len, entry.seed);
-		if ((append ? rpkv_append : rpkv_put)(ledger->db, entry.key, entry.key_len, value,
-		                                      entry.value_len) != RPKV_OK) {
+		if (write_entry(ledger, append, &entry, value) != RPKV_OK) {
 			fprintf(stderr, "ledger: write %" PRIu64 ": %s\n", number, rpkv_errmsg());
 			return EXIT_FAILURE;
 		}
@@ -118,11 +135,17 @@ static bool parse_options(int argc, char **argv, rpkv_options *options, struct l
 		{"method", required_argument, NULL, 'm'},
 		{"auth-file", required_argument, NULL, 'a'},
 		{"stop-after", required_argument, NULL, 's'},
+		{"pause-us", required_argument, NULL, 'p'},
+		{"retry", no_argument, NULL, 'r'},
 		{0},
 	};
 	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
 		if (option == 'a')
 			options->auth_file = optarg;
+		else if (option == 'r')
+			ledger->retries = true;
+		else if (option == 'p')
+			ledger->pause_us = (unsigned)strtoul(optarg, NULL, 10);
 		else if (option == 's' && ledger->stop_count < MAX_STOPS)
 			ledger->stops[ledger->stop_count++] = strtoull(optarg, NULL, 10);
 		else if (option != 'm' || parse_method(optarg, &options->method) != RPKV_OK)
@@ -134,7 +157,8 @@ static bool parse_options(int argc, char **argv, rpkv_options *options, struct l
 static int usage(void)
 {
 	fprintf(stderr, "usage: ledger put|append|verify ADDRESS WRITER COUNT [--method METHOD]\n"
-	                "              [--auth-file FILE] [--stop-after COUNT]...\n");
+	                "              [--auth-file FILE] [--stop-after COUNT]...\n"
+	                "              [--pause-us TIME] [--retry]\n");
 	return EXIT_USAGE;
 }
 

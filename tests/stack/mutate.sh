@@ -2,16 +2,8 @@
 # Removes each safeguard of the protocol in turn, in a copy of the tree, and expects the simulation,
 # or a suite that stages its rarest races, to fail. An argument picks safeguards by a regular expression.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
-
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cp -r Makefile kv transport server client tools tests "$scratch"
-cd "$scratch"
-
-wanted=${1:-.}
-tried=0
-survivors=0
+# shellcheck source=tests/support/mutants.sh
+source "$(dirname "$0")/../support/mutants.sh"
 
 passes() {
 	local suite
@@ -22,23 +14,6 @@ passes() {
 		# shellcheck disable=SC2086 # a suite may have an argument
 		BUILD=$PWD/build timeout 120 build/tests/$suite >log 2>&1 || return
 	done
-}
-
-# NAME FILE TEXT REPLACEMENT
-mutate() {
-	local original
-	[[ $1 =~ $wanted ]] || return 0
-	tried=$((tried + 1))
-	original=$(<"$2")
-	[[ $original == *"$3"* ]] || { echo "$2 no longer holds '$3'; update $0" && exit 1; }
-	printf '%s\n' "${original/"$3"/"$4"}" >"$2"
-	if passes; then
-		printf '%-20s SURVIVED\n' "$1"
-		survivors=$((survivors + 1))
-	else
-		printf '%-20s %s\n' "$1" "$(grep -m1 -oE '^(ERROR: |\[  FAILED  \] [a-z]).*' log || echo 'crashed or hung')"
-	fi
-	printf '%s\n' "$original" >"$2"
 }
 
 passes || { cat log && echo "The simulation fails without a mutation." && exit 1; }
@@ -75,7 +50,7 @@ mutate chain-polled kv/write/chain.c 'chain->polling_until = find_last_written(c
 mutate chain-drained kv/write/chain.c 'uint32_t index = chain->offered - 1' 'uint32_t index = 0'
 mutate chain-end-named kv/write/chain.c 'last_nonce == 0 || end != start' 'last_nonce == 0'
 mutate later-lease-unknown client/remote/outcome.c '(whole_chain || !in_later_lease)' true
-mutate no-chains-in-format-1 kv/session/session.c 'super->format >= FORMAT_WITH_LEASE_CHAINS' true
+mutate no-chains-in-format-1 kv/session/session.c 'session->store->format >= FORMAT_WITH_LEASE_CHAINS' true
 mutate seized-link-closed kv/write/chain.c 'chain->access.disconnect(chain->access.context)' ''
 mutate recall-awaited kv/write/chain.c '!is_within_reach_of_nic(chain)' true
 mutate link-closed-first server/connection.c 'shared_link_sever(&connection->link);
@@ -102,6 +77,4 @@ mutate horizon-durable kv/log/history.c 'const int status = write_horizon(store,
 mutate one-counter kv/log/history.c 'max_u64(writer->last_stamp, load_relaxed(&history->position))' 'writer->last_stamp'
 mutate upgraded-first kv/engine/configure.c 'if (super.format != FORMAT_VERSION)' 'if (false)'
 mutate grown-descriptors kv/format/layout.c 'return persist_descriptors(layout, first, end);' 'return 0;'
-((tried > 0)) || { echo "No safeguard's name matches '$wanted'; see the end of $0." && exit 1; }
-echo "$tried safeguards removed, $survivors unnoticed"
-((survivors == 0))
+report_mutants

@@ -355,7 +355,7 @@ static int walk_snapshot(struct rig *rig, int keys, uint32_t cleaning_stride)
 	uint64_t id;
 
 	assert_int_equal(snapshot_open(rig->store, rig,
-	                               (struct filter){(const uint8_t *)"k", 1, false}, &id),
+	                               (struct filter){(const uint8_t *)"k", 1, false, 0}, &id),
 	                 RPKV_OK);
 
 	struct snapshot *snapshot = snapshot_find(rig->store, rig, id);

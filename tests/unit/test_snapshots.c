@@ -5,7 +5,7 @@
 static struct snapshot *open_snapshot(struct rig *rig, const void *owner, const char *prefix,
                                       bool keys_only)
 {
-	const struct filter filter = {(const uint8_t *)prefix, strlen(prefix), keys_only};
+	const struct filter filter = {(const uint8_t *)prefix, strlen(prefix), keys_only, 0};
 	uint64_t id;
 
 	if (snapshot_open(rig->store, owner, filter, &id) != RPKV_OK)

@@ -16,6 +16,7 @@ from beside import measure_get_beside_writer, measure_late_readers
 from chart import Chart
 from comparisons import compare
 from document import write_run
+from groups import measure_groups
 from guest import hand_to_host
 from large_pools import measure_large_pools
 from page import page_html
@@ -54,7 +55,7 @@ def read_options() -> argparse.Namespace:
         metavar="REGEX",
         help="parts to run: 'shm headline', 'rdma headline', 'sustained shm: CASE', "
         "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'reopening', "
-        "'beside a writer', 'late readers', 'large pools', 'ranges'",
+        "'beside a writer', 'late readers', 'large pools', 'ranges', 'groups'",
     )
     parser.add_argument(
         "--write-docs",
@@ -126,7 +127,11 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
         if options.only.search(part):
             with Rig(options.keys, options.seconds) as rig:
                 show(measure(rig, options.rounds))
-    for part, measure_all in (("large pools", measure_large_pools), ("ranges", measure_ranges)):
+    for part, measure_all in (
+        ("large pools", measure_large_pools),
+        ("ranges", measure_ranges),
+        ("groups", measure_groups),
+    ):
         if options.only.search(part):
             with Rig(options.keys, options.seconds) as rig:
                 show(*measure_all(rig, options.rounds))

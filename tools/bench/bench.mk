@@ -2,14 +2,15 @@
 
 $(BUILD)/bench/kvbench: $(KVBENCH_OBJECTS) $(call objects,tools/bench/peers/*.c) $(TOOL_OBJECTS) $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBS) -lhiredis -llmdb -lrocksdb -ljansson -lm -o $@
+	$(LINK) $^ $(LIBS) -lhiredis -llmdb -lrocksdb -lcurl -ljansson -lm -o $@
 
-$(BUILD)/bench/follow_delay: $(call objects,tools/bench/follow_delay.c) $(INTERNAL)
+BENCH_HELPERS = $(BUILD)/bench/follow_delay $(BUILD)/bench/write_gap
+$(BENCH_HELPERS): $(BUILD)/bench/%: $(BUILD)/obj/tools/bench/%.o $(INTERNAL)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS) -o $@
 
 .PHONY: bench
 bench:
 	@$(INSTALL_PACKAGES) build rdma bench
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/bench/kvbench $(BUILD)/bench/follow_delay
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/bench/kvbench $(BENCH_HELPERS)
 	@$(WITH_BUILD) python3 -B tools/bench $(BENCH)

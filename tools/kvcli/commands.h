@@ -30,6 +30,7 @@ struct invocation {
 	bool snapshot;
 	bool positions;
 	bool salvage;
+	bool force;
 	bool append;
 	bool raw_keys;
 	bool json;
@@ -53,6 +54,7 @@ int command_load(const struct invocation *call);
 int command_copy(const struct invocation *call);
 int command_check(const struct invocation *call);
 int command_stats(const struct invocation *call);
+int command_group(const struct invocation *call);
 int command_doctor(const struct invocation *call);
 
 /*

@@ -40,6 +40,7 @@ enum option_id {
 	OPTION_UNTIL,
 	OPTION_SNAPSHOT,
 	OPTION_POSITIONS,
+	OPTION_FORCE,
 };
 
 #define FIRST_COMMAND_OPTION OPTION_SIZE
@@ -119,7 +120,7 @@ static const struct option_spec options[] = {
 	[OPTION_IF_VERSION] = {"--if-version", NULL, "N", option_version, FIELD(if_version),
                                "put, del: only if the key has this version"},
 	[OPTION_JSON] = {"--json", NULL, NULL, option_flag, FIELD(json),
-                         "get, stats: print one JSON object"},
+                         "get, stats, group: print one JSON object"},
 	[OPTION_FORMAT] = {"--format", NULL, "FORMAT", option_format, FIELD(format),
                            "dump, load: jsonl or mdb (LMDB's dump format)"},
 	[OPTION_SALVAGE] = {"--salvage", NULL, NULL, option_flag, FIELD(salvage),
@@ -143,6 +144,8 @@ static const struct option_spec options[] = {
                              "follow: begin with the store's contents"},
 	[OPTION_POSITIONS] = {"--positions", NULL, NULL, option_flag, FIELD(positions),
                               "follow: also print how far it has come"},
+	[OPTION_FORCE] = {"--force", NULL, NULL, option_flag, FIELD(force),
+                          "group promote: refound it, losing what NAME lacks"},
 };
 
 static const struct command {
@@ -189,6 +192,8 @@ static const struct command {
 	{"upgrade", "upgrade", 0, 0, 0, command_upgrade, "bring a pool of release 1.0 to format 2"},
 	{"check", "check", 0, 0, 0, command_check, "verify every record, and name what is damaged"},
 	{"stats", "stats", 0, 0, OPTION_BIT(OPTION_JSON), command_stats, "describe the store"},
+	{"group", "group [ORDER NAME]", 0, 2, OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORCE),
+         command_group, "describe a group; or promote or remove a member"},
 	{"doctor", "doctor", 0, 0, 0, command_doctor, "say what this machine offers and lacks"},
 };
 
@@ -200,7 +205,8 @@ static void print_help(void)
 	putchar('\n');
 	options_print_help(options, COUNT_OF(options));
 	puts("\nAn address is a pool's path, shm://PATH, or HOST[:PORT] after tcp://, rdma://\n"
-	     "or ofi://. Options may also follow the command; -- ends them.\n\n"
+	     "or ofi://. A group's are joined by commas. Options may also follow the command;\n"
+	     "-- ends them.\n\n"
 	     "Exit status: 0 done; 1 key not found or condition not met; 2 wrong usage;\n"
 	     "3 any other failure; 4 the write may or may not have happened.");
 }
@@ -215,7 +221,7 @@ static const struct command *find_command(const char *name)
 
 static int check_usage(const struct command *command, const struct invocation *call, uint64_t given)
 {
-	struct address address;
+	struct address_list addresses;
 
 	for (size_t i = FIRST_COMMAND_OPTION; i < COUNT_OF(options); i++)
 		if ((given & ~command->own_options & OPTION_BIT(i)) != 0)
@@ -227,7 +233,7 @@ static int check_usage(const struct command *command, const struct invocation *c
 	if (call->argument_count > command->max_arguments)
 		return fail(RPKV_INVALID, "unexpected argument '%s'; usage: kvcli %s",
 		            shown(call->arguments[command->max_arguments]), command->usage);
-	return parse_address(call->address, &address);
+	return parse_address_list(call->address, &addresses);
 }
 
 /* To load, the empty output of a dump that was called wrongly would be that of an empty store. */

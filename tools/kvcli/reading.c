@@ -24,6 +24,13 @@ int open_to_read(const char *address, const rpkv_options *options, rpkv **db)
 	rpkv_options chosen = *options;
 
 	chosen.read_only |= could_be_read_only(address, options) && !may_write(address);
+
+	const int status = rpkv_open(address, &chosen, db);
+
+	/* A group's pool opens in no other way. */
+	if (status != RPKV_READ_ONLY || chosen.read_only || !could_be_read_only(address, options))
+		return status;
+	chosen.read_only = true;
 	return rpkv_open(address, &chosen, db);
 }
 
@@ -42,5 +49,5 @@ int open_to_read_whole(const char *address, const rpkv_options *options, rpkv **
 	    (rpkv_stats(*db, &stats, sizeof(stats)) == RPKV_OK && !stats.left_open))
 		return status;
 	rpkv_close(*db);
-	return rpkv_open(address, options, db);
+	return open_to_read(address, options, db);
 }

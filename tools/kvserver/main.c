@@ -9,12 +9,14 @@
 #include "rpkv_server.h"
 #include "tools/common/options.h"
 #include "tools/common/program.h"
+#include "tools/kvserver/etcd.h"
 #include "tools/kvserver/exporter.h"
 
 struct settings {
 	rpkv_server_options server;
 	struct text_list listen;
 	const char *metrics;
+	struct etcd_options etcd;
 	bool help;
 	bool version;
 };
@@ -59,6 +61,25 @@ static const struct option_spec options[] = {
          "admit everyone, even beyond loopback"},
 	{"--metrics", NULL, "HOST:PORT", option_text, FIELD(metrics),
          "serve Prometheus metrics there, to anyone"},
+	{"--group", NULL, "NAME", option_text, FIELD(server.group), "be a member of this group"},
+	{"--member", NULL, "NAME", option_text, FIELD(server.member), "under this name"},
+	{"--bootstrap", NULL, NULL, option_flag, FIELD(server.bootstrap),
+         "found the group with this pool, unless it exists"},
+	{"--advertise", NULL, "ADDRESS", option_text, FIELD(server.advertise),
+         "where the others reach it (the first listener)"},
+	{"--min-copies", NULL, "N", option_count, FIELD(server.min_copies),
+         "refuse writes with fewer members in sync (2)"},
+	{"--failover-after", NULL, "TIME", option_timeout, FIELD(server.failover_after_ms),
+         "give a member up after this silence (1s)"},
+	{"--etcd", NULL, "URL[,URL]", option_text, FIELD(etcd.urls),
+         "the group's etcd, such as http://127.0.0.1:2379"},
+	{"--etcd-ca", NULL, "FILE", option_text, FIELD(etcd.ca_file),
+         "trust this authority for an https:// etcd"},
+	{"--etcd-cert", NULL, "FILE", option_text, FIELD(etcd.cert_file),
+         "show etcd this certificate"},
+	{"--etcd-key", NULL, "FILE", option_text, FIELD(etcd.key_file), "with this key"},
+	{"--etcd-user-file", NULL, "FILE", option_text, FIELD(etcd.user_file),
+         "holds USER:PASSWORD, for a token from etcd"},
 	{"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
 	{"--version", NULL, NULL, option_flag, FIELD(version), "print the version"},
 };
@@ -135,6 +156,21 @@ static int serve(const rpkv_server_options *server_options, struct exporter *exp
 	return status;
 }
 
+static int open_arbiter(struct settings *settings, struct etcd *etcd)
+{
+	const struct etcd_options *given = &settings->etcd;
+
+	if (given->urls == NULL)
+		return given->ca_file == NULL && given->cert_file == NULL &&
+		                       given->key_file == NULL && given->user_file == NULL
+		               ? RPKV_OK
+		               : fail(RPKV_INVALID,
+		                      "some of the options are for etcd; give --etcd URL");
+	settings->server.arbiter = etcd_arbitrate;
+	settings->server.arbiter_context = etcd;
+	return etcd_open(etcd, given, settings->server.group, settings->server.failover_after_ms);
+}
+
 static int run(struct settings *settings, const struct command_line *line)
 {
 	if (settings->help) {
@@ -162,12 +198,15 @@ static int run(struct settings *settings, const struct command_line *line)
 
 	/* Before the pool, so that a bad address leaves no new one behind. */
 	struct exporter exporter = {0};
-	int status =
-		settings->metrics == NULL ? RPKV_OK : exporter_listen(&exporter, settings->metrics);
+	struct etcd etcd = {0};
+	int status = open_arbiter(settings, &etcd);
 
+	if (status == RPKV_OK && settings->metrics != NULL)
+		status = exporter_listen(&exporter, settings->metrics);
 	if (status == RPKV_OK)
 		status = serve(&settings->server, &exporter);
 	exporter_stop(&exporter);
+	etcd_close(&etcd);
 	return status;
 }
 

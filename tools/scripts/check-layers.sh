@@ -30,7 +30,7 @@ client
 client/embedded client/remote
 client/api"
 SERVER="$KV transport transport/auth
-server/redis
+server/redis server/group server/threads
 server"
 
 is_below() {
@@ -45,6 +45,7 @@ is_below() {
 may_include() {
 	local from=${1%/*} header=$2 to=${2%/*}
 	[[ $from == "$to" ]] && return
+	[[ $from == server/* && $header == server/rpkv_server.h ]] && return
 	case $from in
 	tests/*) true ;;
 	kv/*) is_below "$KV" "$to" "$from" ;;

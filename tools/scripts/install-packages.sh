@@ -1,14 +1,14 @@
 #!/bin/bash
 # Installs those Debian packages of the named groups that this machine lacks.
 #
-#   install-packages.sh GROUP...     build, install, deb, test, sanitizers, rdma, bench, lint or
+#   install-packages.sh GROUP...     build, install, deb, group, test, sanitizers, rdma, bench, lint or
 #                                    debootstrap
 #   install-packages.sh --update     only refreshes the package lists
 #   install-packages.sh --path       prints the folder of the unpacked programs
 #
 # A package that would enable a daemon is never installed. The one program that is wanted from it is
 # unpacked into a folder that the Makefile adds to PATH, so a test runs it by its plain name:
-# promtool, redis-server or nutcracker.
+# promtool, redis-server, nutcracker, etcd or haproxy.
 set -euo pipefail
 
 unpacked=${XDG_CACHE_HOME:-${HOME:-}/.cache}/rpkv/bin
@@ -16,25 +16,30 @@ declare -A program_of_daemon=(
 	[prometheus]=usr/bin/promtool
 	[redis-server]=usr/bin/redis-server
 	[nutcracker]=usr/sbin/nutcracker
+	[etcd-server]=usr/bin/etcd
+	[haproxy]=usr/sbin/haproxy
 )
 
 packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev librdmacm-dev libibverbs-dev \
 		libpmemobj-dev libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev \
-		libmicrohttpd-dev ;;
+		libmicrohttpd-dev libcurl4-openssl-dev ;;
 	install) echo scdoc pkgconf ;;
+	group) echo etcd-server jq curl ;;
 	deb) echo build-essential debhelper ;;
 	test)
 		packages_of install
 		packages_of deb
 		echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis nutcracker \
-			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils curl
+			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils curl openssl
+		packages_of group
+		echo haproxy liblua5.3-0 libopentracing-c-wrapper0
 		;;
 	# These names carry no version, so they follow the release's own LLVM.
 	sanitizers) echo clang libclang-rt-dev llvm ;;
 	debootstrap) echo debootstrap debian-archive-keyring ;;
-	bench) echo python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;
+	bench) echo etcd-server python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;
 	lint) echo clang-format clang-tidy shellcheck black flake8 mypy ;;
 	rdma)
 		echo ibverbs-providers

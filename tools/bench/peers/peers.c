@@ -11,6 +11,7 @@ const struct driver *peer_driver_for(const char *address)
 		{"redis://", &driver_redis},       {"lmdb:", &driver_lmdb},
 		{"rocksdb:", &driver_rocksdb},     {"bare-flush:", &driver_bare_flush},
 		{"bare-sync:", &driver_bare_sync}, {"bare-socket:", &driver_bare_socket},
+		{"redis-wait://", &driver_redis},  {"etcd:", &driver_etcd},
 	};
 
 	for (size_t i = 0; i < COUNT_OF(peers); i++)

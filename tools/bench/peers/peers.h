@@ -5,6 +5,7 @@
 #include "tools/kvbench/driver.h"
 
 extern const struct driver driver_redis;
+extern const struct driver driver_etcd;
 extern const struct driver driver_lmdb;
 extern const struct driver driver_rocksdb;
 extern const struct driver driver_bare_flush;

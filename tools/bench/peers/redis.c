@@ -1,4 +1,7 @@
-/* redis://HOST:PORT or redis:///SOCKET, by hiredis. All pending commands leave in one write. */
+/*
+ * redis://HOST:PORT or redis:///SOCKET, by hiredis. All pending commands leave in one write.
+ * At redis-wait://HOST:PORT, a blocking write also waits for one replica.
+ */
 #include <errno.h>
 #include <hiredis/hiredis.h>
 #include <stdlib.h>
@@ -20,6 +23,7 @@ struct client {
 	uint64_t submitted;
 	uint64_t answered;
 	uint32_t depth;
+	bool awaits_replica;
 	struct pending pending[];
 };
 
@@ -57,7 +61,8 @@ static int open_client(const struct store_settings *settings, bool create, void 
 	if (client == NULL)
 		return fail_memory();
 	client->depth = settings->depth;
-	client->redis = dial(settings->address + strlen("redis://"));
+	client->awaits_replica = settings->address[strlen("redis")] == '-';
+	client->redis = dial(strstr(settings->address, "://") + strlen("://"));
 	if (client->redis == NULL || client->redis->err != 0) {
 		const int status = client->redis == NULL ? fail_memory() : fail_connection(client);
 
@@ -135,7 +140,21 @@ static int read_record(void *handle, const void *key, size_t key_len, const void
 static int write_record(void *handle, const void *key, size_t key_len, const void *value,
                         size_t value_len)
 {
-	return call(handle, "SET", key, key_len, value, value_len).status;
+	struct client *client = handle;
+	void *reply = NULL;
+
+	if (!client->awaits_replica)
+		return call(client, "SET", key, key_len, value, value_len).status;
+
+	/* Both leave together, so the first reply is the write's. */
+	int status = queue_command(client, "SET", key, key_len, value, value_len);
+
+	if (status == RPKV_OK)
+		status = call(client, "WAIT", "1", 1, "0", 1).status;
+	if (status != RPKV_OK)
+		return status;
+	return redisGetReply(client->redis, &reply) == REDIS_OK ? keep_reply(client, reply).status
+	                                                        : fail_connection(client);
 }
 
 static int submit_write(void *handle, const void *key, size_t key_len, const void *value,

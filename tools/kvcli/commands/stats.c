@@ -55,6 +55,7 @@ static bool add_counts(json_t *object, const rpkv_store_stats *stats)
 		{"history_bytes", stats->history_bytes},
 		{"position", stats->position},
 		{"oldest_position", stats->oldest_position},
+		{"copies", max_u64(stats->copies, stats->role == RPKV_ROLE_ALONE)},
 	};
 
 	for (size_t i = 0; i < COUNT_OF(counts); i++)
@@ -79,7 +80,10 @@ static json_t *describe(const rpkv_store_stats *stats)
 	                  stats->offers_apm ? method_name(RPKV_METHOD_APM) : NULL,
 	                  method_name(RPKV_METHOD_GPSPM), "read_only", stats->read_only != 0);
 
-	if (object != NULL && !add_counts(object, stats)) {
+	if (object != NULL &&
+	    (!add_counts(object, stats) ||
+	     json_object_set_new(object, "role",
+	                         json_string(role_name((enum rpkv_role)stats->role))) != 0)) {
 		json_decref(object);
 		return NULL;
 	}

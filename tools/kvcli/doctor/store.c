@@ -236,13 +236,13 @@ static int examine_place(const struct doctor *doctor, const char *path)
 int doctor_store(const struct doctor *doctor, const char *address, const rpkv_options *options,
                  uint64_t *pool_bytes)
 {
-	struct address parsed;
-	int status = parse_address(address, &parsed);
+	struct address_list parsed;
+	int status = parse_address_list(address, &parsed);
 
 	doctor_heading(doctor, "Store %s", address);
 	if (status != RPKV_OK)
 		return status;
-	if (parsed.scheme != SCHEME_PATH)
+	if (parsed.addresses[0].scheme != SCHEME_PATH)
 		status = examine_server(doctor, address, options);
 	else if (store_is_missing(address))
 		status = examine_place(doctor, address);

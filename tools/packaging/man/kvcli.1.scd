@@ -13,7 +13,8 @@ kvcli - read and write an rpkv store
 A store is a pool on this machine, named by its path, or a *kvserver*(1) at
 shm://_PATH_, or at _HOST_[:_PORT_] after tcp://, rdma:// or ofi://. A pool takes
 one process at a time: a second *kvcli* waits its turn, and a pool that a server
-holds is refused with the server's address.
+holds is refused with the server's address. For a group, give its members'
+addresses with commas between.
 
 Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 1,024; times as 30, 30s, 500ms or 2h. Options may also follow the command, and
@@ -73,6 +74,9 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 
 *stats*
 	Describe the store: its keys, its space, its medium and what it survives.
+
+*group* [promote|remove _NAME_]
+	Describe a group's members. Or make one the primary, or forget one.
 
 *doctor*
 	Say what this machine offers and lacks, with each remedy. It changes nothing.
@@ -143,6 +147,9 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 
 *--all*
 	For del: every key is meant.
+
+*--force*
+	For group promote: refound the group from that member. What it lacks is lost.
 
 *--reverse*
 	For scan: from the highest key down.

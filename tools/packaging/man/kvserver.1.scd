@@ -64,6 +64,31 @@ beyond loopback needs *--auth-file* or *--no-auth*.
 *--metrics* _HOST_:_PORT_
 	Serve Prometheus metrics at /metrics, to anyone who can reach that address.
 
+*--group* _NAME_, *--member* _NAME_
+	Be this member of a group of two or three servers, which replicate each write
+	and fail over. docs/groups.md explains them.
+
+*--bootstrap*
+	Found the group with this pool's data. Ignored once the group exists.
+
+*--advertise* _ADDRESS_
+	Where members and clients reach this one. By default the first listener.
+
+*--min-copies* _N_
+	Refuse writes with fewer members in sync. 2 by default.
+
+*--failover-after* _TIME_
+	The silence after which a member is given up. 1s by default.
+
+*--etcd* _URL_[,_URL_]
+	The client addresses of the group's etcd, such as http://127.0.0.1:2379.
+
+*--etcd-ca* _FILE_, *--etcd-cert* _FILE_, *--etcd-key* _FILE_
+	For an https:// etcd: the authority to trust, and the certificate to show.
+
+*--etcd-user-file* _FILE_
+	Holds USER:PASSWORD, for which etcd gives a token.
+
 *-h*, *--help*, *--version*
 	Print and exit.
 

@@ -63,6 +63,9 @@ library never prints, exits, installs a signal handler or raises SIGPIPE.
 *rpkv_follower_position*, *rpkv_cursor_position*
 	Where to go on after a follower's events, or after a snapshot.
 
+*rpkv_group*, *rpkv_group_promote*, *rpkv_group_refound*, *rpkv_group_remove*
+	Describe a group of servers, change its primary, or forget a member.
+
 *rpkv_grow*, *rpkv_upgrade*
 	Grow a pool in place; bring it to the newest format.
 

@@ -1,4 +1,4 @@
-#include "server/shared_link.h"
+#include "server/threads/shared_link.h"
 
 #include "kv/base/error.h"
 

@@ -14,7 +14,7 @@
 #include "kv/base/wait.h"
 #include "kv/base/worker.h"
 #include "kv/format/platform.h"
-#include "server/shared_link.h"
+#include "server/threads/shared_link.h"
 #include "transport/transport.h"
 
 struct registrar;

@@ -1,4 +1,4 @@
-#include "server/registrar.h"
+#include "server/threads/registrar.h"
 
 #include <stdlib.h>
 #include <string.h>

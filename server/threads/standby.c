@@ -1,4 +1,4 @@
-#include "server/standby.h"
+#include "server/threads/standby.h"
 
 #include <sys/eventfd.h>
 
@@ -103,4 +103,11 @@ void standby_dismiss(struct standby *standby)
 {
 	atomic_store(&standby->dismissed, true);
 	eventfd_write(standby->bell_fd, 1);
+}
+
+void standby_recall(struct standby *standby)
+{
+	atomic_store(&standby->dismissed, false);
+	atomic_store(&standby->job_is_posted, false);
+	atomic_store(&standby->job_is_done, false);
 }

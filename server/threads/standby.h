@@ -45,4 +45,7 @@ bool standby_wait(struct standby *standby);
 
 void standby_dismiss(struct standby *standby);
 
+/* Undoes that, while no thread uses it. */
+void standby_recall(struct standby *standby);
+
 #endif

@@ -1,0 +1,42 @@
+#!/bin/bash
+# Removes each safeguard of a group's rules in turn, and expects the simulation to fail. An argument
+# picks safeguards by a regular expression.
+set -euo pipefail
+# shellcheck source=tests/support/mutants.sh
+source "$(dirname "$0")/../support/mutants.sh"
+
+passes() {
+	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/tests/test_groups || exit 1
+	RPKV_GROUPS=1,${1:-3000} timeout 300 build/tests/test_groups >log 2>&1
+}
+
+passes 200 || { cat log && echo "The simulation fails without a mutation." && exit 1; }
+
+mutate copies-awaited kv/write/commit.c 'replicas->calls->await(' '(void)('
+mutate min-copies-awaited server/group/primary.c '!needs_min_copies ||' 'true ||'
+mutate swap-is-conditional server/group/drive.c 'if (arbiter->status != RPKV_OK)' 'if (!is_answered)'
+mutate listed-when-whole server/group/primary.c 'peer->has_caught_up ?' 'peer->state >= PEER_COPYING ?'
+mutate added-is-awaited server/group/primary.c 'peer->may_be_listed |= listing->entries[index].listed != 0' ''
+mutate dropped-is-awaited server/group/primary.c 'peer->may_be_listed |= listing' 'peer->may_be_listed = listing'
+mutate only-listed-lead server/group/election.c 'roster_listed(&member->roster, member->name) == member->incarnation' \
+	'member->contents == CONTENTS_STREAM'
+mutate lower-epoch-refused server/group/backup.c 'request->epoch < state->promised_epoch' false
+mutate epoch-stored server/group/backup.c 'membership.promised_epoch = epoch;' ''
+mutate old-link-refused server/group/backup.c 'return fail(RPKV_FENCED, "it has heard' '(void)fail(RPKV_FENCED, "it has heard'
+mutate fenced-first server/group/primary.c 'primary_has_all_copies(member, false) &&' ''
+mutate longest-leads server/group/peer.c 'found->position > member->shipped_position' false
+mutate listed-keeps-all server/group/peer.c 'peer->may_be_listed || member->role != ROLE_PRIMARY' false
+mutate prefix-checked kv/engine/replica.c 'return position <=' 'return true || position <='
+mutate copy-marked-unfinished kv/engine/replica.c 'super->membership.is_filling = true;' ''
+mutate copy-skips-newer kv/read/filter.c '<= filter->as_records_up_to' '<= STAMP_SEQUENCE'
+mutate lease-checked kv/session/term.c 'if (has_lease)' 'if (true)'
+mutate term-checked kv/session/term.c 'return ANSWER_NEVER;' 'return ANSWER_NOW;'
+mutate lease-from-asking server/group/peer.c 'receipt.sent_at_ns +' 'clock_lease_ns() +'
+mutate lease-allows-drift server/group/peer.c 'USED_TENTHS_OF_LEASE 9' 'USED_TENTHS_OF_LEASE 10'
+mutate grant-outwaited server/group/primary.c 'now_ns >= atomic_load(&member->granted_until_ns)' true
+mutate grant-outlasts-restart server/group/join.c 'membership.longest_lease_ms * NS_PER_MS' 0
+mutate marks-shipped kv/log/time_mark.c 'replicas != NULL && !replicas' 'false && !replicas'
+mutate stamps-restarted kv/engine/replica.c 'status = lease_close(&store->writers[i]);' ';'
+mutate new-incarnation server/group/join.c 'membership.incarnation + member->file_id' 0
+mutate backups-budget kv/write/plan.c 'charge > writer->backups_budget' false
+report_mutants

@@ -1,0 +1,388 @@
+#!/bin/bash
+# Groups of real servers with a real etcd, as operators and clients meet them.
+
+if [[ ${1:-} != --isolated ]] && unshare --map-root-user --net true 2>/dev/null; then
+	exec unshare --map-root-user --net "$0" --isolated
+fi
+isolated=${1:-}
+
+# shellcheck source=tests/support/all.sh
+source "$(dirname "$0")/../support/all.sh"
+# shellcheck source=tests/support/kvcli.sh
+source "$root/tests/support/kvcli.sh"
+# shellcheck source=tests/support/group.sh
+source "$root/tests/support/group.sh"
+
+prepare() {
+	need_own_network
+	start_etcd
+}
+
+start_ledgers() {
+	local name
+	writers=()
+	for name in "${writer_names[@]}"; do
+		: >"$name.acks"
+		ledger "$([[ $name == north ]] && echo append || echo put)" "$address" "$name" 100000000 \
+			--pause-us 200 "$@" "${auth[@]}" >>"$name.acks" &
+		writers+=($!)
+	done
+}
+
+await_writes() {
+	local name
+	for name in "${writer_names[@]}"; do
+		eventually has_logged "$name.acks" $(($(wc -l <"$name.acks") + 50)) "${writers[@]}"
+	done
+}
+
+verify_ledgers() {
+	local writer
+	for writer in "${writers[@]}"; do
+		kill_now "$writer"
+	done
+	verify_writers "$address" .
+}
+
+members_join_with_the_founders_data() {
+	local name
+	scheme=$1
+	[[ $scheme != ofi ]] || need_ofi
+	prepare
+	require_secret
+	numbered_records 20000 200 >records
+	kvcli --store a.pool create --size 200M
+	kvcli --store a.pool load records
+	head -c 1000000 /dev/urandom >large
+	kvcli --store a.pool put large <large
+	kvcli --store a.pool put brief v --ttl 1h
+	kvcli --store a.pool dump | sort >before
+	start_group a b c
+	for name in b c a; do
+		client group promote "$name"
+		expect_output "$name" members_in primary
+		client dump | sort | cmp - before
+		eventually has_in_sync 2
+	done
+	expect_output "$(stat_of "$(address_of a)" pool_id)" stat_of "$(address_of c)" pool_id
+}
+
+the_client_suite_passes() {
+	prepare
+	need_tmpfs
+	pools=$tmpfs
+	member_options=(--threads 2 --failover-after 10s)
+	start_group a b
+	run_client_suite "$address" auto
+}
+
+a_backup_says_what_it_is_and_sends_clients_on() {
+	prepare
+	start_group a b
+	kvcli --store "$(address_of b)" put key value
+	expect_output value kvcli --store "$(address_of a)" get key
+	expect_output primary stat_of "$(address_of b),$(address_of a)" role
+	expect_output 2 stat_of "$address" copies
+	eventually eval '[[ $(stat_of "$(address_of b)" role) == in-sync ]]'
+	expect_output "$(stat_of "$address" position)" stat_of "$(address_of b)" position
+	expect_output '[1,["a","b"],["primary","in-sync"]]' \
+		jq -c '[.epoch, [.members[].name], [.members[].role]]' <(client group --json)
+	expect_failure 3 'only as messages' client --method apm put key value
+	expect_failure 2 'give it some size' client history 0
+	expect_failure 1 'no member z' client group promote z
+	expect_failure 2 'first promote' client group remove a
+	kvcli --store alone.pool put key value
+	expect_output alone stat_of alone.pool role
+	expect_failure 3 'in no group' kvcli --store alone.pool group
+}
+
+the_primary_is_destroyed_twenty_times() {
+	local round primary
+	prepare
+	need_tmpfs
+	pools=$tmpfs
+	member_options=(--failover-after 300ms)
+	start_group a b c
+	start_ledgers --retry
+	for ((round = 0; round < 20; round++)); do
+		await_writes
+		eventually has_in_sync 2
+		primary=$(members_in primary)
+		destroy_member "$primary"
+		await_writes
+		start_member "$primary"
+	done
+	(($(client group --json | jq .epoch) > 20)) || fail "there were not twenty takeovers"
+	verify_ledgers
+}
+
+clients_leave_a_paused_primary() {
+	prepare
+	member_options=(--failover-after 300ms)
+	start_group a b c
+	start_ledgers --retry
+	await_writes
+	kill -STOP "${member_of[a]}"
+	PATIENCE_SECONDS=20 await_writes
+	kill -CONT "${member_of[a]}"
+	eventually has_role a in-sync
+	verify_ledgers
+}
+
+a_rolling_restart_fails_no_call() {
+	local name
+	prepare
+	member_options=(--failover-after 3s)
+	start_group a b c
+	start_ledgers
+	for name in a b c; do
+		client group promote "$([[ $name == a ]] && echo b || echo a)"
+		await_writes
+		server=${member_of[$name]} stop_server
+		start_member "$name"
+		await_writes
+		eventually has_in_sync 2
+	done
+	verify_ledgers
+}
+
+a_healthy_group_needs_no_etcd() {
+	prepare
+	member_options=(--failover-after 2s)
+	start_group a b c
+	start_ledgers
+	kill_now "$etcd"
+	eventually grep -q 'a: cannot reach etcd' server.err
+	await_writes
+	# Longer than any lease, and with a backup that restarts meanwhile.
+	server=${member_of[c]} stop_server
+	start_member c
+	sleep 3
+	await_writes
+	expect_output a members_in primary
+	verify_ledgers
+}
+
+too_few_copies_refuse_writes_and_serve_reads() {
+	prepare
+	member_options=(--failover-after 300ms)
+	start_group a b
+	client put key old
+	destroy_member b
+	expect_failure 4 'did not answer' client --timeout 1s put key pending
+	expect_failure 3 'min-copies' client put other value
+	expect_output old client get key
+	expect_output 1 stat_of "$address" copies
+	start_member b
+	eventually client put other value
+	expect_output pending client get key
+}
+
+a_follower_goes_on_with_the_next_primary() {
+	local follower
+	prepare
+	member_options=(--failover-after 300ms)
+	start_group a b c
+	kvcli --store "$address" follow --from "$(stat_of "$address" position)" >changes &
+	follower=$!
+	client put first 1
+	eventually grep -q first changes
+	destroy_member a
+	client put second 2
+	eventually grep -q second changes
+	is_alive "$follower"
+	expect_output $'first\nsecond' jq -r .key changes
+}
+
+a_group_is_refounded_from_what_is_left() {
+	prepare
+	member_options=(--failover-after 300ms --min-copies 1)
+	start_group a b
+	client put kept v
+	kill_now "${member_of[b]}"
+	client put lost v
+	destroy_member a
+	start_member b
+	expect_failure 3 'primary' client --timeout 1s get kept
+	expect_messages 0 client group
+	expect_said 'hears no primary'
+	expect_messages 0 client group promote b --force
+	expect_said 'is lost'
+	expect_output v client get kept
+	expect_failure 1 '' client get lost
+	client group remove a
+	expect_output '["b"]' jq -c '[.members[].name]' <(client group --json)
+}
+
+a_lost_etcd_is_not_refilled_by_bootstrap() {
+	prepare
+	start_group a b
+	client put key value
+	kill_now "$etcd"
+	kill_now "${member_of[a]}"
+	rm -r etcd.data
+	start_etcd
+	start_member a --bootstrap
+	eventually grep -q 'a: waits for group test, which the arbiter has lost' server.err
+	kvcli --store "$(address_of b)" group promote b --force
+	kill_now "${member_of[a]}"
+	start_member a
+	eventually has_role a in-sync
+	expect_output value client get key
+}
+
+a_members_pool_opens_alone_only_for_reading() {
+	prepare
+	start_group a b
+	client put key value
+	server=${member_of[b]} stop_server
+	expect_output value kvcli --store b.pool get key
+	kvcli --store b.pool check
+	expect_failure 3 'belongs to a group' kvcli --store b.pool put key other
+	expect_failure 3 'belongs to a group' kvserver --pool b.pool --listen tcp://127.0.0.1:0
+	kvcli --store b.pool copy free.pool
+	kvcli --store free.pool put key other
+}
+
+# expect_refusal STATUS PATTERN NAME [OPTION]...
+expect_refusal() {
+	local command
+	member_command "${@:3}"
+	expect_failure "$1" "$2" timeout 20 "${command[@]}"
+}
+
+bad_settings_change_nothing() {
+	local roster
+	need_own_network
+	require_secret
+	expect_refusal 3 'cannot reach etcd' a --bootstrap
+	[[ ! -e a.pool ]] || fail "a pool was left"
+	start_etcd
+	kvcli --store a.pool create --size 200M
+	kvbench load --store a.pool -p recordcount=90000 >/dev/null
+	expect_refusal 2 'holds data.*--bootstrap' a
+	member_options=(--min-copies 1)
+	start_group a
+	roster=$(client group --json | jq -c '[.members[].name]')
+
+	expect_refusal 2 'larger one' b
+	[[ ! -e b.pool ]] || fail "a pool was left"
+	kvcli --store b.pool create --size 200M --max-value 2M
+	expect_refusal 2 'max-value 1048576' b
+	kvcli --store c.pool create --size 200M
+	head -c 24 /dev/urandom | base64 >wrong
+	auth=(--auth-file wrong)
+	expect_refusal 3 'same --auth-file' c
+	auth=(--auth-file secret)
+	kvcli --store c.pool put other data
+	expect_refusal 3 'other data' c
+	kvcli --store c.pool put more data
+	expect_refusal 2 'advertise' d --advertise tcp://0.0.0.0:7304
+	expect_refusal 2 'min-copies' d --min-copies 4
+	expect_failure 2 'needs a name' kvserver --pool d.pool --group 'a b' --member d --etcd "$etcd_url"
+	expect_failure 2 'etcd' kvserver --pool d.pool --group test --member d
+	expect_failure 2 'name it with --group' kvserver --pool d.pool --bootstrap
+	expect_output "$roster" jq -c '[.members[].name]' <(client group --json)
+}
+
+etcd_call() {
+	curl -sf --noproxy '*' --cacert etcd.pem --cert etcd.pem --key etcd.key "$etcd_url/v3/auth/$1" -d "$2" >/dev/null
+}
+
+etcd_may_ask_for_tls_and_a_token() {
+	local tls=(--etcd-ca etcd.pem --etcd-cert etcd.pem --etcd-key etcd.key)
+	need_own_network
+	# Without a common name, which etcd's gateway refuses once it has users.
+	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /O=test \
+		-addext subjectAltName=IP:127.0.0.1 -keyout etcd.key -out etcd.pem 2>/dev/null
+	etcd_url=https://127.0.0.1:2379
+	start_etcd --cert-file etcd.pem --key-file etcd.key --client-cert-auth --trusted-ca-file etcd.pem
+	eventually etcd_call user/add '{"name": "root", "password": "right"}'
+	etcd_call role/add '{"name": "root"}'
+	etcd_call user/grant '{"user": "root", "role": "root"}'
+	etcd_call enable '{}'
+	printf 'root:wrong\n' >user
+	expect_refusal 3 'TLS.*--etcd-ca' a --bootstrap
+	expect_refusal 3 'refuses this member' a --bootstrap "${tls[@]}"
+	expect_refusal 3 'refuses this member' a --bootstrap "${tls[@]}" --etcd-user-file user
+	printf 'root:right\r\n' >user
+	member_options=("${tls[@]}" --etcd-user-file user)
+	start_group a b
+	# A restart ends its tokens.
+	kill_now "$etcd"
+	start_etcd --cert-file etcd.pem --key-file etcd.key --client-cert-auth --trusted-ca-file etcd.pem
+	client --timeout 30s group promote b
+	expect_output b members_in primary
+}
+
+redis_at() {
+	redis-cli -h 127.0.0.1 -p "$@"
+}
+
+redis_clients_reach_the_primary_through_haproxy() {
+	local name
+	prepare
+	command -v haproxy >/dev/null || skip "haproxy is not installed"
+	require_secret
+	REDISCLI_AUTH=$(<secret)
+	export REDISCLI_AUTH
+	address=$(address_of a),$(address_of b),$(address_of c)
+	for name in a b c; do
+		start_member "$name" --bootstrap --failover-after 300ms \
+			--listen "redis://127.0.0.1:640$(number_of "$name")"
+		eventually has_role a primary
+	done
+	eventually has_in_sync 2
+	expect_output OK redis_at 6401 set key value
+	[[ $(redis_at 6402 set key other) == READONLY*7301* ]] || fail "a backup took a write"
+	[[ $(redis_at 6402 get key) == READONLY* ]] || fail "a backup answered a read"
+	expect_output master eval 'redis_at 6401 role | head -n 1'
+	expect_output 'slave 127.0.0.1 7301' eval 'redis_at 6402 role | head -n 3 | xargs'
+	redis_at 6401 info | grep -q '^connected_slaves:2'
+	redis_at 6402 info | grep -q '^role:slave'
+
+	sed -E 's/192.0.2.([123]):6379/127.0.0.1:640\1/' "$root/tools/haproxy/haproxy.cfg" >haproxy.cfg
+	RPKV_SECRET=$REDISCLI_AUTH haproxy -f haproxy.cfg 2>haproxy.err &
+	sed -e "s|# redis_auth: \"SECRET\"|redis_auth: \"$REDISCLI_AUTH\"|" -e '/127.0.0.1:730[23]/d' \
+		-e s/127.0.0.1:7301/127.0.0.1:6379/ "$root/tools/twemproxy/nutcracker.yml" >nutcracker.yml
+	nutcracker -c nutcracker.yml -a 127.0.0.1 -o proxy.log -p proxy.pid &
+	eventually eval '[[ $(redis_at 22121 incr counter) == 1 ]]'
+	destroy_member a
+	eventually eval '[[ $(redis_at 22121 get counter) == 1 ]]'
+	expect_output 2 redis_at 6379 incr counter
+}
+
+metrics_tell_of_a_lost_copy() {
+	prepare
+	member_options=(--failover-after 300ms)
+	address=$(address_of a)
+	start_member a --bootstrap --metrics 127.0.0.1:9204
+	start_member b
+	eventually has_in_sync 1
+	curl -s --noproxy '*' http://127.0.0.1:9204/metrics >page
+	promtool check metrics <page
+	grep -qx 'rpkv_group_copies 2' page
+	destroy_member b
+	eventually eval 'curl -s --noproxy "*" http://127.0.0.1:9204/metrics >page &&
+		grep -q "^rpkv_group_member_lag_seconds{member=\"b\"} [1-9]" page'
+	grep -qx 'rpkv_group_copies 1' page
+}
+
+for each in tcp shm ofi; do
+	check members_join_with_the_founders_data "$each"
+done
+check the_client_suite_passes
+check a_backup_says_what_it_is_and_sends_clients_on
+check the_primary_is_destroyed_twenty_times
+check clients_leave_a_paused_primary
+check a_rolling_restart_fails_no_call
+check a_healthy_group_needs_no_etcd
+check too_few_copies_refuse_writes_and_serve_reads
+check a_follower_goes_on_with_the_next_primary
+check a_group_is_refounded_from_what_is_left
+check a_lost_etcd_is_not_refilled_by_bootstrap
+check a_members_pool_opens_alone_only_for_reading
+check bad_settings_change_nothing
+check etcd_may_ask_for_tls_and_a_token
+check redis_clients_reach_the_primary_through_haproxy
+check metrics_tell_of_a_lost_copy
