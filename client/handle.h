@@ -32,6 +32,7 @@ enum route {
 	ROUTE_MESSAGE,
 	ROUTE_LEASE,        /* written one-sided; the server commits it when told */
 	ROUTE_LEASE_SILENT, /* an append by APM, which has no reply */
+	ROUTE_WITNESS,      /* the same in a group; its offsets are the ring's */
 	ROUTE_DIRECT,       /* a one-sided get that has its answer */
 };
 
@@ -135,6 +136,11 @@ static inline uint8_t *op_request(const rpkv *db, const struct op *op)
 static inline bool op_is_write(const struct op *op)
 {
 	return op->kind == OP_WRITE || op->kind == OP_APPEND;
+}
+
+static inline bool op_is_silent(const struct op *op)
+{
+	return op->route == ROUTE_LEASE_SILENT || op->route == ROUTE_WITNESS;
 }
 
 static inline struct destination *handle_registered(const rpkv *db)

@@ -28,11 +28,6 @@ int endpoint_choose_offer(rpkv_server *server, struct endpoint *endpoint)
 {
 	const struct one_sided *one_sided = endpoint->listener->transport->one_sided;
 
-	if (server->member != NULL) {
-		endpoint->apm_refusal =
-			"a group takes writes only as messages; use method auto or gpspm";
-		return RPKV_OK;
-	}
 	if (one_sided == NULL) {
 		endpoint->apm_refusal = "this transport carries only messages, which the server "
 					"flushes; use method gpspm, or shm:// or rdma://";

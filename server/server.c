@@ -199,12 +199,20 @@ static void *run_thread(void *loop)
 	return NULL;
 }
 
+static bool has_one_sided_listener(const rpkv_server *server)
+{
+	for (size_t i = 0; i < server->endpoint_count; i++)
+		if (server->endpoints[i].listener->transport->one_sided != NULL)
+			return true;
+	return false;
+}
+
 static int run_until_halted(rpkv_server *server)
 {
 	size_t started = 1;
 	int error = server->member != NULL ? member_start(server->member) : 0;
 
-	if (server->store->options.shareable)
+	if (error == 0 && !server->registrar.worker.started && has_one_sided_listener(server))
 		error = worker_start(&server->registrar.worker);
 	for (size_t i = 0; i < server->loop_count && error == 0; i++)
 		if (server->loops[i].queue.defers)

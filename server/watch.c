@@ -3,6 +3,7 @@
 
 #include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
+#include "kv/write/witness.h"
 #include "server/server.h"
 
 /* Often enough that a request which comes after the file was cut finds that noticed. */
@@ -57,6 +58,7 @@ static void watch_store(rpkv_server *server)
 		watch->told_of_failure = true;
 		/* A client with a lease would go on calling its appends durable. */
 		leases_seize_all(store);
+		witnesses_revoke_all(store);
 		store_note_result(store, health.failure);
 		server_log_once(server, "the store is now read-only: %s", rpkv_errmsg());
 	}

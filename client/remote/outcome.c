@@ -43,7 +43,7 @@ void outcome_collect(rpkv *db)
 		 * A flushed append is safe only once all before it are answered: a lease ends at
 		 * its first put that was never committed.
 		 */
-		if (!op->decided && op->route == ROUTE_LEASE_SILENT && op->announced &&
+		if (!op->decided && op_is_silent(op) && op->announced &&
 		    remote->server.state == LINK_READY)
 			outcome_decide(db, db->finished, RPKV_OK);
 		if (!op->decided)
@@ -63,7 +63,7 @@ static bool may_have_happened(const struct remote *remote, const struct op *op)
 		return false;
 	if (op->route == ROUTE_MESSAGE)
 		return op->announced && op->sent_at <= remote->server.bytes_sent;
-	return op->announced || op->route == ROUTE_LEASE_SILENT;
+	return op->announced || op_is_silent(op);
 }
 
 static void take_back(struct op *op)
@@ -133,7 +133,7 @@ void outcome_after_loss(rpkv *db)
 
 static bool awaits_lease_end(const struct remote *remote, const struct op *op)
 {
-	return !op->decided && (op->route == ROUTE_LEASE || op->route == ROUTE_LEASE_SILENT) &&
+	return !op->decided && (op->route == ROUTE_LEASE || op_is_silent(op)) &&
 	       may_have_happened(remote, op);
 }
 
@@ -168,7 +168,7 @@ void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 		                                         op->lease_end > notice.end));
 		if (past_end)
 			take_back(op);
-		else if (known && op->route == ROUTE_LEASE_SILENT)
+		else if (known && op_is_silent(op))
 			outcome_decide(db, number, RPKV_OK);
 		else
 			outcome_decide(db, number,
@@ -179,6 +179,16 @@ void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 	own_leases_drop(&remote->server.leases, remote->server.link);
 	remote->server.appends_unpublished = false;
 	start_over(db);
+}
+
+void outcome_after_move(rpkv *db)
+{
+	for (uint64_t number = db->finished; number < db->tail; number++) {
+		struct op *op = op_at(db, number);
+
+		if (!op->decided && !awaits_lease_end(db->state, op))
+			take_back(op);
+	}
 }
 
 void outcome_give_up(rpkv *db, int status, uint64_t due_ns)

@@ -13,6 +13,7 @@ static void close_link(rpkv *db)
 {
 	struct remote *remote = db->state;
 
+	own_witness_drop(&remote->witness);
 	uplink_disconnect(&remote->server);
 	lookups_abandon(&remote->lookups);
 	/* A follower's watch ends with the connection. */
@@ -199,18 +200,29 @@ static int take_commit_refusal(rpkv *db)
 	return fail(RPKV_CORRUPT, BAD_RECORD_TEXT);
 }
 
-/* The link then ends, but with nothing in doubt. */
+static int take_coverage(rpkv *db, const uint8_t *frame, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	struct lease_notice notice = {0};
+	const int status = own_witness_take_coverage(&remote->witness, frame, now_ns, &notice);
+
+	if (notice.nonce != 0)
+		outcome_after_lease(db, notice, true);
+	return status;
+}
+
+/* The link then ends, with no message in doubt. */
 static int take_move(rpkv *db, const uint8_t *frame)
 {
 	struct remote *remote = db->state;
 
-	outcome_after_lease(db, (struct lease_notice){0}, true);
+	outcome_after_move(db);
 	return members_take_lead(&remote->members, frame);
 }
 
 static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 {
-	const struct remote *remote = db->state;
+	struct remote *remote = db->state;
 
 	if (frame_at(frame).type == FRAME_MOVED)
 		return take_move(db, frame);
@@ -232,7 +244,14 @@ static int take_frame(rpkv *db, const uint8_t *frame, uint64_t now_ns)
 		buffer_clear(&db->announcement);
 		return take_reply(db, frame);
 	case FRAME_RECALL:
-		return route_release_leases(db);
+		return db->store.flags & WELCOME_GROUP
+		               ? own_witness_take_recall(&remote->witness, now_ns)
+		               : route_release_leases(db);
+	case FRAME_WITNESS:
+		return own_witness_take_offer(&remote->witness, frame,
+		                              db->options.timeout_ms * NS_PER_MS / 4, now_ns);
+	case FRAME_COVER:
+		return take_coverage(db, frame, now_ns);
 	case FRAME_LEASE_ENDED:
 		return take_lease_notice(db, frame);
 	default:
@@ -259,6 +278,7 @@ static int exchange(rpkv *db, uint64_t now_ns)
 	struct remote *remote = db->state;
 	const bool awaits_reply = remote->server.state == LINK_GREETING || remote->server.asking ||
 	                          remote->server.leases.asks > 0 ||
+	                          remote->witness.unanswered_covers > 0 ||
 	                          db->finished < remote->announced;
 	/* Before writing after a pause, so that a server that has left costs no write's outcome. */
 	const bool looks = now_ns - remote->server.looked_at_ns >= LOOK_EVERY_NS;
@@ -274,11 +294,17 @@ static int exchange(rpkv *db, uint64_t now_ns)
 	/* A departure may stand behind the bytes that came first. */
 	if (status == RPKV_OK && looks && remote->progressed)
 		status = receive_frames(db, now_ns);
+	if (status == RPKV_OK && remote->witness.copy_count > 0)
+		status = own_witness_tend(&remote->witness, &remote->secret, now_ns,
+		                          &remote->progressed);
 	if (status == RPKV_OK && remote->server.state == LINK_READY)
 		status = route_operations(db, now_ns);
 	if (status == RPKV_OK)
 		status = uplink_send(&remote->server, &remote->progressed);
-	db->counters.work_requests = uplink_work_requests(&remote->server);
+	db->counters.work_requests = 0;
+	for (size_t i = 0; i < COUNT_OF(remote->witness.copies); i++)
+		db->counters.work_requests +=
+			uplink_work_requests(remote->witness.copies[i].uplink);
 	return status;
 }
 
@@ -380,11 +406,51 @@ static uint64_t next_due(const rpkv *db, uint64_t now_ns)
 	if (remote->server.state == LINK_DOWN)
 		return min_u64(op_at(db, db->finished)->deadline_ns, remote->server.retry_at_ns);
 
-	const uint64_t deadline_ns = min_u64(op_at(db, db->finished)->deadline_ns, scout_ns);
+	const uint64_t deadline_ns = min_u64(op_at(db, db->finished)->deadline_ns,
+	                                     min_u64(scout_ns, remote->witness.gives_up_at_ns));
 
 	return remote->server.ask_again_at_ns > now_ns
 	               ? min_u64(deadline_ns, remote->server.ask_again_at_ns)
 	               : deadline_ns;
+}
+
+/* The server's link comes first, and then those of a witness's backups. */
+static size_t list_links(const struct remote *remote, struct uplink *uplinks[RPKV_MAX_MEMBERS])
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < RPKV_MAX_MEMBERS; i++)
+		if (remote->witness.copies[i].uplink->link != NULL)
+			uplinks[count++] = remote->witness.copies[i].uplink;
+	return count;
+}
+
+static void take_wake_ups(struct remote *remote)
+{
+	if (remote->server.link != NULL)
+		remote->server.transport->woken(remote->server.link);
+	remote->witness.looked_at_ns = 0;
+}
+
+static void sleep_on_links(struct remote *remote, uint64_t wake_ns)
+{
+	struct uplink *uplinks[RPKV_MAX_MEMBERS];
+	struct pollfd watched[RPKV_MAX_MEMBERS * LINK_DESCRIPTORS];
+	const size_t count = list_links(remote, uplinks);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct link *link = uplinks[i]->link;
+
+		if (link_arm(uplinks[i]->link, uplinks[i]->blocked)) {
+			remote->witness.looked_at_ns = 0;
+			return;
+		}
+		memcpy(watched + i * LINK_DESCRIPTORS, link->watch, sizeof(link->watch));
+	}
+	if (count == 0)
+		wait_until(wake_ns);
+	else if (wait_for_descriptors(watched, count * LINK_DESCRIPTORS, wake_ns))
+		take_wake_ups(remote);
 }
 
 static void advance(rpkv *db, uint64_t until, uint64_t deadline_ns)
@@ -395,8 +461,8 @@ static void advance(rpkv *db, uint64_t until, uint64_t deadline_ns)
 	if (db->finished == db->tail || op_at(db, db->finished)->deadline_ns == 0)
 		remote->timed = remote->written = remote->ticketed = remote->announced =
 			remote->messages_end = remote->looked_ahead = db->finished;
-	if (db->timer_fd >= 0 && remote->server.link != NULL)
-		remote->server.transport->woken(remote->server.link);
+	if (db->timer_fd >= 0)
+		take_wake_ups(remote);
 	for (;;) {
 		const uint64_t now_ns = clock_now_ns();
 
@@ -410,28 +476,27 @@ static void advance(rpkv *db, uint64_t until, uint64_t deadline_ns)
 		if (remote->progressed || (remote->server.state == LINK_READY &&
 		                           spinner_continues(&remote->spinner, now_ns)))
 			continue;
-
-		const uint64_t wake_ns = min_u64(deadline_ns, next_due(db, now_ns));
-
-		if (remote->server.link != NULL)
-			link_sleep(remote->server.link, remote->server.blocked, wake_ns);
-		else
-			wait_until(wake_ns);
+		sleep_on_links(remote, min_u64(deadline_ns, next_due(db, now_ns)));
 	}
 }
 
 static uint64_t watch(rpkv *db)
 {
 	struct remote *remote = db->state;
-	struct link *link = remote->server.link;
+	struct uplink *uplinks[RPKV_MAX_MEMBERS];
 	/* Progress may have opened the way for operations that wait. */
 	const bool unsent =
 		remote->announced < db->tail || buffer_length(&remote->server.outgoing) > 0;
 
-	if (link != NULL && link->epoll_fd < 0 && link_watch(link, db->epoll_fd, NULL) != RPKV_OK)
-		return clock_now_ns() + NS_PER_MS;
-	if ((link != NULL && link_arm(link, remote->server.blocked)) ||
-	    (remote->progressed && unsent) ||
+	for (size_t i = 0, count = list_links(remote, uplinks); i < count; i++) {
+		struct link *link = uplinks[i]->link;
+
+		if (link->epoll_fd < 0 && link_watch(link, db->epoll_fd, NULL) != RPKV_OK)
+			return clock_now_ns() + NS_PER_MS;
+		if (link_arm(link, uplinks[i]->blocked))
+			return 0;
+	}
+	if ((remote->progressed && unsent) ||
 	    (db->finished < db->tail && op_at(db, db->tail - 1)->deadline_ns == 0))
 		return 0;
 	return next_due(db, remote->stepped_at_ns);
@@ -448,6 +513,7 @@ static void close_remote(rpkv *db)
 		uplink_send(&remote->server, &remote->progressed);
 	if (remote->members.scout.link != NULL)
 		remote->members.scout.link->inherited = is_inherited(db->generation);
+	own_witness_close(&remote->witness, is_inherited(db->generation));
 	uplink_close(&remote->members.scout);
 	uplink_close(&remote->server);
 	lookups_free(&remote->lookups);
@@ -474,6 +540,7 @@ int remote_open(rpkv *db, const struct address_list *addresses)
 	random_fill(&remote->handle_id, sizeof(remote->handle_id));
 	remote->handle_id |= 1;
 	members_open(&remote->members, addresses);
+	own_witness_open(&remote->witness, &remote->server);
 
 	int status = uplink_open(&remote->server, addresses->addresses);
 

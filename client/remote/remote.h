@@ -8,6 +8,7 @@
 
 #include "client/remote/lookup.h"
 #include "client/remote/members.h"
+#include "client/remote/own_witness.h"
 #include "client/remote/uplink.h"
 #include "client/reply.h"
 #include "kv/base/wait.h"
@@ -22,6 +23,7 @@ struct write_progress {
 struct remote {
 	struct uplink server;
 	struct members members;
+	struct own_witness witness;
 	struct secret secret;
 	uint64_t handle_id;
 	struct spinner spinner;
@@ -82,6 +84,9 @@ uint64_t outcome_doubted_lease(const rpkv *db);
  * `whole_chain`, the notice tells of one lease, and nothing of those behind it.
  */
 void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain);
+
+/* The server has sent the handle on, and has executed none of the messages that are unanswered. */
+void outcome_after_move(rpkv *db);
 
 /* Without a link: fails what is due with `status`, or as unknown if it may have happened. */
 void outcome_give_up(rpkv *db, int status, uint64_t due_ns);

@@ -1,8 +1,10 @@
-/* Sending operations: by message, or by one-sided writes into a lease with APM or GPSPM. */
+/* Sending operations: by message, or by one-sided writes into a lease or a witness. */
 #include <stdio.h>
 
 #include "client/remote/remote.h"
+#include "client/remote/write_records.h"
 #include "kv/base/clock.h"
+#include "kv/wire/ring.h"
 
 /* For `auto`: below this a put is faster in one message than as a write and a message. */
 #define ONE_SIDED_FROM_BYTES 4096
@@ -13,6 +15,9 @@
 
 /* Appends are announced this often, so that the server indexes them beside the writer. */
 #define ANNOUNCE_APPENDS_BYTES (128 * KIB)
+
+/* The answers free the ring, so they are asked for well before it is full. */
+#define TELLINGS_PER_LAP 4
 
 /*
  * Through a mapping, puts go out in slices, so that the server commits one while we copy the next.
@@ -197,6 +202,52 @@ static bool find_room(rpkv *db, uint32_t bytes)
 	return true;
 }
 
+static bool prefers_witness(const rpkv *db, const struct op *op)
+{
+	const struct remote *remote = db->state;
+
+	if (!(db->store.flags & WELCOME_GROUP) || !can_flush(db) || db->options.read_only)
+		return false;
+	/* One costs every member a segment, so it is taken in advance only if APM was asked for. */
+	return op->kind == OP_APPEND || (op->kind == OP_CONNECT && insists(db) &&
+	                                 (db->store.term != 0 || remote->members.given.count > 1));
+}
+
+/* The operation gets no route if it must wait. */
+static int place_in_witness(rpkv *db, struct op *op, uint64_t now_ns)
+{
+	struct remote *remote = db->state;
+	struct own_witness *witness = &remote->witness;
+	struct request_record record = {0};
+
+	if (witness->state == OWN_WITNESS_NONE && now_ns >= witness->ask_again_at_ns) {
+		remote->progressed |= db->finished == remote->written;
+		return db->finished == remote->written ? own_witness_ask(witness) : RPKV_OK;
+	}
+	if (witness->state == OWN_WITNESS_NONE || op->kind == OP_CONNECT ||
+	    !op_next_record(db, op, &record) ||
+	    record_size(&record.header) > ring_largest_record(witness->ring_bytes)) {
+		place_in_message(db, op);
+		return RPKV_OK;
+	}
+	if (witness->marks.placed > LAST_RING_OFFSET)
+		return own_witness_end(witness, 0);
+	if (would_overtake(db, op))
+		return RPKV_OK;
+	if (!own_witness_place(witness, &record.header, op_key(db, op).hash)) {
+		db->counters.lease_waits += !remote->awaits_lease;
+		remote->awaits_lease = true;
+		return RPKV_OK;
+	}
+	remote->awaits_lease = false;
+	memcpy(record.encoded, &record.header, sizeof(record.header));
+	op->route = ROUTE_WITNESS;
+	op->lease_nonce = witness->id;
+	op->lease_end = witness->marks.placed;
+	op->lease_start = op->lease_end - (uint32_t)record_size(&record.header);
+	return RPKV_OK;
+}
+
 /* Gives the operation at `written` a route or an outcome, unless it must wait. */
 static int choose_route(rpkv *db, struct op *op, uint64_t now_ns)
 {
@@ -215,6 +266,9 @@ static int choose_route(rpkv *db, struct op *op, uint64_t now_ns)
 		if (status != RPKV_OK || taken)
 			return status;
 	}
+
+	if (prefers_witness(db, op))
+		return place_in_witness(db, op, now_ns);
 
 	const uint32_t bytes = lease_bytes(db, op);
 
@@ -243,57 +297,33 @@ static int choose_route(rpkv *db, struct op *op, uint64_t now_ns)
 	return RPKV_OK;
 }
 
-/* Writes the part of a piece that has not gone yet. `*start` is where it lies in its record. */
-static int write_piece(rpkv *db, const struct op *op, const uint8_t *bytes, uint32_t length,
-                       uint32_t *start)
+static int write_to_lease(rpkv *db, const struct op *op)
 {
-	struct remote *remote = db->state;
-	struct write_progress *writing = &remote->writing;
-	const struct own_lease *lease = own_leases_find(&remote->server.leases, op->lease_nonce);
+	struct uplink *server = &((struct remote *)db->state)->server;
+	const struct own_lease *lease = own_leases_find(&server->leases, op->lease_nonce);
 
-	while (writing->record_bytes < *start + length) {
-		const uint32_t done = writing->record_bytes - *start;
-		size_t taken = 0;
-		const int status = remote->server.transport->one_sided->write(
-			remote->server.link, lease->window,
-			op->lease_start - lease->start + writing->bytes, bytes + done,
-			length - done, &taken);
-
-		if (status != RPKV_OK)
-			return status;
-		if (taken == 0)
-			return RPKV_AGAIN;
-		writing->bytes += (uint32_t)taken;
-		writing->record_bytes += (uint32_t)taken;
-		remote->progressed = true;
-	}
-	*start += length;
-	return RPKV_OK;
+	return write_records(db, op,
+	                     &(struct write_target){server->link, lease->window,
+	                                            op->lease_start - lease->start});
 }
 
-/* RPKV_AGAIN: the transport has taken only a part so far. */
-static int write_records(rpkv *db, const struct op *op)
+/* Unless `marks.written` then reaches its end, the append must wait, or the witness is ending. */
+static int write_to_witness(rpkv *db, const struct op *op, uint64_t now_ns)
 {
-	struct write_progress *writing = &((struct remote *)db->state)->writing;
+	struct own_witness *witness = &((struct remote *)db->state)->witness;
 
-	for (struct request_record record = {.end = writing->request_offset};
-	     op_next_record(db, op, &record);) {
-		const struct pieces pieces =
-			record_pieces(&record.header, record.encoded, op_refers(db, op));
-		uint32_t start = 0;
-		int status = write_piece(db, op, pieces.front, pieces.front_length, &start);
+	for (; witness->copies_written < witness->copy_count; witness->copies_written++) {
+		const struct ring_copy *copy = &witness->copies[witness->copies_written];
+		const int status = write_records(
+			db, op,
+			&(struct write_target){copy->uplink->link, copy->window,
+		                               op->lease_start % witness->ring_bytes});
 
-		if (status == RPKV_OK && pieces.middle != NULL)
-			status = write_piece(db, op, pieces.middle, pieces.middle_length, &start);
-		if (status == RPKV_OK && pieces.middle != NULL)
-			status = write_piece(db, op, pieces_last_word(&pieces), LAST_WORD_BYTES,
-			                     &start);
 		if (status != RPKV_OK)
-			return status;
-		writing->request_offset = record.end;
-		writing->record_bytes = 0;
+			return own_witness_note(witness, copy, status, now_ns);
 	}
-	*writing = (struct write_progress){0};
+	witness->copies_written = 0;
+	witness->marks.written = op->lease_end;
 	return RPKV_OK;
 }
 
@@ -311,8 +341,13 @@ static int write_operations(rpkv *db, uint64_t now_ns, int64_t *slice_left)
 			status = choose_route(db, op, now_ns);
 		if (status != RPKV_OK || (!op->decided && op->route == ROUTE_NONE))
 			return status;
-		if (!op->decided && op->route != ROUTE_MESSAGE)
-			status = write_records(db, op);
+		if (!op->decided && op->route == ROUTE_WITNESS) {
+			status = write_to_witness(db, op, now_ns);
+			if (remote->witness.marks.written != op->lease_end)
+				return status;
+		} else if (!op->decided && op->route != ROUTE_MESSAGE) {
+			status = write_to_lease(db, op);
+		}
 		if (status != RPKV_OK)
 			return status;
 		if (op->route == ROUTE_LEASE)
@@ -401,11 +436,21 @@ static int announce_in_message(rpkv *db, struct op *op)
 	int status = own_leases_announce(&server->leases, &server->outgoing);
 
 	if (status == RPKV_OK)
+		status = own_witness_tell(&remote->witness, 1);
+	if (status == RPKV_OK)
 		status = reads_report(remote);
 	if (status == RPKV_OK)
 		status = append_request(db, op, &server->outgoing);
 	op->sent_at = server->bytes_sent + buffer_length(&server->outgoing);
 	return status;
+}
+
+/* Nothing may say or assume "durable" before the flush has completed. */
+static bool awaits_flush(const struct remote *remote, const struct op *op)
+{
+	if (op->route == ROUTE_WITNESS)
+		return op->lease_end > remote->witness.marks.durable;
+	return op->flushed && (op->ticket == 0 || op->ticket > remote->server.completed_ticket);
 }
 
 static int announce_operations(rpkv *db)
@@ -414,20 +459,23 @@ static int announce_operations(rpkv *db)
 	struct uplink *server = &remote->server;
 	struct own_leases *leases = &server->leases;
 
-	while (remote->announced < remote->written &&
+	/* What follows a witness's end is sent anew once that is known, so none of it may leave
+	 * now. */
+	while (remote->announced < remote->written && remote->witness.state != OWN_WITNESS_ENDING &&
 	       buffer_length(&server->outgoing) < OUTGOING_LIMIT) {
 		struct op *op = op_at(db, remote->announced);
 
 		if (!op->decided) {
-			/* Nothing may say or assume "durable" before the flush has completed. */
-			if (op->flushed &&
-			    (op->ticket == 0 || op->ticket > server->completed_ticket))
+			int status = RPKV_OK;
+
+			if (awaits_flush(remote, op))
 				break;
-
-			const int status = op->route == ROUTE_MESSAGE
-			                           ? announce_in_message(db, op)
-			                           : announce_in_lease(server, op);
-
+			if (op->route == ROUTE_WITNESS)
+				remote->witness.marks.announced = op->lease_end;
+			else if (op->route == ROUTE_MESSAGE)
+				status = announce_in_message(db, op);
+			else
+				status = announce_in_lease(server, op);
 			if (status != RPKV_OK)
 				return status;
 			op->announced = true;
@@ -436,6 +484,10 @@ static int announce_operations(rpkv *db)
 		remote->announced++;
 	}
 	outcome_collect(db);
+	if (remote->witness.state == OWN_WITNESS_OPEN)
+		return own_witness_tell(
+			&remote->witness,
+			remote->awaits_lease ? 1 : remote->witness.ring_bytes / TELLINGS_PER_LAP);
 	if (leases->ready_awaits_reply ||
 	    leases->ready_end - leases->announced_end >= ANNOUNCE_APPENDS_BYTES)
 		return own_leases_announce(leases, &server->outgoing);
@@ -459,6 +511,8 @@ static int route_slice(rpkv *db, uint64_t now_ns, int64_t *slice_left)
 		server->transport->one_sided->rest(leases->chain[0].window);
 	if (status == RPKV_OK)
 		status = note_blocked(server, flush_written(db));
+	if (status == RPKV_OK && remote->witness.state == OWN_WITNESS_OPEN)
+		status = own_witness_flush(&remote->witness, now_ns, &remote->progressed);
 	if (status == RPKV_OK)
 		status = uplink_take_completions(server, &remote->progressed);
 	if (status == RPKV_OK)

@@ -33,7 +33,7 @@ struct uplink {
 	uint64_t bytes_sent;
 	struct buffer incoming;
 	uint64_t completed_ticket;
-	uint8_t asking; /* FRAME_LEASE or FRAME_VIEW while all else awaits that reply; else 0 */
+	uint8_t asking; /* the type of a reply that all else awaits; or 0 */
 
 	struct own_leases leases;
 	uint64_t ask_again_at_ns;

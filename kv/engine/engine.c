@@ -16,6 +16,7 @@
 #include "kv/log/time_mark.h"
 #include "kv/reclaim/clean.h"
 #include "kv/reclaim/expire.h"
+#include "kv/write/coverage.h"
 #include "kv/write/lease.h"
 
 #define MOST_ENGINE_WRITERS 64
@@ -44,6 +45,7 @@ static void free_store(struct store *store)
 		table_forget(&store->table);
 	table_close(&store->table);
 	key_tree_free(&store->order.tree, !is_inherited(store->generation));
+	witnesses_free(store);
 	free(store->chains);
 	free(store->writers);
 	if (store->segments != NULL && !is_inherited(store->generation))
@@ -82,7 +84,8 @@ static int build(struct store *store, struct store_options options)
 	store->segments = map_segments(store);
 	store->writers = allocate_lines(store->writer_count * sizeof(struct writer));
 	store->chains = allocate_lines(store->chain_count * sizeof(struct lease_chain));
-	if (store->segments == NULL || store->writers == NULL || store->chains == NULL)
+	if (store->segments == NULL || store->writers == NULL || store->chains == NULL ||
+	    witnesses_open(store) != RPKV_OK)
 		return fail_memory();
 	space_set_segments(store, count);
 	for (uint32_t i = 0; i < store->writer_count; i++)
@@ -160,6 +163,7 @@ void engine_close(struct store *store)
 {
 	if (!is_inherited(store->generation)) {
 		set_epoch(store, 0);
+		witnesses_revoke_all(store);
 		close_leases(store);
 		configure_abandon_growth(store);
 	}
@@ -187,6 +191,7 @@ uint64_t engine_tick(struct store *store)
 
 	if (load_relaxed(&store->failure) != 0)
 		return NEVER;
+	delay = min_u64(delay, coverage_poll(store));
 	delay = min_u64(delay, configure_tick(store));
 	if (clean_is_due(store) && clean_step(store, IDLE_STEP_BYTES))
 		delay = min_u64(delay, IDLE_STEP_NS);
@@ -230,8 +235,9 @@ void engine_describe(struct store *store, rpkv_store_stats *stats)
 {
 	const struct superblock *super = &store->layout.super;
 
-	stats->client_leases =
-		load_relaxed(&store->client_leases) + space_recheck_client_locks(store).all;
+	stats->client_leases = load_relaxed(&store->client_leases) +
+	                       load_relaxed(&store->witnesses->count) +
+	                       space_recheck_client_locks(store).all;
 	memcpy(stats->pool_id, super->pool_id, sizeof(stats->pool_id));
 	stats->format = store->format;
 	stats->read_only = load_relaxed(&store->failure) != 0;

@@ -13,6 +13,7 @@
 #include "kv/log/space.h"
 #include "kv/log/stamps.h"
 #include "kv/log/time_mark.h"
+#include "kv/write/coverage.h"
 #include "kv/write/lease.h"
 
 static int fail_untraceable(const char *what, uint32_t segment)
@@ -66,8 +67,7 @@ static int load_descriptor(struct store *store, struct segment *segment)
 	int status = load_meta_slot(store, FIRST_DESCRIPTOR_META_SLOT + segment->number,
 	                            &segment->stored);
 
-	if (status == RPKV_CORRUPT || stored->state > SEGMENT_CLEANER_LEASE ||
-	    stored->end % 8 != 0 ||
+	if (status == RPKV_CORRUPT || stored->state > SEGMENT_WITNESS || stored->end % 8 != 0 ||
 	    stored->end + (uint64_t)stored->count * sizeof(struct entry) > store->segment_bytes) {
 		if (store->options.rescuer == NULL)
 			return fail_untraceable("the descriptor", segment->number);
@@ -264,6 +264,7 @@ static int recover_lease(struct store *store, struct segment *segment)
 	switch (segment->stored.state) {
 	case SEGMENT_FREE:
 	case SEGMENT_CLOSED:
+	case SEGMENT_WITNESS:
 		return RPKV_OK;
 	case SEGMENT_CLEANER_LEASE:
 		/* Beyond its checkpoint are only copies, whose originals have not been released. */
@@ -292,6 +293,37 @@ static void hand_over(struct store *store, struct segment *segment, bool any_cli
 	}
 }
 
+/* Emptying a member's pool frees every segment, even one that a client may be writing just now. */
+static int close_if_client_locked(struct store *store, struct segment *segment)
+{
+	const struct platform *platform = &store->layout.platform;
+
+	return store->replicas != NULL && segment->stored.state == SEGMENT_FREE &&
+	                       platform->is_client_locked(platform->context, segment->base,
+	                                                  store->segment_bytes)
+	               ? segment_lend(store, segment, SEGMENT_CLOSED, 0)
+	               : RPKV_OK;
+}
+
+static int hand_all_over(struct store *store)
+{
+	const struct layout *layout = &store->layout;
+	const bool any_client_locked = layout->platform.is_client_locked(
+		layout->platform.context, layout->base, store->pool_bytes);
+	int status = RPKV_OK;
+
+	for (uint32_t i = 0; i < store->segment_count && status == RPKV_OK; i++) {
+		struct segment *segment = &store->segments[i];
+
+		if (segment->stored.state == SEGMENT_WITNESS)
+			status = witness_recover(store, segment);
+		else if (any_client_locked)
+			status = close_if_client_locked(store, segment);
+		hand_over(store, segment, any_client_locked);
+	}
+	return status;
+}
+
 /* Nonces rise along a chain, so this order stamps each client's appends as it wrote them. */
 static struct segment *find_first_open_lease(struct store *store)
 {
@@ -300,7 +332,7 @@ static struct segment *find_first_open_lease(struct store *store)
 	for (uint32_t i = 0; i < store->segment_count; i++) {
 		struct segment *segment = &store->segments[i];
 
-		if (is_open(segment) &&
+		if (is_open(segment) && segment->stored.state != SEGMENT_WITNESS &&
 		    (first == NULL || segment->stored.lease_nonce < first->stored.lease_nonce))
 			first = segment;
 	}
@@ -333,18 +365,18 @@ int recover(struct store *store)
 	if (status != RPKV_OK)
 		return status;
 
-	const bool any_client_locked = layout->platform.is_client_locked(
-		layout->platform.context, layout->base, store->pool_bytes);
-
 	struct segment *open;
 
-	for (uint32_t i = 0; i < store->segment_count; i++)
-		hand_over(store, &store->segments[i], any_client_locked);
+	status = hand_all_over(store);
 	/*
 	 * Clients' leases are closed last, since their appends go through commit, which needs the
 	 * table.
 	 */
 	while (status == RPKV_OK && (open = find_first_open_lease(store)) != NULL)
 		status = chain_close_recovered(store->chains, open);
+	/* In its group a member keeps its rings, since only a primary may add to the stream. */
+	if (status == RPKV_OK && store->replicas == NULL &&
+	    load_relaxed(&store->witnesses->count) > 0)
+		status = coverage_replay(store, 0, &(uint32_t){0});
 	return status;
 }

@@ -17,22 +17,10 @@ static struct key lineage_key(const struct store *store)
 void lineage_read(struct store *store, struct lineage *lineage)
 {
 	const struct key key = lineage_key(store);
-	struct lock *lock = table_reading_lock(&store->table, table_shard(&store->table, key.hash));
-	struct probe probe;
-	struct found found;
 
-	lineage->count = 0;
-	lock_acquire(lock);
-	read_find(store, &key, &probe, &found);
-	if (found.slot != 0 && !found.damaged &&
-	    found.header.value_length <= sizeof(lineage->entries) &&
-	    record_body_is_intact(&found.header, slot_record(store, found.slot))) {
-		memcpy(lineage->entries,
-		       slot_record(store, found.slot) + record_key_offset(&found.header),
-		       found.header.value_length);
-		lineage->count = found.header.value_length / sizeof(*lineage->entries);
-	}
-	lock_release(lock);
+	lineage->count =
+		read_own_value(store, &key, lineage->entries, sizeof(lineage->entries)).length /
+		sizeof(*lineage->entries);
 }
 
 struct lineage lineage_extended(const struct store *store, const struct lineage *lineage)
@@ -54,7 +42,8 @@ int lineage_write(struct store *store, const struct lineage *lineage, uint64_t t
 	                        .kind = RECORD_VALUE,
 	                        .flags = RECORD_INTERNAL};
 	uint8_t record[sizeof(header) + sizeof(lineage->entries)];
-	struct sender sender = {.term = term, .begins_term = true};
+	struct sender sender = {
+		.term = term, .cannot_be_refused = true, .needs_no_min_copies = true};
 	struct write write = {.sender = &sender};
 	uint32_t favourite = 0;
 
@@ -85,6 +74,7 @@ static int restart_stamps(struct store *store, uint64_t position)
 {
 	int status = RPKV_OK;
 
+	leases_seize_all(store);
 	store_stop_writers(store);
 	for (uint32_t i = 0; i < store->writer_count; i++) {
 		if (status == RPKV_OK)
@@ -136,12 +126,12 @@ static int load_writes(const struct store *store, const uint8_t *records, size_t
 	return in_batch ? fail(RPKV_INVALID, "it shipped a part of a batch") : RPKV_OK;
 }
 
-int replica_apply(struct store *store, const uint8_t *records, size_t length, uint64_t *position,
+int replica_apply(struct store *store, const struct shipped_records *records, uint64_t *position,
                   struct buffer *scratch)
 {
 	buffer_clear(scratch);
 
-	const int status = load_writes(store, records, length, position, scratch);
+	const int status = load_writes(store, records->bytes, records->length, position, scratch);
 	struct write *writes = (struct write *)buffer_data(scratch);
 	const size_t count = buffer_length(scratch) / sizeof(*writes);
 	uint32_t favourite = 0;
@@ -153,11 +143,14 @@ int replica_apply(struct store *store, const uint8_t *records, size_t length, ui
 			return fail(RPKV_INVALID, "it shipped an oversized batch");
 
 	/* A stream must have no hole, so the first batch that fails bars all behind it. */
-	struct sender sender = {.stops_at_failure = true};
+	struct sender sender = {.cannot_be_refused = true, .stops_at_failure = true};
 
 	for (size_t i = 0; i < count; i++)
 		writes[i].sender = &sender;
-	writer_commit(store, &favourite, writes, count);
+	if (records->in_lease_of == NULL)
+		writer_commit(store, &favourite, writes, count);
+	else if (commit(records->in_lease_of, writes, count, IN_LEASE, true).done < count)
+		return fail(RPKV_INVALID, "it shipped more than its range holds");
 	if (writes[count - 1].status != RPKV_OK)
 		return fail(writes[count - 1].status, "cannot store the primary's records: %s",
 		            rpkv_strerror(writes[count - 1].status));

@@ -44,11 +44,17 @@ int replica_become_backup(struct store *store);
 /* From then on the store stamps again, above every version that it has. */
 void replica_become_primary(struct store *store);
 
+struct shipped_records {
+	const uint8_t *bytes;
+	size_t length;
+	struct writer *in_lease_of; /* at whose tail they lie, and which is locked; or NULL */
+};
+
 /*
  * Commits shipped records, which must be whole batches. In a stream their stamps must rise from
  * `*position`, which is moved. For a copy it is NULL. `scratch` keeps its memory between calls.
  */
-int replica_apply(struct store *store, const uint8_t *records, size_t length, uint64_t *position,
+int replica_apply(struct store *store, const struct shipped_records *records, uint64_t *position,
                   struct buffer *scratch);
 
 /* The copy is whole, as of this position. */

@@ -119,6 +119,7 @@ enum segment_state {
 	SEGMENT_CLIENT_LEASE,
 	SEGMENT_APPEND_LEASE, /* a client's, in which an append needs no word from the engine */
 	SEGMENT_CLEANER_LEASE,
+	SEGMENT_WITNESS, /* in a group: a ring begins at its `end`, with `lease_nonce` as its id */
 };
 
 /*
@@ -164,7 +165,7 @@ enum record_flag {
 	RECORD_IF_VERSION = 1 << 3, /* the pending stamp word holds the version; 0: absent */
 	RECORD_IF_PRESENT = 1 << 4,
 	RECORD_MUST_EXIST = 1 << 5, /* like IF_PRESENT, but the refusal is "not found" */
-	RECORD_INTERNAL = 1 << 6,   /* the engine's own keys: writers' names, the lineage */
+	RECORD_INTERNAL = 1 << 6,   /* the engine's own keys: names, the lineage, coverage */
 };
 
 /* Before stamping, the time may be a span, which the engine adds to its clock. */
@@ -180,6 +181,13 @@ struct record {
 	uint16_t key_length;
 	uint8_t kind;
 	uint8_t flags;
+};
+
+/* The value of an internal record whose key is a zero byte, and then the id's lowest byte. */
+struct ring_coverage {
+	uint64_t witness_id;
+	uint32_t end;        /* the ring offset up to which its appends are in the log */
+	uint32_t ring_bytes; /* 0: the witness has ended there */
 };
 
 /* One for each record, in the order of the records. */

@@ -15,8 +15,19 @@ static uint64_t stamp_of_entry(const struct store *store, const struct segment *
 static void enlist(struct store *store, struct segment *segment, uint32_t first_entry)
 {
 	segment->history.first_entry = first_entry;
+	segment->history.bytes = 0;
 	segment->history.lowest = stamp_of_entry(store, segment, first_entry);
 	TAILQ_INSERT_TAIL(&store->history.segments, segment, history.entry);
+}
+
+/* What its earlier leases wrote is older than its place in the list says, and does not count. */
+static void count_bytes(const struct store *store, struct segment *segment, uint32_t first_entry)
+{
+	if (segment->history.lease_nonce != segment->stored.lease_nonce)
+		segment->history.bytes = 0;
+	segment->history.lease_nonce = segment->stored.lease_nonce;
+	segment->history.bytes +=
+		segment->tail - segment_entry(store, segment, first_entry)->offset;
 }
 
 static void delist(struct kept_history *history, struct segment *segment)
@@ -74,7 +85,7 @@ int history_load(struct store *store)
 	for (size_t i = 0; i < count; i++) {
 		enlist(store, found[i].segment, found[i].first_entry);
 		store_relaxed(&found[i].segment->history.highest, found[i].highest);
-		found[i].segment->history.bytes = found[i].segment->tail;
+		count_bytes(store, found[i].segment, found[i].first_entry);
 	}
 	store_relaxed(&history->horizon, horizon);
 	store_relaxed(&history->position, count > 0 ? found[count - 1].highest : horizon);
@@ -164,7 +175,7 @@ void history_unlock_after_group(struct writer *writer, uint32_t first_entry, uin
 			TAILQ_REMOVE(&history->segments, segment, history.entry);
 			TAILQ_INSERT_TAIL(&history->segments, segment, history.entry);
 		}
-		segment->history.bytes = segment->tail;
+		count_bytes(writer->store, segment, first_entry);
 		store_relaxed(&segment->history.highest, position);
 		store_relaxed(&history->position, position);
 		wake_watchers(history);

@@ -26,6 +26,8 @@ struct replica_calls {
 	 */
 	int (*serve)(void *context, struct session *session, bool may_wait, const uint8_t *frame);
 	void (*locate_primary)(void *context, struct primary_place *place);
+	/* Returns the round that these places belong to. */
+	uint64_t (*locate_witnesses)(void *context, struct witness_places *places);
 	/* This member comes first. */
 	void (*describe)(void *context, rpkv_group_info *group);
 };
@@ -33,11 +35,14 @@ struct replica_calls {
 struct replicas {
 	const struct replica_calls *calls;
 	void *context;
+	uint64_t incarnation;  /* the pool's, bound to the member's name and file */
 	_Atomic uint64_t term; /* the epoch in which this member is the primary; else 0 */
 	_Atomic bool is_open;  /* to clients, in that term */
 	_Atomic bool has_min_copies;
 	_Atomic uint64_t lease_until_ns; /* until then nobody else can be the primary */
 	_Atomic bool lease_is_awaited;   /* by some reply, so its renewal must wake the loops */
+	/* Witnesses of any other round are to end. 0 while the group's listing is in motion. */
+	_Atomic uint64_t witness_round;
 	/* The least that any backup has, of budget and of a segment's size. */
 	_Atomic int64_t least_budget;
 	_Atomic uint32_t least_segment_bytes;

@@ -110,9 +110,12 @@ int segment_prepare_more(struct store *store, struct segment *segment, uint32_t 
 
 int segment_lease(struct store *store, struct segment *segment, enum segment_state state)
 {
-	/* A disk's blocks can be written once in advance only now, while none holds a record. */
-	if (segment->prepared_bytes == 0 && (store->layout.platform.persists_slowly ||
-	                                     store->segment_bytes <= 2 * PREPARED_PIECE)) {
+	/* A disk's blocks can be written once in advance only now, while none holds a record. And
+	 * where a pool is only read, this makes the private copy that recovery may write.
+	 */
+	if (segment->prepared_bytes == 0 &&
+	    (store->layout.platform.persists_slowly || store->options.read_only ||
+	     store->segment_bytes <= 2 * PREPARED_PIECE)) {
 		const int status = prepare(store, segment->base, store->segment_bytes,
 		                           segment->stored.serial == 0);
 

@@ -100,15 +100,21 @@ bool space_borrow_more(struct writer *writer, int64_t amount, bool overdraw)
 	return true;
 }
 
-bool space_prepay(struct writer *writer, int64_t amount, int64_t spare)
+bool space_withhold(struct store *store, int64_t amount, int64_t spare)
 {
-	struct store *store = writer->store;
 	int64_t budget = load_relaxed(&store->budget);
 
 	do {
 		if (budget < amount + spare)
 			return false;
 	} while (!atomic_compare_exchange_weak(&store->budget, &budget, budget - amount));
+	return true;
+}
+
+bool space_prepay(struct writer *writer, int64_t amount, int64_t spare)
+{
+	if (!space_withhold(writer->store, amount, spare))
+		return false;
 	writer->credit += amount;
 	return true;
 }

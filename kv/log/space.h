@@ -53,7 +53,10 @@ static inline bool space_borrow(struct writer *writer, int64_t amount, bool over
 	return amount <= writer->credit || space_borrow_more(writer, amount, overdraw);
 }
 
-/* Adds `amount` to the writer's credit, if that leaves `spare` in the budget. */
+/* Takes `amount` from the budget, if that leaves `spare`. */
+bool space_withhold(struct store *store, int64_t amount, int64_t spare);
+
+/* The same, into the writer's credit. */
 bool space_prepay(struct writer *writer, int64_t amount, int64_t spare);
 
 /* Gives back the credit that the writer has no need of. */

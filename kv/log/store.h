@@ -1,7 +1,7 @@
 /*
- * The engine's state. Locks are taken in this order: names or configuring, a writer, the cleaner,
- * the history's commits or the order's build, shards (by number), their change locks (by number),
- * then any one of the rest. A thread that holds a writer only tries for another.
+ * The engine's state. Locks are taken in this order: names or configuring, the witnesses, a writer,
+ * the cleaner, the history's commits or the order's build, shards (by number), their change locks
+ * (by number), then any one of the rest. A thread that holds a writer only tries for another.
  */
 #ifndef KV_LOG_STORE_H
 #define KV_LOG_STORE_H
@@ -33,7 +33,8 @@ struct segment_history {
 	_Atomic uint64_t highest; /* of its positions; 0 if it has none above the horizon */
 	uint64_t lowest;
 	uint32_t first_entry; /* which has that */
-	uint32_t bytes;
+	uint32_t bytes;       /* of the changes that one lease made, the last */
+	uint64_t lease_nonce;
 	TAILQ_ENTRY(segment) entry;
 };
 
@@ -71,9 +72,11 @@ struct sender {
 	_Atomic int barred; /* the status that all its writes get from now on, or RPKV_OK */
 	int append_failure; /* the status that its appends get until it syncs, or RPKV_OK */
 	uint64_t term; /* of the primary that it greeted, or 0; changed under the sessions lock */
-	bool begins_term; /* its one write needs neither budget nor the least number of copies */
-	bool stops_at_failure; /* a refusal bars it */
+	bool cannot_be_refused;   /* for lack of budget or of copies */
+	bool needs_no_min_copies; /* so it waits only for the members that are listed */
+	bool stops_at_failure;    /* a refusal bars it */
 	struct lease_chain *chain;
+	uint64_t witness_id;      /* or 0. It is recalled, and told of its end, as a chain is */
 	uint32_t mapped_segments; /* if not 0, its client can be leased only so many, the first */
 	bool answers_recalls;     /* even in the middle of its writing */
 	/* Any thread that holds the chain's writer sets these, and then calls `wake`. */
@@ -235,6 +238,7 @@ struct store {
 	/* The engine's own writers, then one for each chain of clients' leases. */
 	struct writer *writers;
 	struct lease_chain *chains;
+	struct witnesses *witnesses;
 	uint32_t chain_count;
 	uint32_t engine_writers;
 	uint32_t writer_count;

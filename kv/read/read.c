@@ -173,3 +173,28 @@ FLATTENED int read_item(const struct store *store, const struct key *key,
 	lock_release(lock);
 	return status;
 }
+
+struct own_value read_own_value(struct store *store, const struct key *key, void *value,
+                                size_t capacity)
+{
+	struct lock *lock =
+		table_reading_lock(&store->table, table_shard(&store->table, key->hash));
+	struct own_value own = {0};
+	struct probe probe;
+	struct found found;
+
+	lock_acquire(lock);
+	read_find(store, key, &probe, &found);
+	if (found.slot != 0)
+		own.stamp = found.stamp & STAMP_SEQUENCE;
+	if (found.slot != 0 && !found.damaged && found.header.value_length <= capacity &&
+	    record_body_is_intact(&found.header, slot_record(store, found.slot))) {
+		own.length = found.header.value_length;
+		memcpy(value,
+		       slot_record(store, found.slot) + record_key_offset(&found.header) +
+		               key->length,
+		       own.length);
+	}
+	lock_release(lock);
+	return own;
+}

@@ -56,6 +56,15 @@ bool read_match(const struct store *store, uint64_t slot, const struct key *key,
 void read_find(const struct store *store, const struct key *key, struct probe *probe,
                struct found *found);
 
+struct own_value {
+	uint64_t stamp; /* 0: there is no such record */
+	size_t length;  /* 0 also if it is damaged, or too long */
+};
+
+/* Copies the value of one of the engine's own keys. It waits for no commit. */
+struct own_value read_own_value(struct store *store, const struct key *key, void *value,
+                                size_t capacity);
+
 /* How many cache lines hold the header and key of a usual record, and all of it. */
 #define READ_KEY_LINES 2
 #define READ_RECORD_LINES 4

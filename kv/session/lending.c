@@ -215,7 +215,7 @@ int lending_serve(struct session *session, const uint8_t *frame)
 	const bool asks = frame_at(frame).type == FRAME_LEASE;
 	struct lease_ask ask = {0};
 
-	if (session->host.access.expose == NULL ||
+	if (session->host.access.expose == NULL || session->store->replicas != NULL ||
 	    (asks && !frame_payload(frame, &ask, sizeof(ask))))
 		return fail_malformed();
 

@@ -1,21 +1,10 @@
 #include "kv/session/name.h"
 
 #include "kv/base/error.h"
+#include "kv/write/coverage.h"
 #include "kv/write/writer.h"
 
-static uint64_t current_stamp(struct store *store, const struct key *key)
-{
-	struct shard *shard = table_shard(&store->table, key->hash);
-	struct probe probe;
-	struct found found;
-
-	lock_acquire(&shard->lock);
-	read_find(store, key, &probe, &found);
-	lock_release(&shard->lock);
-	return found.slot == 0 ? 0 : found.stamp & STAMP_SEQUENCE;
-}
-
-static void fence_others(const struct session *session)
+static int fence_others(const struct session *session)
 {
 	struct session *other;
 
@@ -26,6 +15,7 @@ static void fence_others(const struct session *session)
 	lock_release(&session->store->sessions_lock);
 	/* Whatever they were told is durable is visible once this returns. */
 	leases_evict_barred(session->store);
+	return coverage_end_orphans(session->store);
 }
 
 int name_claim(struct session *session, const uint8_t *name, size_t length, uint64_t *stamp)
@@ -38,12 +28,13 @@ int name_claim(struct session *session, const uint8_t *name, size_t length, uint
 	uint32_t favourite = 0;
 
 	record_build(record, &header, 0, name, NULL);
-	if (!write_load(store, record, sizeof(record), &write))
+	if (!write_load(store, record, sizeof(record), &write) ||
+	    (store->replicas != NULL && is_coverage_key(name, length)))
 		return fail(RPKV_INVALID, "the writer's name is malformed");
 	session->named = true;
 	session->name_hash = write.key.hash;
 	if (*stamp != 0) {
-		if (*stamp != current_stamp(store, &write.key))
+		if (*stamp != read_own_value(store, &write.key, &(uint8_t){0}, 0).stamp)
 			atomic_store(&session->sender.barred, RPKV_FENCED);
 		return RPKV_OK;
 	}
@@ -58,6 +49,5 @@ int name_claim(struct session *session, const uint8_t *name, size_t length, uint
 		            "see kvcli stats, or open without a name",
 		            rpkv_strerror(write.status));
 	*stamp = write.header.stamp & STAMP_SEQUENCE;
-	fence_others(session);
-	return RPKV_OK;
+	return fence_others(session);
 }

@@ -8,6 +8,7 @@
 #include "kv/read/scan.h"
 #include "kv/read/snapshot_walk.h"
 #include "kv/session/session.h"
+#include "kv/write/coverage.h"
 
 #define LISTING_BYTES (128 * KIB)
 
@@ -135,7 +136,8 @@ int query_snapshot(struct session *session, const struct commit_queue *queue, co
 		snapshot_close(session->store, session, id);
 	else if (queue->defers)
 		return NEEDS_ERRAND;
-	else if ((status = leases_drain(session->store)) == RPKV_OK)
+	else if ((status = leases_drain(session->store)) == RPKV_OK &&
+	         (status = coverage_drain(session->store)) == RPKV_OK)
 		status = snapshot_open(session->store, session, filter, &id);
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_SNAPSHOT, status);

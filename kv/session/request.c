@@ -7,7 +7,7 @@
 #include "kv/session/long_reply.h"
 #include "kv/session/session.h"
 #include "kv/session/term.h"
-#include "kv/write/tail.h"
+#include "kv/write/coverage.h"
 
 #define LARGEST_GREETING 1024
 #define GETS_AHEAD 32
@@ -47,9 +47,15 @@ static int serve_get(struct session *session, struct commit_queue *queue, const 
 	return status == RPKV_FULL ? multi_get(session, bytes) : status;
 }
 
-static int serve_sync(struct session *session)
+static int serve_sync(struct session *session, const struct commit_queue *queue)
 {
-	const int status = leases_drain(session->store);
+	const bool has_witnesses = witnesses_are_open(session->store);
+
+	if (has_witnesses && queue->defers)
+		return NEEDS_ERRAND;
+
+	const int status =
+		has_witnesses ? coverage_drain(session->store) : leases_drain(session->store);
 
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_SYNC, status);
@@ -79,7 +85,11 @@ static int serve_in_order(struct session *session, const struct commit_queue *qu
 	case FRAME_RELEASE:
 		return lending_serve(session, frame);
 	case FRAME_SYNC:
-		return serve_sync(session);
+		return serve_sync(session, queue);
+	case FRAME_WITNESS:
+		return witnessing_begin(session, queue);
+	case FRAME_COVER:
+		return witnessing_cover(session, queue, frame);
 	case FRAME_STATS:
 		return session_report(session, queue);
 	case FRAME_READ:
@@ -114,6 +124,8 @@ static int serve_group(struct session *session, struct commit_queue *queue, cons
 		(void)fail(RPKV_UNSUPPORTED, "the store is in no group; see kvserver's --group");
 		return frame_append_failure(&session->out, type, RPKV_UNSUPPORTED);
 	}
+	if (type == FRAME_JOIN)
+		return witnessing_join(session, queue, frame);
 	if (type == FRAME_WHERE || type == FRAME_FENCE ? session->greeted : !session->greeted)
 		return fail_malformed();
 	if (type == FRAME_WHERE)
@@ -129,7 +141,7 @@ static int serve(struct session *session, struct commit_queue *queue, const uint
 
 	if (session->was_sent_on)
 		return RPKV_OK;
-	if (type >= FRAME_WHERE && type < FRAME_TYPES)
+	if (type >= FRAME_WHERE && type <= FRAME_JOIN)
 		return serve_group(session, queue, frame);
 	if (session->store->replicas != NULL && session->sender.term == 0 && session->greeted &&
 	    term_is_needed_for(session, frame))
@@ -236,8 +248,11 @@ static int catch_up(struct session *session)
 	if (load_relaxed(&session->watcher.was_woken) && !session->host.embedded &&
 	    atomic_exchange(&session->watcher.was_woken, false))
 		status = query_announce_changes(session);
-	return status == RPKV_OK && session->sender.chain != NULL ? lending_report(session)
-	                                                          : status;
+	if (status == RPKV_OK && session->sender.witness_id != 0)
+		return witnessing_report(session);
+	return status == RPKV_OK && session->sender.chain != NULL && !session->is_primary
+	               ? lending_report(session)
+	               : status;
 }
 
 FLATTENED int session_execute(struct session *session, struct commit_queue *queue,

@@ -13,6 +13,7 @@
 #include "kv/session/long_reply.h"
 #include "kv/session/name.h"
 #include "kv/session/term.h"
+#include "kv/write/coverage.h"
 
 static void wake(struct sender *sender)
 {
@@ -43,6 +44,8 @@ void session_close(struct session *session)
 		return;
 	}
 	lease_surrender(&session->sender, true);
+	if (session->sender.witness_id != 0)
+		witness_abandon(store, &session->sender);
 	snapshot_close(store, session, 0);
 	long_reply_close(session);
 	history_unwatch(store, &session->watcher);
@@ -108,9 +111,13 @@ static int check_hello(const struct store *store, const uint8_t *frame, struct h
 	return RPKV_OK;
 }
 
-static uint32_t offer_of(const struct session_host *host)
+/* In a group, APM means witnesses. */
+static uint32_t offer_of(const struct session *session)
 {
-	return (host->access.expose != NULL ? WELCOME_LEASES : 0U) |
+	const struct session_host *host = &session->host;
+
+	return (host->access.expose != NULL && session->store->replicas == NULL ? WELCOME_LEASES
+	                                                                        : 0U) |
 	       (host->apm_refusal == NULL ? WELCOME_APM : 0U) |
 	       (host->medium->survives_power_loss ? WELCOME_SURVIVES_POWER_LOSS : 0U);
 }
@@ -146,7 +153,7 @@ static int welcome(struct session *session, struct welcome reply)
 	if (payload == NULL)
 		return RPKV_IO;
 	reply.protocol = PROTOCOL_VERSION;
-	reply.flags |= offer_of(host);
+	reply.flags |= offer_of(session);
 	if (reply.flags & WELCOME_LEASES && session->store->format >= FORMAT_WITH_LEASE_CHAINS)
 		reply.flags |= WELCOME_LEASE_CHAINS;
 	memcpy(reply.pool_id, super->pool_id, sizeof(reply.pool_id));
@@ -175,13 +182,16 @@ void session_note_refusal(const struct session *session, int status)
 static int take_over(struct session *session, struct commit_queue *queue, const uint8_t *frame,
                      const struct hello *hello, uint64_t *name_stamp)
 {
-	int status = RPKV_OK;
-
 	commit_queue_drain(queue);
 	lock_acquire(&session->store->names_lock);
 	if (supersede(session, hello))
 		leases_evict_barred(session->store);
-	if (hello->name_length > 0)
+
+	/* Its earlier appends come before all that it sends now, and it may ask where they ended.
+	 */
+	int status = coverage_end_orphans(session->store);
+
+	if (status == RPKV_OK && hello->name_length > 0)
 		status = name_claim(session, frame + sizeof(struct frame) + sizeof(*hello),
 		                    hello->name_length, name_stamp);
 	lock_release(&session->store->names_lock);
@@ -217,7 +227,7 @@ int session_greet(struct session *session, struct commit_queue *queue, const uin
 	else
 		status = check_view(&session->host, &hello);
 	if (status == RPKV_AGAIN)
-		return session_stall(session, STALL_VIEW);
+		return session_stall(session, STALL_EXPOSURE);
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
 	session->abilities = hello.abilities;
@@ -226,16 +236,19 @@ int session_greet(struct session *session, struct commit_queue *queue, const uin
 		session->sender.mapped_segments = store->segment_count;
 	session->sender.answers_recalls = hello.abilities & HELLO_ANSWERS_RECALLS;
 	/* A handle that is about to turn the welcome down must fence nobody. */
-	if (hello.needs & ~(offer_of(&session->host) | WELCOME_VIEW))
+	if (hello.needs & ~(offer_of(session) | WELCOME_VIEW))
 		return welcome(session, reply);
 	reply.name_stamp = hello.name_stamp;
 	if (!queue->defers)
 		status = take_over(session, queue, frame, &hello, &reply.name_stamp);
-	else if (hello.name_length > 0 || supersede(session, &hello))
+	else if (hello.name_length > 0 || supersede(session, &hello) ||
+	         witnesses_have_handle(store, hello.handle_id))
 		return NEEDS_ERRAND;
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
-	if (hello.lease_nonce != 0 && lease_find_end(store, hello.lease_nonce, &reply.lease_end))
+	if (hello.lease_nonce != 0 &&
+	    (store->replicas != NULL ? coverage_find_end : lease_find_end)(store, hello.lease_nonce,
+	                                                                   &reply.lease_end))
 		reply.flags |= WELCOME_LEASE_END_KNOWN;
 	return welcome(session, reply);
 }

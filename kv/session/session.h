@@ -41,7 +41,7 @@ struct session_host {
 /* Why a session has left a request for a later call. */
 enum stall {
 	STALL_NONE,
-	STALL_VIEW,       /* its host is making one, and will execute it again */
+	STALL_EXPOSURE,   /* its host is making a view or a ring, and will execute it again */
 	STALL_STEP,       /* it has done one step of several */
 	STALL_COMMIT,     /* it goes on once the queue's group is committed */
 	STALL_QUEUE_FULL, /* it goes on once the queue's group is sealed */
@@ -74,6 +74,8 @@ struct session {
 	uint64_t watched_position; /* FOLLOW_FROM_NOW once its follower has been told */
 	struct buffer watched_prefix;
 	bool has_view;
+	bool awaits_witness; /* its request has made one, which is still to be offered */
+	struct witness_places witness_places;
 	bool told_of_recall;
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
 	bool greeted;
@@ -172,7 +174,7 @@ void session_close(struct session *session);
 /* The host owes it a lease or a view. */
 static inline bool session_awaits_host(const struct session *session)
 {
-	return session->unanswered_asks > 0 || session->stall == STALL_VIEW;
+	return session->unanswered_asks > 0 || session->stall == STALL_EXPOSURE;
 }
 
 static inline void session_update_room(struct session *session)
@@ -191,7 +193,8 @@ static inline size_t session_output_limit(const struct session *session)
 /* The store wants its leases back. If the client does not answer, the host must close its link. */
 static inline bool session_is_recalled(const struct session *session)
 {
-	return session->sender.chain != NULL && atomic_load(&session->sender.recalled);
+	return (session->sender.chain != NULL || session->sender.witness_id != 0) &&
+	       atomic_load(&session->sender.recalled);
 }
 
 /* Tells the host, for a client that gets an answer and is not simply dropped. */
@@ -207,6 +210,13 @@ int session_serve_view(struct session *session);
 int lending_serve(struct session *session, const uint8_t *frame);
 /* Sends the offers that are ready, and the news of a recall or an end. */
 int lending_report(struct session *session);
+int witnessing_begin(struct session *session, const struct commit_queue *queue);
+int witnessing_join(struct session *session, const struct commit_queue *queue,
+                    const uint8_t *frame);
+int witnessing_cover(struct session *session, const struct commit_queue *queue,
+                     const uint8_t *frame);
+/* Sends the news of a recall. */
+int witnessing_report(struct session *session);
 /* Also for a lone get whose record is larger than the session's room. */
 int multi_get(struct session *session, const uint8_t *frame);
 int query_scan(struct session *session, const uint8_t *frame);

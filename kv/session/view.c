@@ -50,7 +50,7 @@ int session_serve_view(struct session *session)
 
 	if (status != RPKV_OK)
 		return status == RPKV_AGAIN
-		               ? session_stall(session, STALL_VIEW)
+		               ? session_stall(session, STALL_EXPOSURE)
 		               : frame_append_failure(&session->out, FRAME_VIEW, status);
 	session->has_view = true;
 	status = frame_append(&session->out, FRAME_VIEW, &view, sizeof(view));

@@ -45,7 +45,7 @@ struct member_state {
 	uint32_t segment_bytes;
 	uint32_t max_value;
 	uint32_t contents;
-	uint32_t reserved;
+	uint32_t offers_ranges;
 };
 
 enum shipment_kind {
@@ -61,6 +61,8 @@ enum shipment_flag {
 	SHIP_RETURNS_LEASE = 1 << 1, /* the primary has stopped answering clients */
 	SHIP_IN_STREAM = 1 << 2,     /* its marks and history's size are the backup's to take */
 	SHIP_IS_LISTED = 1 << 3,     /* a hint, for the backup's own reports */
+	SHIP_ASKS_RANGE = 1 << 4,    /* a segment's lease, for one-sided shipments */
+	SHIP_RETURNS_RANGE = 1 << 5,
 };
 
 /* Followed by records with their stamps, in whole batches. */
@@ -72,14 +74,19 @@ struct shipment {
 	uint64_t history_bytes;
 	struct stored_marks marks;
 	uint64_t checksum; /* of the records */
+	uint64_t range_nonce;
+	uint32_t range_bytes; /* if not 0, the records are at that range's tail instead */
+	uint32_t reserved;
 };
 
-/* The reply, once all of that is durable. */
+/* The reply, once all of that is durable. A struct lease_offer follows it, if a range is ready. */
 struct shipment_receipt {
 	uint64_t position;
 	uint64_t sent_at_ns; /* the shipment's */
 	uint64_t lease_ns;   /* for so long the backup will not take over; or 0 */
 	int64_t budget;
+	uint32_t wants_range_back;
+	uint32_t reserved;
 };
 
 enum group_order {
@@ -97,9 +104,52 @@ struct group_request {
 	char member[RPKV_MAX_NAME];
 };
 
+/* The backups on which a client must join its witness before it appends. */
+struct witness_places {
+	uint32_t count;
+	uint32_t patience_ms; /* after which a silent one is to be given up */
+	struct witness_place {
+		uint64_t incarnation;
+		char address[RPKV_MAX_ADDRESS];
+	} backups[RPKV_MAX_MEMBERS - 1];
+};
+
+struct witness_offer {
+	uint64_t id;
+	uint32_t ring_bytes;
+	uint32_t reserved;
+	uint8_t key[REGION_KEY_BYTES];
+	struct witness_places places; /* none from a backup */
+};
+
+struct join_request {
+	uint64_t witness_id;
+	uint64_t incarnation;
+};
+
+/* The appends up to this ring offset are durable everywhere, and come before later requests. */
+struct cover_request {
+	uint32_t end;
+	uint32_t is_last; /* the client writes no more, and asks where the witness ends */
+};
+
+enum witness_state {
+	WITNESS_GOES_ON,
+	WITNESS_RECALLED,
+	WITNESS_ENDED,
+	WITNESS_ENDED_IN_DOUBT, /* what was not acknowledged may have too few copies */
+};
+
+/* The appends up to `end` are published. Only while the witness goes on may they be overwritten. */
+struct cover_reply {
+	uint32_t end;
+	uint32_t state;
+};
+
+_Static_assert(sizeof(struct witness_offer) == 744, "sent layout");
 _Static_assert(sizeof(struct fence_request) == 488 && sizeof(struct member_state) == 104,
                "sent layout");
-_Static_assert(sizeof(struct shipment) == 80 && sizeof(struct shipment_receipt) == 32,
+_Static_assert(sizeof(struct shipment) == 96 && sizeof(struct shipment_receipt) == 40,
                "sent layout");
 
 /* A text field from a peer may lack its end. */

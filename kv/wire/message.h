@@ -44,6 +44,10 @@ enum frame_type {
 	FRAME_GROUP, /* a struct group_request */
 	FRAME_FENCE, /* in place of a greeting: a struct fence_request */
 	FRAME_SHIP,  /* a struct shipment */
+	FRAME_JOIN,  /* in place of a greeting: a struct join_request; the reply is a witness_offer
+	              */
+	FRAME_WITNESS, /* asks the primary for one; the reply is a struct witness_offer */
+	FRAME_COVER,   /* a struct cover_request */
 	FRAME_TYPES,
 };
 

@@ -97,10 +97,13 @@ static void refuse(struct write *writes, size_t count, int status)
 	}
 }
 
-/* A refused record in a message takes no place. In a lease it has one, and is stamped void. */
+/*
+ * A refused record in a message takes no place. In a lease it has one, and is stamped void; unless
+ * it was shipped, since a stream must end there.
+ */
 static bool is_stored(const struct group *group, const struct write *write)
 {
-	return write->status == RPKV_OK || group->placement != IN_MESSAGES;
+	return write->status == RPKV_OK || (group->placement != IN_MESSAGES && !write->is_stamped);
 }
 
 /* One stamp for the batch: above its keys' versions, and above all before it in the lease. */
@@ -124,7 +127,7 @@ static void stamp_batch(struct group *group, struct write *batch, size_t length)
 		table_shard(table, write->key.hash)->last_stamp = stamp;
 		header->stamp = stamp | (write->effective ? 0 : STAMP_VOID) |
 		                (group->tail == segment->tail ? STAMP_GROUP_START : 0);
-		if (group->placement == IN_MESSAGES)
+		if (group->placement == IN_MESSAGES || write->is_stamped)
 			header->lease_check = record_lease_check(
 				header, write->key.hash, segment->stored.lease_nonce, group->tail);
 		header->stamp_check = record_stamp_check(header, write->key.hash, write->expiry_ms,
@@ -333,7 +336,7 @@ static int persist_everywhere(const struct group *group)
 	ship(group);
 	if (persist(group) != RPKV_OK)
 		return RPKV_UNKNOWN;
-	replicas->calls->await(replicas->context, !group->writes->sender->begins_term);
+	replicas->calls->await(replicas->context, !group->writes->sender->needs_no_min_copies);
 	return RPKV_OK;
 }
 

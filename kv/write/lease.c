@@ -87,19 +87,22 @@ static bool clean_one_cheaply(struct store *store)
 	return false;
 }
 
-/* For when the cleaner's small steps have not kept up. Each attempt frees a segment or gives up. */
-static struct segment *find_room(struct writer *writer, struct space_need need, bool insistent)
+/*
+ * For when the cleaner's small steps have not kept up. Each attempt frees a segment or gives up.
+ * Others' leases are taken only for an `insistent` writer, which may be NULL.
+ */
+static struct segment *find_room(struct store *store, struct writer *insistent,
+                                 struct space_need need)
 {
-	struct store *store = writer->store;
 	struct segment *segment = space_take(store, need);
 	int fruitless = 0;
 
 	for (int attempt = 0; segment == NULL && attempt < MOST_CLEANING_ATTEMPTS; attempt++) {
 		bool freed = clean_one_cheaply(store);
 
-		if (!freed && insistent) {
+		if (!freed && insistent != NULL) {
 			/* What is left to gain is in leases, in short tails, or spread thin. */
-			demand_of_others(writer,
+			demand_of_others(insistent,
 			                 fruitless == 0 && attempt < MOST_CLEANING_ATTEMPTS / 2
 			                         ? DEMAND_SEGMENTS
 			                         : DEMAND_SEGMENTS_NOW);
@@ -112,10 +115,15 @@ static struct segment *find_room(struct writer *writer, struct space_need need, 
 		}
 		if (segment == NULL)
 			segment = space_take(store, need);
-		if (!freed && (!insistent || ++fruitless == MOST_FRUITLESS_ATTEMPTS))
+		if (!freed && (insistent == NULL || ++fruitless == MOST_FRUITLESS_ATTEMPTS))
 			break;
 	}
 	return segment;
+}
+
+struct segment *lease_find_room(struct store *store, uint32_t bytes)
+{
+	return find_room(store, NULL, (struct space_need){.bytes = bytes});
 }
 
 int lease_renew(struct writer *writer, uint32_t bytes)
@@ -125,7 +133,8 @@ int lease_renew(struct writer *writer, uint32_t bytes)
 	if (status != RPKV_OK)
 		return status;
 
-	struct segment *segment = find_room(writer, (struct space_need){.bytes = bytes}, true);
+	struct segment *segment =
+		find_room(writer->store, writer, (struct space_need){.bytes = bytes});
 
 	if (segment == NULL)
 		return RPKV_FULL;
@@ -183,21 +192,6 @@ static void take_back_idlest(struct store *store, bool insistent)
 }
 
 /*
- * Once the budget is down to this, prepaid leases across a NIC are recalled. Their holders then
- * have time to answer before another writer needs the credit, and would have to disconnect them.
- */
-static int64_t low_budget(const struct store *store)
-{
-	return (int64_t)min_u64(max_u64(store->segment_count / 16, 2), 32) * store->segment_bytes;
-}
-
-/* What a lease leaves in the budget if it is not to be recalled at once. */
-static int64_t ample_budget(const struct store *store)
-{
-	return low_budget(store) + store->segment_bytes;
-}
-
-/*
  * The last quarter of the leases is never lent ahead. A client that shares the mapping lets go of
  * one of those after each call, so that any number of writers can take turns in them.
  */
@@ -225,9 +219,9 @@ static struct lease_chain *claim_chain(struct store *store, const struct lease_a
 			continue;
 		if (chain->count == 0) {
 			chain->contended = leases_are_few(store, client_locked.all + leases);
-			writer->prepaid =
-				space_prepay(writer, chain_lease_price(store),
-			                     access->disconnect != NULL ? ample_budget(store) : 0);
+			writer->prepaid = space_prepay(
+				writer, chain_lease_price(store),
+				access->disconnect != NULL ? leases_ample_budget(store) : 0);
 			if (writer->prepaid || client_locked.unpaid + leases == 0)
 				return chain;
 			lease_unlock(chain);
@@ -257,9 +251,10 @@ static int add_lease(struct lease_chain *chain, const struct sender *sender, uin
 {
 	struct store *store = chain->writer->store;
 	const struct space_need need = {.bytes = bytes, .below = sender->mapped_segments};
-	struct segment *segment = need.below != 0 && need.below < store->segment_count
-	                                  ? find_mapped_room(store, need)
-	                                  : find_room(chain->writer, need, insistent);
+	struct segment *segment =
+		need.below != 0 && need.below < store->segment_count
+			? find_mapped_room(store, need)
+			: find_room(store, insistent ? chain->writer : NULL, need);
 
 	if (segment == NULL)
 		return fail(RPKV_FULL,
@@ -311,7 +306,7 @@ int lease_grant_next(struct lease_chain *chain)
 
 	if (!chain_can_grow(chain) || !writer->prepaid || atomic_load(&chain->owner->recalled) ||
 	    leases_are_few(store, leases) ||
-	    !space_prepay(writer, chain_lease_price(store), ample_budget(store)))
+	    !space_prepay(writer, chain_lease_price(store), leases_ample_budget(store)))
 		return fail_no_lease_left();
 
 	const int status = add_lease(chain, chain->owner, store->segment_bytes, false,
@@ -363,7 +358,7 @@ bool lease_find_end(struct store *store, uint64_t nonce, uint32_t *end)
 static void recall_if_budget_is_low(struct store *store, struct lease_chain *chain)
 {
 	if (chain->writer->prepaid && chain->access.disconnect != NULL &&
-	    load_relaxed(&store->budget) < low_budget(store) &&
+	    load_relaxed(&store->budget) < leases_low_budget(store) &&
 	    (chain->owner->answers_recalls || is_idle(chain, store_steady_ms(store))))
 		chain_recall(chain);
 }

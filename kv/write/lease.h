@@ -10,6 +10,24 @@ int lease_renew(struct writer *writer, uint32_t bytes);
 /* Closes the lease of one of the engine's writers. The caller holds the writer. */
 int lease_close(struct writer *writer);
 
+/* Takes a segment with that much room from the space, if that costs nobody a lease; or NULL. */
+struct segment *lease_find_room(struct store *store, uint32_t bytes);
+
+/*
+ * Once the budget is down to this, prepaid leases across a NIC are recalled. Their holders then
+ * have time to answer before another writer needs the credit, and would have to disconnect them.
+ */
+static inline int64_t leases_low_budget(const struct store *store)
+{
+	return (int64_t)min_u64(max_u64(store->segment_count / 16, 2), 32) * store->segment_bytes;
+}
+
+/* What a lease leaves in the budget if it is not to be recalled at once. */
+static inline int64_t leases_ample_budget(const struct store *store)
+{
+	return leases_low_budget(store) + store->segment_bytes;
+}
+
 struct lease_request {
 	uint32_t bytes;
 	bool appends;     /* the client can flush */

@@ -91,7 +91,7 @@ static bool depends_on_key(const struct write *write)
 static bool group_takes_writes(const struct replicas *replicas, const struct sender *sender)
 {
 	return sender->term != 0 && sender->term == atomic_load(&replicas->term) &&
-	       (sender->begins_term || atomic_load(&replicas->has_min_copies));
+	       (sender->cannot_be_refused || atomic_load(&replicas->has_min_copies));
 }
 
 static int check_origin(const struct store *store, const struct write *write)
@@ -182,8 +182,7 @@ static int take_charge(struct writer *writer, const struct write *batch, size_t 
 
 	/* A batch that merges records into larger ones adds to their charge, but no live bytes. */
 	const bool may_overdraw =
-		added_bytes <= 0 ||
-		(store->replicas != NULL && (batch->is_stamped || batch->sender->begins_term));
+		added_bytes <= 0 || (batch->sender != NULL && batch->sender->cannot_be_refused);
 
 	if ((writer->on_loan && added_bytes > 0) ||
 	    !space_borrow(writer, added_charge, may_overdraw) ||

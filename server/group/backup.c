@@ -66,10 +66,11 @@ static int submit(struct member *member, struct session *session,
 	            : store_membership(store).is_filling)
 		atomic_store(&member->contents, CONTENTS_NONE);
 	state->contents = atomic_load(&member->contents);
+	state->offers_ranges = session->host.access.expose != NULL;
 	state->stream_id = lineage_stream_id(&lineage);
 	state->position = member->stream_position;
 	state->marks = time_marks_stored(store);
-	session->greeted = session->is_primary = true;
+	session->greeted = session->is_primary = session->sender.answers_recalls = true;
 	atomic_store(&member->source_is_known, true);
 	atomic_store(&member->heard_at_ns, clock_lease_ns());
 	view_note_primary(member, request->epoch, request->primary_address);
@@ -118,8 +119,9 @@ int backup_serve_fence(struct member *member, struct session *session, bool may_
 }
 
 static int take_records(struct member *member, const struct shipment *shipment,
-                        const uint8_t *records, size_t length)
+                        const struct shipped_records *records)
 {
+	const size_t length = records->length + shipment->range_bytes;
 	const bool is_copy = shipment->kind == SHIP_COPY;
 	const enum contents contents = atomic_load(&member->contents);
 
@@ -128,7 +130,8 @@ static int take_records(struct member *member, const struct shipment *shipment,
 	if (contents == CONTENTS_EMPTIED && member->copied_bytes == 0)
 		member->stream_position = shipment->previous;
 	if (contents == CONTENTS_NONE || shipment->previous != member->stream_position ||
-	    (shipment->kind != SHIP_CHANGES && contents != CONTENTS_EMPTIED))
+	    (shipment->kind != SHIP_CHANGES && contents != CONTENTS_EMPTIED) ||
+	    (shipment->range_bytes != 0 && contents != CONTENTS_STREAM))
 		return fail(RPKV_INVALID, "it shipped what does not follow position %" PRIu64,
 		            member->stream_position);
 	member->copied_bytes += length;
@@ -136,8 +139,10 @@ static int take_records(struct member *member, const struct shipment *shipment,
 	/* The marks first: the records may have been judged by them. */
 	int status = time_marks_adopt(member->store, &shipment->marks);
 
-	if (status == RPKV_OK)
-		status = replica_apply(member->store, records, length,
+	if (status == RPKV_OK && shipment->range_bytes != 0)
+		status = backup_range_apply(member, member->source, shipment);
+	else if (status == RPKV_OK)
+		status = replica_apply(member->store, records,
 		                       is_copy ? NULL : &member->stream_position, &member->writes);
 	if (status != RPKV_OK || shipment->kind != SHIP_COPY_END)
 		return status;
@@ -165,7 +170,7 @@ static int take_settings(struct member *member, const struct shipment *shipment)
 }
 
 static int take_shipment(struct member *member, const struct shipment *shipment,
-                         const uint8_t *records, size_t length)
+                         const struct shipped_records *records)
 {
 	switch (shipment->kind) {
 	case SHIP_EMPTY:
@@ -188,7 +193,7 @@ static int take_shipment(struct member *member, const struct shipment *shipment,
 		return fail_malformed();
 	}
 
-	const int status = take_records(member, shipment, records, length);
+	const int status = take_records(member, shipment, records);
 
 	return status == RPKV_OK ? take_settings(member, shipment) : status;
 }
@@ -210,19 +215,24 @@ int backup_serve_shipment(struct member *member, struct session *session, bool m
 		return fail_malformed();
 	if (!may_wait && member->store->layout.platform.persists_slowly)
 		return NEEDS_ERRAND;
-	if (checksum_of(frame + head, frame_at(frame).length - head) != shipment.checksum)
-		return fail(RPKV_INVALID, "a shipment was damaged on its way");
 
-	struct shipment_receipt receipt = {.sent_at_ns = shipment.sent_at_ns};
+	const struct shipped_records records = {frame + head, frame_at(frame).length - head, NULL};
+	struct {
+		struct shipment_receipt receipt;
+		struct lease_offer offer;
+	} reply = {.receipt.sent_at_ns = shipment.sent_at_ns};
+	bool has_offer = false;
 
+	if (shipment.range_bytes == 0 &&
+	    checksum_of(records.bytes, records.length) != shipment.checksum)
+		return fail_damaged_shipment();
 	lock_acquire(&member->stream_lock);
 
 	int status = check_source(member, session);
 
 	if (status == RPKV_OK) {
 		atomic_store(&member->is_applying, true);
-		status = take_shipment(member, &shipment, frame + head,
-		                       frame_at(frame).length - head);
+		status = take_shipment(member, &shipment, &records);
 
 		const uint64_t now_ns = clock_lease_ns();
 
@@ -233,18 +243,21 @@ int backup_serve_shipment(struct member *member, struct session *session, bool m
 		/* Under the lock, so that a takeover by this member finds the grant, or prevents
 		 * it. */
 		if (status == RPKV_OK && shipment.flags & SHIP_ASKS_LEASE) {
-			receipt.lease_ns = member->failover_ns;
+			reply.receipt.lease_ns = member->failover_ns;
 			atomic_store(&member->granted_until_ns,
 			             max_u64(atomic_load(&member->granted_until_ns),
-			                     now_ns + receipt.lease_ns));
+			                     now_ns + reply.receipt.lease_ns));
 		}
-		if (status != RPKV_OK)
+		if (status == RPKV_OK)
+			has_offer = backup_range_settle(member, session, &shipment, &reply.receipt,
+			                                &reply.offer);
+		else
 			member->source = NULL;
 	}
-	receipt.position = member->stream_position;
-	receipt.budget = atomic_load(&member->store->budget);
+	reply.receipt.position = member->stream_position;
+	reply.receipt.budget = atomic_load(&member->store->budget);
 	lock_release(&member->stream_lock);
-	return status == RPKV_OK
-	               ? frame_append(&session->out, FRAME_SHIP, &receipt, sizeof(receipt))
-	               : frame_append_failure(&session->out, FRAME_SHIP, status);
+	return status == RPKV_OK ? frame_append(&session->out, FRAME_SHIP, &reply,
+	                                        has_offer ? sizeof(reply) : sizeof(reply.receipt))
+	                         : frame_append_failure(&session->out, FRAME_SHIP, status);
 }

@@ -109,7 +109,7 @@ struct member_state member_describe_pool(const struct member *member)
 {
 	const struct store *store = member->store;
 
-	return (struct member_state){.incarnation = member->incarnation,
+	return (struct member_state){.incarnation = member->replicas.incarnation,
 	                             .capacity = atomic_load(&store->capacity),
 	                             .budget = atomic_load(&store->budget),
 	                             .segment_bytes = store->segment_bytes,

@@ -22,7 +22,7 @@ bool election_is_due(const struct member *member, uint64_t now_ns)
 /* A roster older than an epoch that it knows of is stale, or the arbiter has lost data. */
 static bool may_take_over(const struct member *member)
 {
-	return roster_listed(&member->roster, member->name) == member->incarnation &&
+	return roster_listed(&member->roster, member->name) == member->replicas.incarnation &&
 	       member->roster.epoch >= atomic_load(&member->highest_epoch) &&
 	       !atomic_load(&member->wants_emptying) && load_relaxed(&member->store->failure) == 0;
 }
@@ -37,7 +37,7 @@ static void propose(struct member *member, enum proposal proposal, struct roster
 	}
 	memcpy(own->address, member->address, sizeof(own->address));
 	if (proposal == PROPOSAL_TAKE_OVER) {
-		own->listed = member->incarnation;
+		own->listed = member->replicas.incarnation;
 		roster->epoch = max_u64(roster->epoch, atomic_load(&member->highest_epoch)) + 1;
 		memcpy(roster->primary, member->name, sizeof(roster->primary));
 		memcpy(roster->pool_id, member->store->layout.super.pool_id,

@@ -63,7 +63,8 @@ static int check_with_primary(struct member *member)
 		            "the primary, at %s, does not admit this member (%s); all members "
 		            "need the same --auth-file",
 		            roster->entries[index].address, rpkv_errmsg());
-	if (status != RPKV_OK || roster_listed(roster, member->name) == member->incarnation)
+	if (status != RPKV_OK ||
+	    roster_listed(roster, member->name) == member->replicas.incarnation)
 		return RPKV_OK;
 	status = member_check_fit(&own, &primary);
 	return status == RPKV_OK ? RPKV_OK
@@ -103,7 +104,8 @@ void member_attach(struct member *member, struct store *store)
 	struct lineage lineage;
 
 	member->store = store;
-	member->incarnation = seeded_checksum_of(member->name, strlen(member->name), seed) | 1;
+	member->replicas.incarnation =
+		seeded_checksum_of(member->name, strlen(member->name), seed) | 1;
 	member->source = NULL;
 	member->copied_bytes = 0;
 	lineage_read(store, &lineage);

@@ -9,6 +9,7 @@
 #include "kv/base/descriptor.h"
 #include "kv/log/time_mark.h"
 #include "kv/session/session.h"
+#include "kv/write/coverage.h"
 
 #define DEFAULT_MIN_COPIES 2
 #define DEFAULT_FAILOVER_MS 1000
@@ -157,9 +158,17 @@ static void begin_term(struct member *member, uint64_t epoch)
 	lock_release(&member->drive_lock);
 
 	int status = open_term(member, epoch, &marks);
+	uint32_t lost_rings = 0;
 
 	if (status == RPKV_OK)
 		status = lineage_write(member->store, &lineage, epoch);
+	if (status == RPKV_OK)
+		status = coverage_replay(member->store, epoch, &lost_rings);
+	if (lost_rings > 0)
+		member_log(member,
+		           "found damage, through which the latest appends of %" PRIu32
+		           " writers may be lost; run kvcli check",
+		           lost_rings);
 	lock_acquire(&member->drive_lock);
 	if (member->role != ROLE_BEGINNING || status != RPKV_OK) {
 		primary_step_down(member, NULL);
@@ -168,6 +177,7 @@ static void begin_term(struct member *member, uint64_t epoch)
 	member->role = ROLE_PRIMARY;
 	view_note_primary(member, epoch, member->address);
 	view_update(member, clock_lease_ns());
+	primary_offer_witnesses(member, clock_lease_ns());
 	atomic_store(&member->replicas.is_open, true);
 	member_log(member, "is the primary, in epoch %" PRIu64 "%s", epoch,
 	           atomic_load(&member->replicas.has_min_copies)
@@ -256,6 +266,7 @@ int member_open(struct member *member, const rpkv_server_options *options, const
 	                                           .share_marks = share_marks,
 	                                           .serve = serve,
 	                                           .locate_primary = view_locate_primary,
+	                                           .locate_witnesses = view_locate_witnesses,
 	                                           .describe = view_describe};
 
 	*member =

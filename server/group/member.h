@@ -94,7 +94,6 @@ struct member {
 	uint32_t min_copies;
 	bool may_found;
 	uint64_t file_id;
-	uint64_t incarnation; /* the pool's, bound to this name and file */
 	int bell_fd;
 	pthread_t thread;
 	bool is_started;
@@ -123,6 +122,7 @@ struct member {
 	char predecessor[RPKV_MAX_NAME]; /* if that has been silent for long already */
 	struct peer peers[MOST_PEERS];
 	uint32_t connections;
+	uint64_t witness_rounds;
 	struct lineage lineage;
 	struct stored_marks marks;
 	struct buffer last_shipment; /* which may not be in the history yet */
@@ -131,12 +131,13 @@ struct member {
 	struct spinner spinner;
 
 	struct lock stream_lock;
-	const struct session *source; /* the only one whose shipments count */
+	struct session *source; /* the only one whose shipments count */
 	uint32_t source_connection;
 	uint64_t source_epoch;
 	uint64_t stream_position;
 	_Atomic enum contents contents;
 	uint64_t copied_bytes;
+	uint64_t grants_range_at_ns; /* no sooner, after a failure */
 	struct buffer writes;
 	struct pool_identity identity; /* the group's, as its primary gave it */
 	_Atomic bool wants_emptying;
@@ -151,6 +152,7 @@ struct member {
 	rpkv_group_info view;
 	struct primary_place primary;
 	struct group_request order;
+	struct witness_places witness_places;
 };
 
 /* member.c */
@@ -191,6 +193,7 @@ bool election_is_due(const struct member *member, uint64_t now_ns);
 
 /* primary.c: any other role's. */
 void primary_step(struct member *member, uint64_t now_ns);
+void primary_offer_witnesses(struct member *member, uint64_t now_ns);
 void primary_take_listing(struct member *member, const struct roster *listing);
 void primary_take_order(struct member *member, const struct group_request *order);
 /* `reason` is for the log, and may be NULL. */
@@ -219,10 +222,26 @@ int backup_serve_shipment(struct member *member, struct session *session, bool m
 /* With the stream lock: stores the epoch, and takes nothing more from an earlier link. */
 int backup_promise(struct member *member, uint64_t epoch);
 
+#define fail_damaged_shipment() fail(RPKV_INVALID, "a shipment was damaged on its way")
+
+/* backup_range.c: on a loop's thread, with the stream lock. */
+
+/* Commits the shipment's records, which the primary has written into its range. */
+int backup_range_apply(struct member *member, struct session *session,
+                       const struct shipment *shipment);
+
+/* After any shipment: takes the range back, or grants one. Returns whether there is an offer. */
+bool backup_range_settle(struct member *member, struct session *session,
+                         const struct shipment *shipment, struct shipment_receipt *receipt,
+                         struct lease_offer *offer);
+
 /* view.c */
 void view_update(struct member *member, uint64_t now_ns);
 void view_describe(void *context, rpkv_group_info *group);
 void view_locate_primary(void *context, struct primary_place *place);
+uint64_t view_locate_witnesses(void *context, struct witness_places *places);
+/* With the drive lock: begins a round of witnesses on the listed members, or ends it. */
+void view_offer_witnesses(struct member *member, bool are_on_offer);
 void view_note_primary(struct member *member, uint64_t epoch, const char *address);
 int view_serve(struct member *member, struct session *session, const uint8_t *frame);
 

@@ -8,7 +8,8 @@
 #include "kv/read/scan.h"
 #include "server/group/member.h"
 
-#define LONGEST_SHIPMENT (256 * KIB) /* but for one of a single batch */
+#define LONGEST_SHIPMENT (256 * KIB)   /* but for one of a single batch */
+#define ONE_SIDED_FROM_BYTES (4 * KIB) /* below which one message is faster */
 #define SHIPMENTS_IN_FLIGHT 16
 #define HEARTBEATS_PER_FAILOVER 5
 #define RETRY_NS (20 * NS_PER_MS)
@@ -54,6 +55,7 @@ static int send_one(struct member *member, struct peer *peer, struct shipment sh
                     const uint8_t *records, size_t length)
 {
 	const uint64_t now_ns = clock_lease_ns();
+	struct leased_range *range = &peer->link.range;
 	uint8_t *payload = frame_begin(
 		&peer->link.outgoing,
 		(struct frame){(uint32_t)(sizeof(shipment) + length), FRAME_SHIP, RPKV_OK, 0});
@@ -68,12 +70,19 @@ static int send_one(struct member *member, struct peer *peer, struct shipment sh
 		shipment.flags |= SHIP_IN_STREAM;
 	if (peer->listed != 0)
 		shipment.flags |= SHIP_IS_LISTED;
+	shipment.range_nonce = range->nonce;
+	if (range->window != NULL && range->is_wanted_back && !range->is_returned) {
+		shipment.flags |= SHIP_RETURNS_RANGE;
+		range->is_returned = true;
+	}
 	shipment.previous = peer->sent_position;
 	shipment.sent_at_ns = peer->sent_at_ns = now_ns;
 	shipment.history_bytes = load_relaxed(&member->store->history.wanted_bytes);
 	shipment.marks = member->marks;
 	copy_bytes(payload + sizeof(shipment), records, length);
-	shipment.checksum = checksum_of(payload + sizeof(shipment), length);
+	shipment.checksum = shipment.range_bytes != 0
+	                            ? checksum_of(range->unwritten, shipment.range_bytes)
+	                            : checksum_of(payload + sizeof(shipment), length);
 	memcpy(payload, &shipment, sizeof(shipment));
 	if (peer->sent++ == peer->received)
 		peer->silent_since_ns = now_ns;
@@ -143,6 +152,59 @@ static int send_latest(struct member *member, struct peer *peer)
 	return status;
 }
 
+static uint64_t room_for(const struct buffer *records)
+{
+	uint64_t bytes = buffer_length(records);
+	struct record header;
+
+	for (size_t at = 0; at < buffer_length(records); at += record_size(&header)) {
+		memcpy(&header, buffer_data(records) + at, sizeof(header));
+		bytes += sizeof(struct entry);
+	}
+	return bytes;
+}
+
+/*
+ * For a new, large shipment. Its buffer stays as it is until the peer has answered or is
+ * disconnected, since the commit waits for that.
+ */
+static int send_one_sided(struct member *member, struct peer *peer)
+{
+	const struct buffer *records = &member->last_shipment;
+	const uint64_t needed = room_for(records);
+	struct leased_range *range = &peer->link.range;
+	struct shipment shipment = {.kind = SHIP_CHANGES};
+	const bool fits = range->window != NULL && !range->is_returned && needed <= range->room;
+
+	if (fits) {
+		range->room -= (uint32_t)needed;
+		range->unwritten = buffer_data(records);
+		range->unwritten_bytes = shipment.range_bytes = (uint32_t)buffer_length(records);
+	}
+	/* The next is likely to be as large, so a new range is asked for before it comes. */
+	if (needed > range->room && needed <= peer->found.segment_bytes) {
+		shipment.flags |= SHIP_ASKS_RANGE;
+		range->is_wanted_back = true;
+	}
+
+	const int status =
+		fits || shipment.flags != 0 ? send_one(member, peer, shipment, NULL, 0) : RPKV_OK;
+
+	if (status != RPKV_OK || !fits)
+		return status == RPKV_OK ? send_latest(member, peer) : status;
+	peer->sent_position = member->shipped_position;
+	peer->awaited = peer->sent;
+	return RPKV_OK;
+}
+
+static bool prefers_one_sided(const struct member *member, const struct peer *peer)
+{
+	return peer->link.link->transport->one_sided != NULL && peer->found.offers_ranges &&
+	       peer->sent_position != member->shipped_position &&
+	       buffer_length(&member->last_shipment) >=
+	               min_u64(ONE_SIDED_FROM_BYTES, peer->found.segment_bytes / 16);
+}
+
 void peer_ship(struct member *member, struct peer *peer, uint64_t now_ns)
 {
 	/* It is sent twice what is written, so that it catches up however busy the writers are. */
@@ -151,7 +213,8 @@ void peer_ship(struct member *member, struct peer *peer, uint64_t now_ns)
 	if (peer->state != PEER_LIVE)
 		return;
 
-	int status = send_latest(member, peer);
+	int status = prefers_one_sided(member, peer) ? send_one_sided(member, peer)
+	                                             : send_latest(member, peer);
 
 	if (status == RPKV_OK)
 		status = peer_link_send(&peer->link);
@@ -300,6 +363,7 @@ static int take_state(struct member *member, struct peer *peer, const uint8_t *f
 static int take_receipt(struct peer *peer, const uint8_t *frame)
 {
 	struct shipment_receipt receipt;
+	struct lease_offer offer;
 
 	if (!frame_payload(frame, &receipt, sizeof(receipt)) || peer->received == peer->sent)
 		return fail(RPKV_IO, "it sent a malformed reply");
@@ -312,7 +376,12 @@ static int take_receipt(struct peer *peer, const uint8_t *frame)
 	if (receipt.lease_ns != 0)
 		peer->lease_until_ns =
 			receipt.sent_at_ns + receipt.lease_ns / 10 * USED_TENTHS_OF_LEASE;
-	return RPKV_OK;
+	if (frame_at(frame).length < sizeof(struct frame) + sizeof(receipt) + sizeof(offer)) {
+		peer->link.range.is_wanted_back |= receipt.wants_range_back != 0;
+		return RPKV_OK;
+	}
+	memcpy(&offer, frame + sizeof(struct frame) + sizeof(receipt), sizeof(offer));
+	return peer_link_take_range(&peer->link, &offer);
 }
 
 static bool owes_reply(const struct peer *peer)

@@ -4,6 +4,7 @@
 
 #include "kv/base/clock.h"
 #include "kv/session/term.h"
+#include "kv/write/witness.h"
 #include "server/group/member.h"
 
 #define LONGEST_DRAINING_NS (200 * NS_PER_MS)
@@ -24,6 +25,7 @@ static void end_term(struct member *member)
 	atomic_store(&member->replicas.is_open, false);
 	atomic_store(&member->replicas.term, 0);
 	atomic_store(&member->replicas.lease_until_ns, 0);
+	view_offer_witnesses(member, false);
 	member->host.wake_loops(member->host.context);
 }
 
@@ -98,6 +100,32 @@ static uint64_t wanted_listing(const struct member *member, const struct peer *p
 	return peer->has_caught_up ? peer->found.incarnation : peer->listed;
 }
 
+/* A member that is listed must have every ring that matters, and a new one has none. */
+static uint64_t allowed_listing(const struct member *member, const struct peer *peer,
+                                uint64_t now_ns)
+{
+	const uint64_t wanted = wanted_listing(member, peer, now_ns);
+	const bool may_add = member->role == ROLE_PRIMARY && !witnesses_are_open(member->store);
+
+	return wanted == 0 || may_add ? wanted : peer->listed;
+}
+
+static bool may_offer_witnesses(const struct member *member, uint64_t now_ns)
+{
+	for (const struct peer *peer = member->peers; peer < member->peers + MOST_PEERS; peer++)
+		if (wanted_listing(member, peer, now_ns) != peer->listed ||
+		    (peer->listed != 0 &&
+		     (peer->state != PEER_LIVE || peer->link.link->transport->one_sided == NULL)))
+			return false;
+	return member->role == ROLE_PRIMARY && member->successor[0] == '\0' &&
+	       !member->listing_is_unsure && atomic_load(&member->replicas.has_min_copies);
+}
+
+void primary_offer_witnesses(struct member *member, uint64_t now_ns)
+{
+	view_offer_witnesses(member, may_offer_witnesses(member, now_ns));
+}
+
 /*
  * From the moment that a swap is sent, it may have happened. So a member that it adds is waited for
  * from then on, and one that it drops until some swap has succeeded.
@@ -107,7 +135,8 @@ static bool draft_listing(struct member *member, struct roster *listing, uint64_
 	bool differs = member->listing_is_unsure;
 
 	FOR_EACH_PEER (peer, member)
-		differs |= peer->is_removed || wanted_listing(member, peer, now_ns) != peer->listed;
+		differs |=
+			peer->is_removed || allowed_listing(member, peer, now_ns) != peer->listed;
 	if (!differs)
 		return false;
 	*listing = member->roster;
@@ -117,7 +146,7 @@ static bool draft_listing(struct member *member, struct roster *listing, uint64_
 		if (peer->is_removed) {
 			roster_remove(listing, peer->name);
 		} else if (index < listing->count) {
-			listing->entries[index].listed = wanted_listing(member, peer, now_ns);
+			listing->entries[index].listed = allowed_listing(member, peer, now_ns);
 			peer->may_be_listed |= listing->entries[index].listed != 0;
 		}
 	}
@@ -151,12 +180,19 @@ static uint32_t count_copies(const struct member *member)
 
 bool primary_has_all_copies(const struct member *member, bool needs_min_copies)
 {
-	for (const struct peer *peer = member->peers; peer < member->peers + MOST_PEERS; peer++)
+	/* A member cannot be listed until the witnesses have ended, which may wait for this commit.
+	 */
+	const bool counts_unlisted = witnesses_are_open(member->store);
+	uint32_t copies = 1;
+
+	for (const struct peer *peer = member->peers; peer < member->peers + MOST_PEERS; peer++) {
+		copies += peer->listed != 0 || (counts_unlisted && peer->has_caught_up);
 		if (((peer->may_be_listed || peer->state == PEER_LIVE) &&
 		     !peer_lacks_nothing(peer)) ||
 		    peer->owed_bytes > 0)
 			return false;
-	return !needs_min_copies || count_copies(member) >= member->min_copies;
+	}
+	return !needs_min_copies || copies >= member->min_copies;
 }
 
 /* Only a listed member can take over, so with a lease from each of them nobody has. */
@@ -223,6 +259,9 @@ static void move_towards_successor(struct member *member, uint64_t now_ns)
 		         successor->listed == 0)
 			member->successor[0] = '\0';
 	} else if (member->role == ROLE_PRIMARY && is_ready) {
+		/* Or their last appends could be stamped too late to be shipped. */
+		if (witnesses_are_open(member->store))
+			return;
 		member->role = ROLE_DRAINING;
 		member->role_ends_ns = now_ns + LONGEST_DRAINING_NS;
 		view_note_primary(member, member->epoch, successor->address);
@@ -294,6 +333,9 @@ void primary_step(struct member *member, uint64_t now_ns)
 		peer->has_caught_up = peer->state == PEER_LIVE &&
 		                      (peer->has_caught_up || peer_lacks_nothing(peer));
 	}
+
+	/* Before the witnesses are counted, so that none is opened behind the count. */
+	primary_offer_witnesses(member, now_ns);
 
 	const bool proposes = arbiter_is_idle(&member->arbiter) && now_ns >= member->swap_at_ns &&
 	                      member->roster.epoch == member->epoch &&

@@ -37,7 +37,8 @@ static enum rpkv_role role_by_roster(const struct member *member, const char *na
 	const bool is_own = strcmp(name, member->name) == 0;
 
 	if (member->role != ROLE_BACKUP || !hears_primary(member, now_ns))
-		return is_own && listed == member->incarnation ? RPKV_ROLE_IN_SYNC : RPKV_ROLE_DOWN;
+		return is_own && listed == member->replicas.incarnation ? RPKV_ROLE_IN_SYNC
+		                                                        : RPKV_ROLE_DOWN;
 	if (is_own)
 		return load_relaxed(&member->is_said_to_be_listed) ? RPKV_ROLE_IN_SYNC
 		                                                   : RPKV_ROLE_CATCHING_UP;
@@ -99,6 +100,41 @@ void view_locate_primary(void *context, struct primary_place *place)
 
 	lock_acquire(&member->view_lock);
 	*place = member->primary;
+	lock_release(&member->view_lock);
+}
+
+uint64_t view_locate_witnesses(void *context, struct witness_places *places)
+{
+	struct member *member = context;
+
+	lock_acquire(&member->view_lock);
+
+	const uint64_t round = atomic_load(&member->replicas.witness_round);
+
+	*places = member->witness_places;
+	lock_release(&member->view_lock);
+	return round;
+}
+
+void view_offer_witnesses(struct member *member, bool are_on_offer)
+{
+	struct witness_places *places = &member->witness_places;
+
+	if (are_on_offer == (atomic_load(&member->replicas.witness_round) != 0))
+		return;
+	lock_acquire(&member->view_lock);
+	*places =
+		(struct witness_places){.patience_ms = (uint32_t)(member->failover_ns / NS_PER_MS)};
+	FOR_EACH_PEER (peer, member) {
+		if (peer->listed == 0)
+			continue;
+
+		struct witness_place *place = &places->backups[places->count++];
+
+		place->incarnation = peer->listed;
+		memcpy(place->address, peer->address, sizeof(place->address));
+	}
+	atomic_store(&member->replicas.witness_round, are_on_offer ? ++member->witness_rounds : 0);
 	lock_release(&member->view_lock);
 }
 

@@ -15,10 +15,9 @@
 #define FEWEST_SEGMENTS 12
 #define LONGEST_SYNC_NS (2 * NS_PER_MS)
 
-/* One run of a server. After a crash it keeps the device as scrap. */
+/* One run of a server. */
 struct boot {
 	struct process process; /* first, so that a process leads to its boot */
-	struct device *device;
 	rpkv_server *server;
 	LIST_ENTRY(boot) entry;
 };
@@ -78,7 +77,7 @@ static struct superblock stored_superblock(const struct device *device)
 WRAP(int, pool_open, const char *path, enum pool_access access, uint64_t deadline_ns,
      struct pool *pool)
 {
-	struct device *device = ((struct boot *)current_process())->device;
+	struct device *device = current_process()->device;
 
 	(void)path, (void)access, (void)deadline_ns;
 	device->before_persist = pause_at_persist;
@@ -113,7 +112,7 @@ static void give_new_pool(struct machine *machine)
 	if (machine->device == NULL)
 		abort();
 	machine->device->random = dice_word();
-	machine->device->atom_bytes = one_in(3) ? SECTOR_BYTES : WORD_BYTES;
+	machine->device->atom_bytes = cluster.has_disks && one_in(2) ? SECTOR_BYTES : WORD_BYTES;
 	machine->incarnation = 0;
 
 	struct layout layout =
@@ -130,6 +129,7 @@ void cluster_reset(void)
 	cluster = (struct cluster){.members = one_in(3) ? 2 : 3};
 	cluster.failover_ms = 50 + roll(50);
 	cluster.sizes_differ = one_in(5);
+	cluster.has_disks = one_in(3);
 	cluster.min_copies = cluster.sizes_differ || one_in(3) ? 1 : 2;
 	LIST_INIT(&boots);
 	for (uint32_t i = 0; i < MEMBER_MACHINES; i++) {
@@ -150,7 +150,7 @@ static bool is_listed(const char *name)
 		if (strcmp(name, MEMBER_NAMES[i]) == 0 && machines[i].boot != NULL &&
 		    machines[i].boot->server != NULL)
 			return roster_listed(&roster, name) ==
-			       machines[i].boot->server->member->incarnation;
+			       machines[i].boot->server->member->replicas.incarnation;
 	return false;
 }
 
@@ -226,7 +226,7 @@ static void start(uint32_t number)
 		abort();
 	boot->process.machine = number;
 	boot->process.rate = RATE_SCALE - LARGEST_DRIFT + roll(3) * LARGEST_DRIFT;
-	boot->device = machines[number].device;
+	boot->process.device = machines[number].device;
 	machines[number].boot = boot;
 	LIST_INSERT_HEAD(&boots, boot, entry);
 	thread_spawn(&boot->process, serve, boot);
@@ -264,7 +264,7 @@ void cluster_step(uint64_t *due_ns)
 		if (boot->process.threads > 0)
 			continue;
 		if (boot->process.doomed) {
-			free(boot->device);
+			free(boot->process.device);
 		} else {
 			machine->boot = NULL;
 			machine->boots_at_ns = simulated_ns + 50 * NS_PER_MS;
@@ -285,7 +285,7 @@ static uint64_t incarnation_of(struct machine *machine)
 	if (machine->boot != NULL && machine->boot->server != NULL) {
 		const struct member *member = machine->boot->server->member;
 
-		machine->incarnation = member->wants_emptying ? 0 : member->incarnation;
+		machine->incarnation = member->wants_emptying ? 0 : member->replicas.incarnation;
 	}
 	return machine->incarnation;
 }
@@ -306,7 +306,7 @@ void cluster_crash(uint32_t number, uint64_t down_ns)
 	machine->device = calloc(1, sizeof(*machine->device));
 	if (machine->device == NULL)
 		abort();
-	device_crash(boot->device, crash, dice_word(), machine->device);
+	device_crash(boot->process.device, crash, dice_word(), machine->device);
 	machine->boot = NULL;
 	machine->boots_at_ns = down_ns == NEVER ? NEVER : simulated_ns + down_ns;
 	if (one_in(4))

@@ -13,6 +13,7 @@ struct cluster {
 	uint32_t min_copies;
 	uint32_t failover_ms;
 	bool sizes_differ;
+	bool has_disks; /* on which there are no witnesses */
 	bool is_calm;
 };
 
@@ -21,6 +22,8 @@ struct coverage {
 	uint64_t answered;
 	uint64_t unknown;
 	uint64_t refused_as_full;
+	uint64_t witnessed;     /* appends */
+	uint64_t shipped_bytes; /* one-sided */
 	uint64_t expiries;
 	uint64_t takeovers;
 	uint64_t yields; /* to a member with a longer stream */

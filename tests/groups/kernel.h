@@ -14,6 +14,7 @@
 struct process {
 	uint32_t machine;
 	uint32_t threads;
+	struct device *device; /* a member's; after a crash it keeps that as scrap */
 	/* It has crashed, and runs on only to free its memory. Nothing that it does counts. */
 	bool doomed;
 	uint64_t paused_until_ns;

@@ -18,7 +18,7 @@ mutate swap-is-conditional server/group/drive.c 'if (arbiter->status != RPKV_OK)
 mutate listed-when-whole server/group/primary.c 'peer->has_caught_up ?' 'peer->state >= PEER_COPYING ?'
 mutate added-is-awaited server/group/primary.c 'peer->may_be_listed |= listing->entries[index].listed != 0' ''
 mutate dropped-is-awaited server/group/primary.c 'peer->may_be_listed |= listing' 'peer->may_be_listed = listing'
-mutate only-listed-lead server/group/election.c 'roster_listed(&member->roster, member->name) == member->incarnation' \
+mutate only-listed-lead server/group/election.c 'roster_listed(&member->roster, member->name) == member->replicas.incarnation' \
 	'member->contents == CONTENTS_STREAM'
 mutate lower-epoch-refused server/group/backup.c 'request->epoch < state->promised_epoch' false
 mutate epoch-stored server/group/backup.c 'membership.promised_epoch = epoch;' ''

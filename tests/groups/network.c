@@ -34,6 +34,7 @@ struct wire {
 	struct end client;
 	struct end server;
 	size_t capacity;
+	struct queue_pair pair;
 	bool has_knocked;
 	const struct port *port; /* in whose queue it waits; else NULL */
 	LIST_ENTRY(wire) entry;
@@ -81,6 +82,25 @@ static void turn_away(struct wire *wire, uint64_t delay_ns)
 	end_stream_to(&wire->client, delay_ns);
 }
 
+/* Returns whether none is left, which no later message may overtake. */
+static bool land_requests(struct wire *wire)
+{
+	struct queue_pair *pair = &wire->pair;
+
+	if (buffer_length(&pair->requests) == 0)
+		return true;
+	if (wire->server.is_closed || wire->server.process->doomed) {
+		buffer_clear(&pair->requests);
+		return true;
+	}
+	nic_execute(pair, wire->server.process->device);
+	if (pair->executed_ticket > pair->completed_ticket)
+		set_off(&wire->client.in, 0);
+	if (buffer_length(&pair->requests) > 0)
+		set_off(&wire->server.in, 0);
+	return buffer_length(&pair->requests) == 0;
+}
+
 static void deliver(struct end *end, uint64_t *due_ns)
 {
 	struct stream *in = &end->in;
@@ -100,6 +120,10 @@ static void deliver(struct end *end, uint64_t *due_ns)
 		if (wire->port == NULL)
 			turn_away(wire, 0);
 	}
+	if (end == &wire->client)
+		wire->pair.completed_ticket = wire->pair.executed_ticket;
+	else if (!land_requests(wire))
+		return;
 	if (buffer_length(&in->bytes) > in->arrived && one_in(8)) {
 		in->arrived += roll(buffer_length(&in->bytes) - in->arrived);
 		set_off(in, 0);
@@ -122,6 +146,7 @@ void network_step(uint64_t *due_ns)
 		LIST_REMOVE(wire, entry);
 		buffer_free(&wire->client.in.bytes);
 		buffer_free(&wire->server.in.bytes);
+		buffer_free(&wire->pair.requests);
 		free(wire);
 	}
 }
@@ -140,8 +165,11 @@ static void leave_port(const struct port *port, uint64_t delay_ns)
 /* What was on its way may or may not get there. */
 static void break_stream_to(struct end *end, uint64_t delay_ns)
 {
-	if (one_in(2))
+	if (one_in(2)) {
 		buffer_truncate(&end->in.bytes, end->in.arrived);
+		if (end == &end->wire->server)
+			buffer_clear(&end->wire->pair.requests);
+	}
 	end_stream_to(end, delay_ns);
 }
 
@@ -193,11 +221,29 @@ static size_t room_behind(const struct end *end)
 static short end_readiness(const void *subject)
 {
 	const struct end *end = subject;
+	const struct queue_pair *pair = &end->wire->pair;
+	const bool is_client = end == &end->wire->client;
+	const bool has_news = end->in.arrived > 0 || end->in.end_has_arrived ||
+	                      end->process->doomed ||
+	                      (is_client && pair->completed_ticket > pair->reported_ticket);
 
-	return (short)((end->in.arrived > 0 || end->in.end_has_arrived || end->process->doomed
-	                        ? POLLIN
-	                        : 0) |
-	               (room_behind(end) > 0 ? POLLOUT : 0));
+	return (short)((has_news ? POLLIN : 0) |
+	               (room_behind(end) > 0 && (!is_client || nic_has_room(pair)) ? POLLOUT : 0));
+}
+
+struct queue_pair *network_queue_pair(struct link *link)
+{
+	struct end *end = (struct end *)link;
+
+	return end->process->doomed || end->in.end_has_arrived ? NULL : &end->wire->pair;
+}
+
+bool network_depart(struct link *link)
+{
+	struct stream *out = &other_of((struct end *)link)->in;
+
+	set_off(out, 0);
+	return !out->is_ended;
 }
 
 static struct link *open_end(struct end *end)
@@ -274,6 +320,7 @@ static int connect_to(const struct address *address, const struct secret *secret
 		.client = {.wire = wire, .machine = current_process()->machine, .in.due_ns = NEVER},
 		.server = {.wire = wire, .machine = address->port - 1U, .in.due_ns = NEVER},
 		.capacity = (size_t)1024 << roll(7)};
+	wire->pair.capacity = (size_t)128 << roll(7);
 	LIST_INSERT_HEAD(&wires, wire, entry);
 	set_off(&wire->server.in, 0);
 	*link = open_end(&wire->client);
@@ -346,7 +393,8 @@ static void close_end(struct link *link)
 	end_stream_to(other_of(end), 0);
 }
 
-static const struct transport simulated = {.listen = listen_at,
+static const struct transport simulated = {.one_sided = &simulated_access,
+                                           .listen = listen_at,
                                            .accept = accept_link,
                                            .stop = stop_listening,
                                            .connect = connect_to,

@@ -3,6 +3,7 @@
 #define TESTS_GROUPS_NETWORK_H
 
 #include "tests/groups/kernel.h"
+#include "tests/groups/nic.h"
 
 /* The members' come first, and the number is the port that each listens on, less one. */
 #define MEMBER_MACHINES 3
@@ -28,6 +29,12 @@ void network_drop_process(const struct process *process, uint64_t delay_ns);
 
 /* Holds up one direction of one link, or breaks the link. */
 void network_disturb_link(uint64_t delay_ns);
+
+/* For a client's link. NULL once the client can know that the link is broken. */
+struct queue_pair *network_queue_pair(struct link *link);
+
+/* Sets what is then queued on its way. False if it will get nowhere. */
+bool network_depart(struct link *link);
 
 /* Ends every cut and delay. */
 void network_mend(void);

@@ -184,15 +184,17 @@ static void promises_hold_in_a_group(void **state)
 	coverage = (struct coverage){0};
 	for (uint64_t seed = first_seed; seed < first_seed + max_u64(histories, 1); seed++)
 		run_seed(seed);
-	printf("# %" PRIu64 " calls answered, %" PRIu64 " unknown, %" PRIu64
-	       " refused as full, %" PRIu64 " expiries; %" PRIu64 " crashes, %" PRIu64
-	       " lost pools, %" PRIu64 " takeovers, %" PRIu64 " yields, %" PRIu64
-	       " switch-overs, %" PRIu64 " copies\n",
-	       coverage.answered, coverage.unknown, coverage.refused_as_full, coverage.expiries,
-	       coverage.crashes, coverage.lost_pools, coverage.takeovers, coverage.yields,
-	       coverage.switch_overs, coverage.copies);
+	printf("# %" PRIu64 " calls answered, %" PRIu64 " by witnesses, %" PRIu64
+	       " unknown, %" PRIu64 " refused as full, %" PRIu64 " expiries; %" PRIu64
+	       " crashes, %" PRIu64 " lost pools, %" PRIu64 " takeovers, %" PRIu64
+	       " yields, %" PRIu64 " switch-overs, %" PRIu64 " copies, %" PRIu64
+	       " bytes shipped one-sided\n",
+	       coverage.answered, coverage.witnessed, coverage.unknown, coverage.refused_as_full,
+	       coverage.expiries, coverage.crashes, coverage.lost_pools, coverage.takeovers,
+	       coverage.yields, coverage.switch_overs, coverage.copies, coverage.shipped_bytes);
 	if (histories >= USUAL_HISTORIES)
-		assert_true(coverage.unknown > 0 && coverage.refused_as_full > 0 &&
+		assert_true(coverage.witnessed > 0 && coverage.shipped_bytes > 0 &&
+		            coverage.unknown > 0 && coverage.refused_as_full > 0 &&
 		            coverage.expiries > 0 && coverage.lost_pools > 0 &&
 		            coverage.yields > 0 && coverage.copies > 0);
 }

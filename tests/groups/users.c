@@ -18,6 +18,7 @@
 struct call {
 	struct user *user;
 	uint32_t id;
+	bool appends;
 };
 
 struct user {
@@ -27,7 +28,9 @@ struct user {
 	rpkv *db;
 	bool must_succeed;
 	bool is_fenced;
+	bool owns_keys; /* those of its name, among the oracle's */
 	uint32_t last_append;
+	uint32_t calls_per_put; /* the others append */
 	struct call calls[DEPTH];
 };
 
@@ -54,6 +57,41 @@ static void rest(uint64_t longest_ms)
 	thread_sleep(simulated_ns + roll(longest_ms * NS_PER_MS), NULL, NULL);
 }
 
+/* Makes the appends to these keys visible that had been acknowledged by the time of `floors`. */
+static void publish(const struct floors *floors, uint32_t first_key, uint32_t keys)
+{
+	for (uint32_t key = first_key; key < first_key + keys; key++)
+		oracle_publish(floors->of[key]);
+}
+
+static void publish_own(const struct user *user)
+{
+	const struct floors floors = oracle_durable();
+
+	if (user->owns_keys)
+		publish(&floors, user->name * KEYS_PER_NAME, KEYS_PER_NAME);
+}
+
+static void sync_all(struct user *user)
+{
+	const struct floors floors = oracle_durable();
+
+	if (note(user, rpkv_sync(user->db)) != RPKV_OK)
+		return;
+	user->last_append = 0;
+	publish(&floors, 0, KEYS);
+}
+
+static void close_handle(struct user *user)
+{
+	rpkv_handle_counters counters = {0};
+
+	if (user->db != NULL)
+		rpkv_counters(user->db, &counters, sizeof(counters));
+	coverage.witnessed += counters.apm_appends;
+	rpkv_close(user->db);
+}
+
 /* Some know only one member, and so stay with a primary that the others have left. */
 static bool open_handle(struct user *user, const char *writer_name)
 {
@@ -70,7 +108,14 @@ static bool open_handle(struct user *user, const char *writer_name)
 	user->handle = ++handles;
 	user->is_fenced = false;
 	user->last_append = 0;
-	return note(user, rpkv_open(address, &options, &user->db)) == RPKV_OK;
+	user->calls_per_put = 1U << roll(5);
+	if (one_in(4))
+		options.method =
+			cluster.has_disks || one_in(3) ? RPKV_METHOD_GPSPM : RPKV_METHOD_APM;
+	if (note(user, rpkv_open(address, &options, &user->db)) != RPKV_OK)
+		return false;
+	publish_own(user);
+	return true;
 }
 
 static void finish_write(void *context, const rpkv_result *result)
@@ -82,16 +127,15 @@ static void finish_write(void *context, const rpkv_result *result)
 	expect(result->status != RPKV_OK ||
 	               cluster_count_copies(result->version) >= cluster.min_copies,
 	       "write %u was acknowledged with too few copies", call->id);
-	/* In a group an append is seen by the time that it is acknowledged. */
-	if (result->status == RPKV_OK)
-		oracle_publish(call->id);
+	if (result->status == RPKV_OK && !call->appends)
+		publish_own(call->user);
 }
 
 static void submit_write(struct user *user, struct call *call)
 {
-	const uint32_t count = one_in(3) ? 1 + roll(LARGEST_BATCH) : 1;
+	const bool appends = !one_in(user->calls_per_put);
+	const uint32_t count = !appends && one_in(3) ? 1 + roll(LARGEST_BATCH) : 1;
 	const uint32_t first = roll(KEYS);
-	const bool appends = count == 1 && one_in(4);
 	struct deed deeds[LARGEST_BATCH];
 	rpkv_change changes[LARGEST_BATCH] = {0};
 	uint8_t values[LARGEST_BATCH][SMALL_MAX_VALUE / LARGEST_BATCH];
@@ -107,7 +151,7 @@ static void submit_write(struct user *user, struct call *call)
 	}
 	if (!appends && one_in(3) && oracle_last_versioned(deeds[0].key, &changes[0].version) != 0)
 		changes[0].condition = RPKV_IF_VERSION;
-	*call = (struct call){user, oracle_submit(deeds, count)};
+	*call = (struct call){user, oracle_submit(deeds, count), appends};
 	if (appends)
 		user->last_append = call->id;
 	for (uint32_t i = 0; i < count; i++) {
@@ -134,18 +178,21 @@ static void write_some(struct user *user)
 		submit_write(user, &user->calls[i]);
 	while (rpkv_pending(user->db) > 0)
 		rpkv_poll(user->db, -1);
-	if (one_in(8) && note(user, rpkv_sync(user->db)) == RPKV_OK)
-		user->last_append = 0;
+	if (one_in(8))
+		sync_all(user);
 }
 
 static void read_all(struct user *user)
 {
-	const struct vantage vantage = oracle_vantage(user->handle);
+	struct vantage vantage = oracle_vantage(user->handle);
+	const struct floors durable = oracle_durable();
 	uint8_t keys[KEYS];
 	rpkv_item items[KEYS];
 	struct sighting seen[KEYS];
 
 	for (uint8_t key = 0; key < KEYS; key++) {
+		if (user->owns_keys && key / KEYS_PER_NAME == user->name)
+			vantage.floors.of[key] = durable.of[key];
 		keys[key] = key;
 		items[key] = (rpkv_item){.key = &keys[key], .key_len = 1};
 	}
@@ -177,7 +224,7 @@ static void run_handles(struct user *user, const char *name, void (*act)(struct 
 			act(user);
 			rest(longest_rest_ms);
 		}
-		rpkv_close(user->db);
+		close_handle(user);
 		rest(20);
 	}
 }
@@ -187,15 +234,25 @@ static const char *writer_name_of(const struct user *user)
 	return (const char *const[NAMES]){"first", "second", "third"}[user->name];
 }
 
-static void *run_writer(void *user)
+static void *run_writer(void *argument)
 {
+	struct user *user = argument;
+
+	user->owns_keys = true;
 	run_handles(user, writer_name_of(user), write_or_read, 4U << roll(5));
 	return NULL;
 }
 
+static void sync_or_read(struct user *user)
+{
+	if (one_in(4))
+		sync_all(user);
+	read_all(user);
+}
+
 static void *run_reader(void *user)
 {
-	run_handles(user, NULL, read_all, 20);
+	run_handles(user, NULL, sync_or_read, 20);
 	return NULL;
 }
 
@@ -322,6 +379,18 @@ static void await_sync(struct user *user)
 		rest(50);
 }
 
+/* While the primary can commit, everyone sees an append within 100 ms. */
+static void read_after_a_while(const struct user *writer)
+{
+	struct user reader = {.must_succeed = true};
+
+	thread_sleep(simulated_ns + 100 * NS_PER_MS, NULL, NULL);
+	publish_own(writer);
+	if (open_handle(&reader, NULL))
+		read_all(&reader);
+	rpkv_close(reader.db);
+}
+
 static void *run_proof(void *argument)
 {
 	struct user *user = argument;
@@ -334,13 +403,16 @@ static void *run_proof(void *argument)
 	for (uint32_t i = 0; i < FILLER_KEYS && cluster.sizes_differ && !verdict_failed(); i++)
 		note(user, rpkv_delete(user->db, (char[]){'f', (char)i}, 2));
 	await_sync(user);
+	sync_all(user);
 	rpkv_close(user->db);
+	user->owns_keys = true;
 	if (!open_handle(user, writer_name_of(user)))
 		return NULL;
 	for (uint32_t i = 0; i < cluster.members && !verdict_failed(); i++) {
 		note(user, rpkv_group_promote(user->db, MEMBER_NAMES[i]));
 		read_all(user);
 		write_some(user);
+		read_after_a_while(user);
 		for (int look = 0; look < 2 * EXPIRING_KEYS; look++)
 			watch_expiry(user);
 		await_sync(user);

@@ -29,6 +29,7 @@ struct ledger {
 	uint64_t stops[MAX_STOPS];
 	size_t stop_count;
 	unsigned pause_us;
+	bool syncs;   /* before it verifies */
 	bool retries; /* a write whose outcome is unknown, or that a group lacks the copies for */
 };
 
@@ -105,6 +106,11 @@ static int find_entry(const struct ledger *ledger, uint64_t number)
 
 static int verify_entries(const struct ledger *ledger)
 {
+	if (ledger->syncs && rpkv_sync(ledger->db) != RPKV_OK) {
+		fprintf(stderr, "ledger: %s\n", rpkv_errmsg());
+		return EXIT_FAILURE;
+	}
+
 	/* The write that the crash interrupted may be there, but only whole. */
 	int interrupted = find_entry(ledger, ledger->count);
 	bool had_older_value = key_number(ledger->count) != ledger->count;
@@ -136,6 +142,7 @@ static bool parse_options(int argc, char **argv, rpkv_options *options, struct l
 		{"auth-file", required_argument, NULL, 'a'},
 		{"stop-after", required_argument, NULL, 's'},
 		{"pause-us", required_argument, NULL, 'p'},
+		{"sync", no_argument, NULL, 'y'},
 		{"retry", no_argument, NULL, 'r'},
 		{0},
 	};
@@ -144,6 +151,8 @@ static bool parse_options(int argc, char **argv, rpkv_options *options, struct l
 			options->auth_file = optarg;
 		else if (option == 'r')
 			ledger->retries = true;
+		else if (option == 'y')
+			ledger->syncs = true;
 		else if (option == 'p')
 			ledger->pause_us = (unsigned)strtoul(optarg, NULL, 10);
 		else if (option == 's' && ledger->stop_count < MAX_STOPS)
@@ -158,7 +167,7 @@ static int usage(void)
 {
 	fprintf(stderr, "usage: ledger put|append|verify ADDRESS WRITER COUNT [--method METHOD]\n"
 	                "              [--auth-file FILE] [--stop-after COUNT]...\n"
-	                "              [--pause-us TIME] [--retry]\n");
+	                "              [--pause-us TIME] [--retry] [--sync]\n");
 	return EXIT_USAGE;
 }
 

@@ -12,46 +12,31 @@ source "$(dirname "$0")/../support/all.sh"
 source "$root/tests/support/kvcli.sh"
 # shellcheck source=tests/support/group.sh
 source "$root/tests/support/group.sh"
+# shellcheck source=tests/support/group_load.sh
+source "$root/tests/support/group_load.sh"
+# shellcheck source=tests/release/mixed.sh
+source "$root/tests/release/mixed.sh"
 
+"$root/tests/release/build-1.0.sh" || exit
+
+# With a scheme the pools are on tmpfs, and otherwise on the disk.
 prepare() {
 	need_own_network
+	if (($# > 0)); then
+		[[ $1 != ofi ]] || need_ofi
+		need_tmpfs
+		scheme=$1 pools=$tmpfs
+	fi
 	start_etcd
-}
-
-start_ledgers() {
-	local name
-	writers=()
-	for name in "${writer_names[@]}"; do
-		: >"$name.acks"
-		ledger "$([[ $name == north ]] && echo append || echo put)" "$address" "$name" 100000000 \
-			--pause-us 200 "$@" "${auth[@]}" >>"$name.acks" &
-		writers+=($!)
-	done
-}
-
-await_writes() {
-	local name
-	for name in "${writer_names[@]}"; do
-		eventually has_logged "$name.acks" $(($(wc -l <"$name.acks") + 50)) "${writers[@]}"
-	done
-}
-
-verify_ledgers() {
-	local writer
-	for writer in "${writers[@]}"; do
-		kill_now "$writer"
-	done
-	verify_writers "$address" .
 }
 
 members_join_with_the_founders_data() {
 	local name
-	scheme=$1
-	[[ $scheme != ofi ]] || need_ofi
-	prepare
+	prepare "$1"
 	require_secret
+	ln -s "$pools/a.pool" a.pool
 	numbered_records 20000 200 >records
-	kvcli --store a.pool create --size 200M
+	kvcli --store "$pools/a.pool" create --size 200M
 	kvcli --store a.pool load records
 	head -c 1000000 /dev/urandom >large
 	kvcli --store a.pool put large <large
@@ -63,17 +48,18 @@ members_join_with_the_founders_data() {
 		expect_output "$name" members_in primary
 		client dump | sort | cmp - before
 		eventually has_in_sync 2
+		# Several segments' worth, which goes to the backups one-sided where that is on offer.
+		numbered_records 2000 $((4000 + $(number_of "$name"))) | client load
+		client dump | sort >before
 	done
 	expect_output "$(stat_of "$(address_of a)" pool_id)" stat_of "$(address_of c)" pool_id
 }
 
 the_client_suite_passes() {
-	prepare
-	need_tmpfs
-	pools=$tmpfs
+	prepare "$1"
 	member_options=(--threads 2 --failover-after 10s)
 	start_group a b
-	run_client_suite "$address" auto
+	run_client_suite "$address" auto served
 }
 
 a_backup_says_what_it_is_and_sends_clients_on() {
@@ -87,7 +73,7 @@ a_backup_says_what_it_is_and_sends_clients_on() {
 	expect_output "$(stat_of "$address" position)" stat_of "$(address_of b)" position
 	expect_output '[1,["a","b"],["primary","in-sync"]]' \
 		jq -c '[.epoch, [.members[].name], [.members[].role]]' <(client group --json)
-	expect_failure 3 'only as messages' client --method apm put key value
+	expect_failure 3 'only messages' client --method apm put key value
 	expect_failure 2 'give it some size' client history 0
 	expect_failure 1 'no member z' client group promote z
 	expect_failure 2 'first promote' client group remove a
@@ -96,28 +82,53 @@ a_backup_says_what_it_is_and_sends_clients_on() {
 	expect_failure 3 'in no group' kvcli --store alone.pool group
 }
 
-the_primary_is_destroyed_twenty_times() {
-	local round primary
-	prepare
-	need_tmpfs
-	pools=$tmpfs
-	member_options=(--failover-after 300ms)
-	start_group a b c
-	start_ledgers --retry
-	for ((round = 0; round < 20; round++)); do
-		await_writes
-		eventually has_in_sync 2
-		primary=$(members_in primary)
-		destroy_member "$primary"
-		await_writes
-		start_member "$primary"
+a_rescued_pool_has_the_appends_in_its_rings() {
+	local name
+	prepare shm
+	append_to_stopped_members
+	for name in a b c; do
+		kill_now "${member_of[$name]}"
 	done
-	(($(client group --json | jq .epoch) > 20)) || fail "there were not twenty takeovers"
-	verify_ledgers
+	cp "$pools/b.pool" before
+	kvcli --store "$pools/b.pool" --read-only copy free.pool
+	ledger verify free.pool solo 300
+	cmp before "$pools/b.pool"
+}
+
+an_emptied_member_keeps_off_a_ring_that_is_still_held() {
+	local writer
+	prepare shm
+	member_options=(--failover-after 300ms --min-copies 1)
+	start_group a b
+	ledger append "$address" solo 300 --method apm --stop-after 100 >acks &
+	writer=$!
+	eventually is_stopped "$writer"
+	kill_now "${member_of[b]}"
+	kvbench run --store "$address" -p recordcount=10 -p operationcount=400 -p readproportion=0 \
+		-p updateproportion=1 -p fieldcount=1 -p fieldlength=500000 >/dev/null
+	start_member b
+	eventually has_in_sync 1
+	grep -q 'empties its pool' server.err
+	expect_output 1 stat_of "$(address_of b)" client_leases
+	kill -CONT "$writer"
+	wait "$writer"
+	client group promote b
+	ledger verify "$address" solo 300
+	eventually eval '[[ $(stat_of "$address" client_leases) == 0 ]]'
+}
+
+a_released_client_works_with_the_primary() {
+	need_1.0
+	prepare "$1"
+	start_group a b
+	from 1.0 ledger append "$(address_of a)" old 300 --method "$2" >acks
+	from 1.0 expect_failure 3 'not its primary' kvcli --store "$(address_of b)" --timeout 300ms get old/1
+	client group promote b
+	from 1.0 ledger verify "$(address_of b)" old 300
 }
 
 clients_leave_a_paused_primary() {
-	prepare
+	prepare "$@"
 	member_options=(--failover-after 300ms)
 	start_group a b c
 	start_ledgers --retry
@@ -131,7 +142,7 @@ clients_leave_a_paused_primary() {
 
 a_rolling_restart_fails_no_call() {
 	local name
-	prepare
+	prepare "$@"
 	member_options=(--failover-after 3s)
 	start_group a b c
 	start_ledgers
@@ -179,11 +190,12 @@ too_few_copies_refuse_writes_and_serve_reads() {
 }
 
 a_follower_goes_on_with_the_next_primary() {
-	local follower
+	local follower position
 	prepare
 	member_options=(--failover-after 300ms)
 	start_group a b c
-	kvcli --store "$address" follow --from "$(stat_of "$address" position)" >changes &
+	position=$(stat_of "$address" position)
+	kvcli --store "$address" follow --from "$position" >changes &
 	follower=$!
 	client put first 1
 	eventually grep -q first changes
@@ -346,6 +358,7 @@ redis_clients_reach_the_primary_through_haproxy() {
 	sed -e "s|# redis_auth: \"SECRET\"|redis_auth: \"$REDISCLI_AUTH\"|" -e '/127.0.0.1:730[23]/d' \
 		-e s/127.0.0.1:7301/127.0.0.1:6379/ "$root/tools/twemproxy/nutcracker.yml" >nutcracker.yml
 	nutcracker -c nutcracker.yml -a 127.0.0.1 -o proxy.log -p proxy.pid &
+	eventually eval '(($(grep -c "is DOWN" haproxy.err) == 2))'
 	eventually eval '[[ $(redis_at 22121 incr counter) == 1 ]]'
 	destroy_member a
 	eventually eval '[[ $(redis_at 22121 get counter) == 1 ]]'
@@ -361,6 +374,8 @@ metrics_tell_of_a_lost_copy() {
 	eventually has_in_sync 1
 	curl -s --noproxy '*' http://127.0.0.1:9204/metrics >page
 	promtool check metrics <page
+	diff <(awk '$2 == "TYPE" && /rpkv_group/ { print $3 }' page | sort) \
+		<(cut -s -d'|' -f2 "$root/docs/metrics.md" | grep -oP '\x60\Krpkv_group_\w+(?=\x60)' | sort)
 	grep -qx 'rpkv_group_copies 2' page
 	destroy_member b
 	eventually eval 'curl -s --noproxy "*" http://127.0.0.1:9204/metrics >page &&
@@ -371,11 +386,22 @@ metrics_tell_of_a_lost_copy() {
 for each in tcp shm ofi; do
 	check members_join_with_the_founders_data "$each"
 done
-check the_client_suite_passes
+check the_client_suite_passes tcp
+check the_client_suite_passes shm
 check a_backup_says_what_it_is_and_sends_clients_on
-check the_primary_is_destroyed_twenty_times
+check the_primary_is_destroyed_under_load tcp 20 300ms
+check the_primary_is_destroyed_under_load shm 20 300ms
+check appends_need_no_members_cpu shm 1s
+check large_shipments_go_one_sided shm
+check large_shipments_go_one_sided ofi
+check a_rescued_pool_has_the_appends_in_its_rings
+check an_emptied_member_keeps_off_a_ring_that_is_still_held
+check a_released_client_works_with_the_primary tcp auto
+check a_released_client_works_with_the_primary shm apm
 check clients_leave_a_paused_primary
+check clients_leave_a_paused_primary shm
 check a_rolling_restart_fails_no_call
+check a_rolling_restart_fails_no_call shm
 check a_healthy_group_needs_no_etcd
 check too_few_copies_refuse_writes_and_serve_reads
 check a_follower_goes_on_with_the_next_primary

@@ -22,8 +22,9 @@ cxx_program_links() {
 options_have_no_padding() {
 	{
 		echo '#include <rpkv_base.h>'
+		echo 'typedef struct rpkv_group_value rpkv_group_value;'
 		echo '#pragma GCC diagnostic error "-Wpadded"'
-		sed -n '/^typedef void rpkv_server_log/p; /^typedef struct rpkv_\w*options {/,/^}/p' \
+		sed -n '/^typedef void rpkv_server_log/p; /^typedef int rpkv_arbiter/p; /^typedef struct rpkv_\w*options {/,/^}/p' \
 			"$BUILD"/include/*.h
 		echo 'rpkv_options client; rpkv_server_options server;'
 	} >options.c

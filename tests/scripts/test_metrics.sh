@@ -142,11 +142,12 @@ outside_bytes_stay_data() {
 	grep -qF "key: k\\nkvserver: forged\\x1b[2J\\xff\\\\" server.err
 }
 
+# test_group.sh checks those of a group's member.
 the_manual_lists_every_metric() {
 	serve --pool pool --size 64M --listen tcp://127.0.0.1:0
 	scrape
 	diff <(awk '$2 == "TYPE" { print $3 }' page | sort) \
-		<(cut -s -d'|' -f2 "$root/docs/metrics.md" | grep -oP '\x60\K(rpkv|process)_\w+(?=\x60)' | sort)
+		<(cut -s -d'|' -f2 "$root/docs/metrics.md" | grep -oP '\x60\K(rpkv(?!_group)|process)_\w+(?=\x60)' | sort)
 }
 
 only_the_page_is_served() {

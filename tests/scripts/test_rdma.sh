@@ -15,7 +15,8 @@ fi
 
 machine=$(mktemp -d "${TMPDIR:-/var/tmp}/rpkv-guest.XXXXXX") || exit
 trap 'rm -rf "$machine"' EXIT
-mkdir "$machine/shared"
+mkdir -p "$machine/shared/bin"
+! command -v etcd >/dev/null || cp "$(command -v etcd)" "$machine/shared/bin/"
 truncate -s 512M "$machine/disk"
 mkfs.ext4 -q -b 4096 "$machine/disk" || exit
 
@@ -24,7 +25,7 @@ export GUEST_DAX_SIZE=128M
 GUEST_DISK=$machine/disk GUEST_SHARED=$machine/shared GUEST_SECONDS=$((${TEST_SECONDS:-600} * 3)) \
 	"$root/tests/guest/run-guest.sh" env CASE="${CASE:-}" \
 	RPKV_TEST_DIVISOR="${RPKV_TEST_DIVISOR:-4}" RPKV_LINEAR_PASSES="${RPKV_LINEAR_PASSES:-1}" \
-	bash -c 'tests/guest/rdma-cases.sh && tests/guest/power-cut.sh'
+	bash -c 'tests/guest/rdma-cases.sh && tests/guest/group-cases.sh && tests/guest/power-cut.sh'
 guest_status=$?
 
 # The disk is read here, which saves a second boot. Its journal is replayed as a mount would.

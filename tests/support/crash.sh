@@ -31,7 +31,7 @@ has_logged() {
 verify_writers() {
 	local name
 	for name in "${writer_names[@]}"; do
-		ledger verify "$1" "$name" "$(wc -l <"$2/$name.acks")" "${auth[@]}"
+		ledger verify "$1" "$name" "$(wc -l <"$2/$name.acks")" "${@:3}" "${auth[@]}"
 	done
 }
 

@@ -5,6 +5,7 @@
 declare -A member_of
 etcd_url=http://127.0.0.1:2379
 scheme=tcp
+members_host=127.0.0.1
 pools=.
 member_options=()
 
@@ -35,7 +36,7 @@ address_of() {
 	if [[ $scheme == shm ]]; then
 		echo "shm://$PWD/$1.sock"
 	else
-		echo "$scheme://127.0.0.1:730$(number_of "$1")"
+		echo "$scheme://$members_host:730$(number_of "$1")"
 	fi
 }
 

@@ -65,14 +65,20 @@ static void changes_come_as_they_were_made(void **state)
 	rpkv_event event;
 	uint64_t version;
 
-	assert_status(rpkv_follow(db, NULL, 0, RPKV_FROM_NOW, &follower), RPKV_UNSUPPORTED);
+	/* A group always has a history. */
+	const bool is_in_group = stats_of(db).role != RPKV_ROLE_ALONE;
+
+	if (!is_in_group)
+		assert_status(rpkv_follow(db, NULL, 0, RPKV_FROM_NOW, &follower), RPKV_UNSUPPORTED);
 	assert_ok(put_text(db, "told/before", "x"));
 	assert_ok(rpkv_keep_history(db, 8 * MIB));
 
 	const uint64_t start = stats_of(db).position;
 
-	assert_int_equal(stats_of(db).oldest_position, start);
-	assert_status(rpkv_follow(db, NULL, 0, start - 1, &follower), RPKV_HISTORY_LOST);
+	if (!is_in_group) {
+		assert_int_equal(stats_of(db).oldest_position, start);
+		assert_status(rpkv_follow(db, NULL, 0, start - 1, &follower), RPKV_HISTORY_LOST);
+	}
 	assert_status(rpkv_follow(db, NULL, 0, start + 1, &follower), RPKV_HISTORY_LOST);
 	assert_ok(rpkv_follow(db, "told/", 5, RPKV_FROM_NOW, &follower));
 	assert_status(rpkv_follow(db, NULL, 0, start, &second), RPKV_BUSY);
@@ -101,11 +107,13 @@ static void changes_come_as_they_were_made(void **state)
 	expect_event(follower, "told/c", "", false);
 	assert_ok(rpkv_submit_put(db, "told/d", 6, "own", 3, NULL, NULL));
 	expect_event(follower, "told/d", "own", false);
-	assert_ok(rpkv_keep_history(db, 0));
-	assert_status(rpkv_follower_next(follower, PATIENT_MS, &event), RPKV_UNSUPPORTED);
-	assert_ok(put_text(db, "told/unseen", "x"));
-	assert_ok(rpkv_keep_history(db, 8 * MIB));
-	assert_status(rpkv_follower_next(follower, 0, &event), RPKV_HISTORY_LOST);
+	assert_status(rpkv_keep_history(db, 0), is_in_group ? RPKV_INVALID : RPKV_OK);
+	if (!is_in_group) {
+		assert_status(rpkv_follower_next(follower, PATIENT_MS, &event), RPKV_UNSUPPORTED);
+		assert_ok(put_text(db, "told/unseen", "x"));
+		assert_ok(rpkv_keep_history(db, 8 * MIB));
+		assert_status(rpkv_follower_next(follower, 0, &event), RPKV_HISTORY_LOST);
+	}
 	rpkv_follower_close(follower);
 }
 
@@ -242,8 +250,10 @@ static void an_open_handle_writes_and_reads_in_the_grown_part(void **state)
 {
 	rpkv *db = *state, *grower = open_handle();
 	const rpkv_store_stats before = stats_of(db);
-	const size_t count =
-		before.medium == RPKV_MEDIUM_DEVDAX ? 4 : before.free_bytes / 200000 + 40;
+	/* A group holds only what its smallest member does. */
+	const size_t count = before.medium == RPKV_MEDIUM_DEVDAX || before.role != RPKV_ROLE_ALONE
+	                             ? 4
+	                             : before.free_bytes / 200000 + 40;
 
 	assert_ok(append_seeded(db, "grown", 200000, 0));
 	assert_ok(rpkv_sync(db));
