@@ -99,7 +99,8 @@ RPKV_API int rpkv_put(rpkv *db, const void *key, size_t key_len, const void *val
  * value; it does not concatenate. When it returns RPKV_OK the value is durable. It takes effect
  * before this handle's next call of another kind, and for others within 100 ms on a running
  * server, or by their next rpkv_sync. After an append fails, later ones fail until rpkv_sync, so
- * that a log has no holes.
+ * that a log has no holes. In a group it is durable on every member in sync, and the 100 ms hold
+ * while the primary can commit.
  */
 RPKV_API int rpkv_append(rpkv *db, const void *key, size_t key_len, const void *value,
                          size_t value_len);

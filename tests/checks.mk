@@ -24,9 +24,9 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o \
 
 .PHONY: sanitize fuzz fuzzers asan-programs tsan-programs
 fuzzers: $(FUZZERS)
-tsan-programs: $(BUILD)/bin/kvcli $(BUILD)/bin/kvserver $(BUILD)/tests/test_client
+tsan-programs: $(BUILD)/bin/kvcli $(BUILD)/bin/kvserver $(BUILD)/tests/test_client $(BUILD)/tests/ledger
 # The suites that tests/sanitize.sh runs.
-asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client test_crashes test_outage test_bad_peers \
+asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client ledger test_crashes test_outage test_bad_peers \
 	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit order steps transport tools)))))
 
 sanitize:

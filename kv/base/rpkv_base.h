@@ -48,7 +48,7 @@ enum rpkv_status {
 /* How a record becomes durable. */
 enum rpkv_method {
 	RPKV_METHOD_AUTO = 0,  /* the faster one on offer, for each write */
-	RPKV_METHOD_APM = 1,   /* the writer flushes; never falls back */
+	RPKV_METHOD_APM = 1,   /* the writer flushes; never falls back, except in a group */
 	RPKV_METHOD_GPSPM = 2, /* the server flushes */
 };
 

@@ -37,7 +37,7 @@ int filter_append(const struct store *store, const struct filter *filter, const 
 	                          found->header.key_length};
 
 	if (item.key_length < filter->prefix_length ||
-	    memcmp(key, filter->prefix, filter->prefix_length) != 0)
+	    (filter->prefix_length > 0 && memcmp(key, filter->prefix, filter->prefix_length) != 0))
 		return RPKV_OK;
 	if (!filter->keys_only)
 		return read_append_found(store, found, (struct destination){0}, out);

@@ -105,6 +105,7 @@ bool term_is_needed_for(const struct session *session, const uint8_t *frame)
 		    request.what == CONFIGURE_HISTORY)
 			return true;
 		return session->abilities & HELLO_SEEKS_PRIMARY;
+	case FRAME_VIEW: /* which any member refuses, and which a handle may ask for as it opens */
 	case FRAME_STATS:
 	case FRAME_CHECK:
 		return session->abilities & HELLO_SEEKS_PRIMARY;

@@ -39,4 +39,23 @@ mutate marks-shipped kv/log/time_mark.c 'replicas != NULL && !replicas' 'false &
 mutate stamps-restarted kv/engine/replica.c 'status = lease_close(&store->writers[i]);' ';'
 mutate new-incarnation server/group/join.c 'membership.incarnation + member->file_id' 0
 mutate backups-budget kv/write/plan.c 'charge > writer->backups_budget' false
+mutate shipment-written-first server/group/peer_link.c 'status == RPKV_OK && link->range.unwritten_bytes == 0' 'status == RPKV_OK'
+mutate shipment-rebound kv/write/commit.c 'IN_MESSAGES || write->is_stamped' IN_MESSAGES
+mutate every-ring-flushed client/remote/own_witness.c 'all_are_flushed &= is_flushed(copy)' \
+	'all_are_flushed &= i > 0 || is_flushed(copy)'
+mutate ring-not-overrun client/remote/own_witness.c 'end - witness->covered > witness->ring_bytes' false
+mutate coverage-shipped kv/write/coverage.c 'load_coverage(store, coverage, RECORD_CONTINUES' \
+	'load_coverage(store, (struct ring_coverage){witness->id, start, witness->ring_bytes}, RECORD_CONTINUES'
+mutate covered-before-message client/remote/route.c 'own_witness_tell(&remote->witness, 1)' RPKV_OK
+mutate covered-before-greeting kv/session/session.c 'coverage_end_orphans(session->store)' RPKV_OK
+mutate covered-before-sync kv/session/request.c 'coverage_drain(session->store)' RPKV_OK
+mutate rings-replayed kv/write/coverage.c 'witness_find(store, coverage.witness_id);' 'NULL;'
+mutate revoked-before-read kv/write/witness.c '!holder_is_done && is_within' 'false && is_within'
+mutate end-shipped kv/write/coverage.c 'atomic_load(&witness->covered), 0}' 'atomic_load(&witness->covered), witness->ring_bytes}'
+mutate listed-without-rings server/group/primary.c '&& !witnesses_are_open(member->store)' ''
+mutate ring-kept-until-ended kv/write/coverage.c 'else if (has_ended(store, witness))' else
+mutate ring-outlasts-restart kv/engine/recover.c 'status = witness_recover(store, segment);' \
+	'status = segment_checkpoint(store, segment, SEGMENT_CLOSED, 0);'
+mutate joined-only-while-open kv/write/coverage.c 'is_open(&content, id) && witness_find' 'witness_find'
+mutate ring-prepaid kv/write/coverage.c '	return load_relaxed(&store->budget) >=' '	return true || load_relaxed(&store->budget) >='
 report_mutants

@@ -17,8 +17,6 @@ source "$root/tests/support/group_load.sh"
 # shellcheck source=tests/release/mixed.sh
 source "$root/tests/release/mixed.sh"
 
-"$root/tests/release/build-1.0.sh" || exit
-
 # With a scheme the pools are on tmpfs, and otherwise on the disk.
 prepare() {
 	need_own_network
@@ -109,15 +107,17 @@ an_emptied_member_keeps_off_a_ring_that_is_still_held() {
 	start_member b
 	eventually has_in_sync 1
 	grep -q 'empties its pool' server.err
+	expect_output in-sync stat_of "$(address_of b)" role
 	expect_output 1 stat_of "$(address_of b)" client_leases
 	kill -CONT "$writer"
 	wait "$writer"
 	client group promote b
-	ledger verify "$address" solo 300
+	ledger verify "$address" solo 300 --sync
 	eventually eval '[[ $(stat_of "$address" client_leases) == 0 ]]'
 }
 
 a_released_client_works_with_the_primary() {
+	"$root/tests/release/build-1.0.sh"
 	need_1.0
 	prepare "$1"
 	start_group a b

@@ -49,8 +49,8 @@ the_primary_is_destroyed_under_load() {
 
 # large_shipments_go_one_sided SCHEME
 large_shipments_go_one_sided() {
-	local load=(-p recordcount=150 -p fieldcount=1 -p fieldlength=50000 --verify "${auth[@]}")
 	prepare "$1"
+	local load=(-p recordcount=150 -p fieldcount=1 -p fieldlength=50000 --verify "${auth[@]}")
 	member_options+=(--failover-after 10s)
 	start_group a b
 	kvbench load --store "$address" "${load[@]}" >report

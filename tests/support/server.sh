@@ -53,5 +53,6 @@ stat_of() {
 
 # run_client_suite ADDRESS METHOD [auto|one-sided|served]
 run_client_suite() {
-	CMOCKA_MESSAGE_OUTPUT=TAP test_client "$1" "$2" "${3:-auto}" "${auth[@]:1}" | sed '/^ok /d'
+	CMOCKA_MESSAGE_OUTPUT=TAP test_client "$1" "$2" "${3:-auto}" "${auth[@]:1}" |
+		sed -E '/^(# )?ok /d; /^1\.\./d'
 }

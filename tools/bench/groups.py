@@ -1,4 +1,4 @@
-"""Groups of two on tmpfs: their puts beside replicated peers, failing over, and catching up."""
+"""Groups of two on tmpfs: puts beside replicated peers, appends, failing over, and catching up."""
 
 from __future__ import annotations
 
@@ -67,8 +67,11 @@ def start_etcd(rig: Rig, nodes: int) -> tuple[int, list[Server]]:
 
 
 class Group:
-    def __init__(self, rig: Rig, etcd_port: int, size: str, *options: str) -> None:
+    def __init__(
+        self, rig: Rig, etcd_port: int, size: str, *options: str, scheme: str = "tcp"
+    ) -> None:
         self.rig = rig
+        self.scheme = scheme
         self.size = size
         self.options = ["--etcd", f"http://127.0.0.1:{etcd_port}", *options]
         self.options += ["--group", f"g{free_port()}"]
@@ -78,12 +81,14 @@ class Group:
     def start(self, name: str, *options: str) -> None:
         if name not in self.folders:
             self.folders[name] = self.rig.folder("tmpfs")
+        if self.scheme == "shm":
+            options += ("--advertise", f"shm://{self.folders[name]}/socket")
         self.members[name] = self.rig.kvserver(
             self.folders[name], self.size, *self.options, "--member", name, *options, prefault=True
         )
 
     def address(self) -> str:
-        return ",".join(member.address("tcp") for member in self.members.values())
+        return ",".join(member.address(self.scheme) for member in self.members.values())
 
     def named(self, role: str) -> list[str]:
         members = json.loads(output_of(kvcli(self.address(), "group", "--json")))["members"]
@@ -166,6 +171,39 @@ def puts_table(rig: Rig, rounds: int, etcd_port: int) -> Table:
     return table
 
 
+def appends_table(rig: Rig, rounds: int, etcd_port: int) -> Table:
+    group = Group(rig, etcd_port, rig.pool_size(6), scheme="shm")
+    group.start("a", "--bootstrap")
+    group.start("b")
+    group.await_sync()
+    alone = rig.kvserver(rig.folder("tmpfs"), rig.pool_size(6), prefault=True)
+    runs = {}
+    for name, servers, address in (
+        ("one server", [alone], alone.address("shm")),
+        ("group", list(group.members.values()), group.address()),
+    ):
+        load(address, rig.keys, "--depth", "256")
+        append = partial(operate, rig, address, "put", "--append", "--method", "apm")
+        runs[name] = partial(on_servers, servers, append)
+    results = alternate(runs, rounds)
+    alone.kill()
+    group.close()
+
+    def percentile_ns(name: str, which: str) -> float:
+        return statistics.median(sample.percentiles_ns[which] for sample in results[name])
+
+    percentiles = ["p50", "p99", "p99.9"]
+    header = ["over shm://", "ops/s", "CPU/op", *percentiles, "median's ratio", "target"]
+    table = Table("Replicated appends", header)
+    for name, samples in results.items():
+        times = percentile_ns(name, "p50") / percentile_ns("one server", "p50")
+        row = [name, rate_of(samples), cpu_of(samples)]
+        row += [time_text(percentile_ns(name, which)) for which in percentiles]
+        row += [f"{times:.2f}x", at_most(times, 2.2)] if name == "group" else ["", ""]
+        table.rows.append(row)
+    return table
+
+
 def gap_at_failover(group: Group, failover_ms: int, blow: signal.Signals) -> float:
     primary = group.named("primary")[0]
     command = [str(BUILD / "bench" / "write_gap"), group.address()]
@@ -218,4 +256,5 @@ def recovery_table(rig: Rig, rounds: int, etcd_port: int) -> Table:
 
 def measure_groups(rig: Rig, rounds: int) -> list[Table]:
     etcd_port, _ = start_etcd(rig, 1)
-    return [puts_table(rig, rounds, etcd_port), recovery_table(rig, rounds, etcd_port)]
+    tables = (puts_table, appends_table, recovery_table)
+    return [table(rig, rounds, etcd_port) for table in tables]

@@ -226,6 +226,8 @@ static void a_follower_that_falls_behind_resumes_from_a_snapshot(void **state)
 	while (stats_of(db).oldest_position <= rpkv_follower_position(follower))
 		assert_ok(put_seeded(db, "behind", 500000, ++seed));
 	assert_true(seed * 500000 >= 8 * MIB);
+	for (const uint64_t newest = stats_of(db).position; stats_of(db).oldest_position < newest;)
+		assert_ok(put_seeded(db, "behind", 500000, ++seed));
 
 	/* The first changes may have come with their announcement, but none after a gap. */
 	uint64_t received = 0;
