@@ -15,6 +15,7 @@ prepare() {
 	need_tmpfs
 	require_secret
 	scheme=$1 pools=$tmpfs member_options=(--direct-write-to-pmem)
+	# shellcheck disable=SC2119 # It takes options for etcd, and needs none here.
 	start_etcd
 }
 

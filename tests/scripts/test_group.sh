@@ -36,8 +36,7 @@ members_join_with_the_founders_data() {
 	numbered_records 20000 200 >records
 	kvcli --store "$pools/a.pool" create --size 200M
 	kvcli --store a.pool load records
-	head -c 1000000 /dev/urandom >large
-	kvcli --store a.pool put large <large
+	head -c 1000000 /dev/urandom | kvcli --store a.pool put large
 	kvcli --store a.pool put brief v --ttl 1h
 	kvcli --store a.pool dump | sort >before
 	start_group a b c
@@ -67,7 +66,7 @@ a_backup_says_what_it_is_and_sends_clients_on() {
 	expect_output value kvcli --store "$(address_of a)" get key
 	expect_output primary stat_of "$(address_of b),$(address_of a)" role
 	expect_output 2 stat_of "$address" copies
-	eventually eval '[[ $(stat_of "$(address_of b)" role) == in-sync ]]'
+	eventually prints in-sync stat_of "$(address_of b)" role
 	expect_output "$(stat_of "$address" position)" stat_of "$(address_of b)" position
 	expect_output '[1,["a","b"],["primary","in-sync"]]' \
 		jq -c '[.epoch, [.members[].name], [.members[].role]]' <(client group --json)
@@ -113,7 +112,7 @@ an_emptied_member_keeps_off_a_ring_that_is_still_held() {
 	wait "$writer"
 	client group promote b
 	ledger verify "$address" solo 300 --sync
-	eventually eval '[[ $(stat_of "$address" client_leases) == 0 ]]'
+	eventually prints 0 stat_of "$address" client_leases
 }
 
 a_released_client_works_with_the_primary() {
@@ -358,10 +357,10 @@ redis_clients_reach_the_primary_through_haproxy() {
 	sed -e "s|# redis_auth: \"SECRET\"|redis_auth: \"$REDISCLI_AUTH\"|" -e '/127.0.0.1:730[23]/d' \
 		-e s/127.0.0.1:7301/127.0.0.1:6379/ "$root/tools/twemproxy/nutcracker.yml" >nutcracker.yml
 	nutcracker -c nutcracker.yml -a 127.0.0.1 -o proxy.log -p proxy.pid &
-	eventually eval '(($(grep -c "is DOWN" haproxy.err) == 2))'
-	eventually eval '[[ $(redis_at 22121 incr counter) == 1 ]]'
+	eventually prints 2 grep -c 'is DOWN' haproxy.err
+	eventually prints 1 redis_at 22121 incr counter
 	destroy_member a
-	eventually eval '[[ $(redis_at 22121 get counter) == 1 ]]'
+	eventually prints 1 redis_at 22121 get counter
 	expect_output 2 redis_at 6379 incr counter
 }
 

@@ -104,6 +104,11 @@ eventually() {
 	done
 }
 
+# prints TEXT COMMAND...
+prints() {
+	[[ $("${@:2}") == "$1" ]]
+}
+
 # R, S, T (stopped) and so on; X once the process has ended.
 state_of() {
 	local state

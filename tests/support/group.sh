@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # `auth` belongs to server.sh
+# shellcheck shell=bash disable=SC2154,SC2034 # `auth` belongs to server.sh, and cases read `etcd`
 # An etcd and a group for a case, in a script that has a network namespace of its own. Members are
 # called a, b and c. `address` lists them all, and `member_of` holds their processes.
 

@@ -147,7 +147,7 @@ static void begin_get(const char *key)
 /* The value, or "absent", or "given up". */
 static const char *finish_get(void)
 {
-	struct item item;
+	struct item item = {0};
 
 	while (lookup_is_reading(scene.lookup)) {
 		assert_true(scene.news.round_trips < 100);
@@ -161,6 +161,8 @@ static const char *finish_get(void)
 
 	if (frame_at(frame).status != RPKV_OK)
 		return frame_at(frame).status == RPKV_NOT_FOUND ? "absent" : "damaged";
+	if (key == NULL)
+		return "malformed";
 	memcpy(scene.answer, key + item.key_length, item.value_length);
 	scene.answer[item.value_length] = '\0';
 	return scene.answer;

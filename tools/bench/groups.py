@@ -192,11 +192,11 @@ def appends_table(rig: Rig, rounds: int, etcd_port: int) -> Table:
     def percentile_ns(name: str, which: str) -> float:
         return statistics.median(sample.percentiles_ns[which] for sample in results[name])
 
-    percentiles = ["p50", "p99", "p99.9"]
-    header = ["over shm://", "ops/s", "CPU/op", *percentiles, "median's ratio", "target"]
+    percentiles = ["50", "99", "99.9"]
+    header = ["over shm://", "ops/s", "CPU/op", "p50", "p99", "p99.9", "median's ratio", "target"]
     table = Table("Replicated appends", header)
     for name, samples in results.items():
-        times = percentile_ns(name, "p50") / percentile_ns("one server", "p50")
+        times = percentile_ns(name, "50") / percentile_ns("one server", "50")
         row = [name, rate_of(samples), cpu_of(samples)]
         row += [time_text(percentile_ns(name, which)) for which in percentiles]
         row += [f"{times:.2f}x", at_most(times, 2.2)] if name == "group" else ["", ""]

@@ -156,19 +156,18 @@ static int serve(const rpkv_server_options *server_options, struct exporter *exp
 	return status;
 }
 
-static int open_arbiter(struct settings *settings, struct etcd *etcd)
+static int open_arbiter(const struct etcd_options *given, struct etcd *etcd,
+                        struct rpkv_server_options *server)
 {
-	const struct etcd_options *given = &settings->etcd;
-
 	if (given->urls == NULL)
 		return given->ca_file == NULL && given->cert_file == NULL &&
 		                       given->key_file == NULL && given->user_file == NULL
 		               ? RPKV_OK
 		               : fail(RPKV_INVALID,
 		                      "some of the options are for etcd; give --etcd URL");
-	settings->server.arbiter = etcd_arbitrate;
-	settings->server.arbiter_context = etcd;
-	return etcd_open(etcd, given, settings->server.group, settings->server.failover_after_ms);
+	server->arbiter = etcd_arbitrate;
+	server->arbiter_context = etcd;
+	return etcd_open(etcd, given, server->group, server->failover_after_ms);
 }
 
 static int run(struct settings *settings, const struct command_line *line)
@@ -199,12 +198,13 @@ static int run(struct settings *settings, const struct command_line *line)
 	/* Before the pool, so that a bad address leaves no new one behind. */
 	struct exporter exporter = {0};
 	struct etcd etcd = {0};
-	int status = open_arbiter(settings, &etcd);
+	struct rpkv_server_options server = settings->server;
+	int status = open_arbiter(&settings->etcd, &etcd, &server);
 
 	if (status == RPKV_OK && settings->metrics != NULL)
 		status = exporter_listen(&exporter, settings->metrics);
 	if (status == RPKV_OK)
-		status = serve(&settings->server, &exporter);
+		status = serve(&server, &exporter);
 	exporter_stop(&exporter);
 	etcd_close(&etcd);
 	return status;
