@@ -346,7 +346,8 @@ static bool hand_off_job(struct loop *loop, uint64_t now_ns)
 static void sleep_if_all_are_cool(struct loop *loop, uint64_t now_ns)
 {
 	sift_hot(loop, now_ns, true);
-	if (LIST_EMPTY(&loop->hot))
+	/* This turn may have taken the wake-up that came with a halt. */
+	if (LIST_EMPTY(&loop->hot) && !atomic_load(&loop->server->halting))
 		take_events(loop, min_u64(min_u64(pending_job_due_ns(loop), loop->review_due_ns),
 		                          loop->wake_to_watch_ns));
 }

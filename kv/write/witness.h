@@ -35,10 +35,12 @@ struct witnesses {
 	struct witness places[];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
 #define FOR_EACH_WITNESS(witness, store)                                                           \
 	for (struct witness *witness = (store)->witnesses->places;                                 \
 	     witness < (store)->witnesses->places + (store)->witnesses->limit; witness++)          \
 		if (witness->segment != NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Whether this member's clients may have acknowledged appends that are not published. */
 static inline bool witnesses_are_open(const struct store *store)

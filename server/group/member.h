@@ -14,9 +14,11 @@
 
 #define MOST_PEERS (RPKV_MAX_MEMBERS - 1)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
 #define FOR_EACH_PEER(peer, member)                                                                \
 	for (struct peer *peer = (member)->peers; peer < (member)->peers + MOST_PEERS; peer++)     \
 		if (peer->name[0] != '\0')
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 enum peer_state {
 	PEER_DOWN,

@@ -31,6 +31,8 @@ struct machine {
 	uint64_t skew_ms;
 };
 
+const char *const member_names[MEMBER_MACHINES] = {"a", "b", "c"};
+const char *const member_addresses[MEMBER_MACHINES] = {"tcp://m:1", "tcp://m:2", "tcp://m:3"};
 struct cluster cluster;
 struct coverage coverage;
 bool is_verbose;
@@ -147,7 +149,7 @@ static bool is_listed(const char *name)
 	const struct roster roster = simulated_roster();
 
 	for (uint32_t i = 0; i < cluster.members; i++)
-		if (strcmp(name, MEMBER_NAMES[i]) == 0 && machines[i].boot != NULL &&
+		if (strcmp(name, member_names[i]) == 0 && machines[i].boot != NULL &&
 		    machines[i].boot->server != NULL)
 			return roster_listed(&roster, name) ==
 			       machines[i].boot->server->member->replicas.incarnation;
@@ -164,7 +166,7 @@ static void read_log(void *context, const char *line)
 		return;
 	if (is_verbose)
 		printf("# %8.3f %s: %s\n", (double)simulated_ns / NS_PER_MS,
-		       MEMBER_NAMES[process->machine], line);
+		       member_names[process->machine], line);
 	coverage.takeovers += strstr(line, "is the primary") != NULL;
 	coverage.yields += strstr(line, "more of the log") != NULL;
 	coverage.switch_overs += strstr(line, "hands over") != NULL && strchr(line, ',') == NULL;
@@ -185,7 +187,7 @@ static void *serve(void *argument)
 {
 	struct boot *boot = argument;
 	const uint32_t number = boot->process.machine;
-	const char *listen = MEMBER_ADDRESSES[number];
+	const char *listen = member_addresses[number];
 	rpkv_server_options options = RPKV_SERVER_OPTIONS_INIT;
 	rpkv_server *server = NULL;
 
@@ -197,7 +199,7 @@ static void *serve(void *argument)
 	options.wait = RPKV_WAIT_SLEEP;
 	options.threads = one_in(4) ? 2 : 1;
 	options.group = "simulated";
-	options.member = MEMBER_NAMES[number];
+	options.member = member_names[number];
 	options.arbiter = simulated_arbiter;
 	options.bootstrap = number == 0;
 	options.min_copies = cluster.min_copies;
@@ -300,8 +302,10 @@ void cluster_crash(uint32_t number, uint64_t down_ns)
 		return;
 	if (is_verbose)
 		printf("# %8.3f %s crashes\n", (double)simulated_ns / NS_PER_MS,
-		       MEMBER_NAMES[number]);
+		       member_names[number]);
 	coverage.crashes++;
+	/* It may have committed and answered in its very last step. */
+	note_positions();
 	incarnation_of(machine);
 	machine->device = calloc(1, sizeof(*machine->device));
 	if (machine->device == NULL)
@@ -326,13 +330,13 @@ void cluster_lose_pool(uint32_t number, uint64_t down_ns)
 
 	for (uint32_t i = 0; i < cluster.members; i++)
 		has_survivor |=
-			i != number && stays_listed(MEMBER_NAMES[i], incarnation_of(&machines[i]));
+			i != number && stays_listed(member_names[i], incarnation_of(&machines[i]));
 	if (!has_survivor)
 		return;
 	cluster_crash(number, down_ns);
 	if (is_verbose)
 		printf("# %8.3f %s loses its pool\n", (double)simulated_ns / NS_PER_MS,
-		       MEMBER_NAMES[number]);
+		       member_names[number]);
 	coverage.lost_pools++;
 	free(machines[number].device);
 	give_new_pool(&machines[number]);

@@ -4,9 +4,8 @@
 
 #include "tests/groups/network.h"
 
-#define MEMBER_NAMES ((const char *const[MEMBER_MACHINES]){"a", "b", "c"})
-#define MEMBER_ADDRESSES                                                                           \
-	((const char *const[MEMBER_MACHINES]){"tcp://m:1", "tcp://m:2", "tcp://m:3"})
+extern const char *const member_names[MEMBER_MACHINES];
+extern const char *const member_addresses[MEMBER_MACHINES];
 
 struct cluster {
 	uint32_t members;

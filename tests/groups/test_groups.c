@@ -97,7 +97,7 @@ static void strike(enum fault fault)
 
 	if (is_verbose)
 		printf("# %8.3f fault %d, member %s\n", (double)simulated_ns / NS_PER_MS, fault,
-		       MEMBER_NAMES[member]);
+		       member_names[member]);
 	if (fault == FAULT_CRASH)
 		cluster_crash(member, time_ns);
 	else if (fault == FAULT_LOST_POOL)

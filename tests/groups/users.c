@@ -98,7 +98,7 @@ static bool open_handle(struct user *user, const char *writer_name)
 	const char *all =
 		cluster.members == 2 ? "tcp://m:2,tcp://m:1" : "tcp://m:3,tcp://m:1,tcp://m:2";
 	const char *address =
-		!user->must_succeed && one_in(3) ? MEMBER_ADDRESSES[roll(cluster.members)] : all;
+		!user->must_succeed && one_in(3) ? member_addresses[roll(cluster.members)] : all;
 	rpkv_options options = RPKV_OPTIONS_INIT;
 
 	options.writer_name = writer_name;
@@ -323,7 +323,7 @@ static void switch_over(struct user *user)
 {
 	rest(1000);
 	if (!cluster.is_calm)
-		note(user, rpkv_group_promote(user->db, MEMBER_NAMES[roll(cluster.members)]));
+		note(user, rpkv_group_promote(user->db, member_names[roll(cluster.members)]));
 }
 
 static void *run_operator(void *user)
@@ -409,7 +409,7 @@ static void *run_proof(void *argument)
 	if (!open_handle(user, writer_name_of(user)))
 		return NULL;
 	for (uint32_t i = 0; i < cluster.members && !verdict_failed(); i++) {
-		note(user, rpkv_group_promote(user->db, MEMBER_NAMES[i]));
+		note(user, rpkv_group_promote(user->db, member_names[i]));
 		read_all(user);
 		write_some(user);
 		read_after_a_while(user);

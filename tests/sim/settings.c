@@ -78,7 +78,7 @@ static size_t read_changes(struct store *store, uint64_t position, struct change
 		for (; buffer_length(&items) > 0 && expect(count < room, "too many changes");
 		     buffer_consume(&items, frame_at(buffer_data(&items)).length)) {
 			const struct frame frame = frame_at(buffer_data(&items));
-			struct item item;
+			struct item item = {0};
 
 			item_parse(buffer_data(&items), &item);
 			expect(frame.status != RPKV_CORRUPT && item.version > position,

@@ -241,7 +241,7 @@ static void expect_items(const struct buffer *reply, int status_of_b)
 {
 	const uint8_t *frame = buffer_data(reply) + sizeof(struct frame) + sizeof(struct listing);
 	const int statuses[] = {RPKV_OK, status_of_b, RPKV_NOT_FOUND};
-	struct item item;
+	struct item item = {0};
 
 	assert_int_equal(frame_at(buffer_data(reply)).length, buffer_length(reply));
 	for (int i = 0; i < 3 * REPEATS; i++, frame += frame_at(frame).length) {

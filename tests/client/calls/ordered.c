@@ -194,7 +194,6 @@ static void keys_that_stay_come_once_and_in_order_beside_writers(void **state)
 	}
 	start_workers(2, scaled(3000), churn_between);
 	for (size_t round = 0; round < scaled(40); round++) {
-		const int direction = round % 2 ? -1 : 1;
 		char last[32] = "";
 		int steady = 0;
 		rpkv_cursor *cursor;
@@ -205,7 +204,8 @@ static void keys_that_stay_come_once_and_in_order_beside_writers(void **state)
 		while (rpkv_cursor_next(cursor, &item) == RPKV_OK) {
 			snprintf(key, sizeof(key), "%.*s", (int)item.key_len,
 			         (const char *)item.key);
-			assert_true(last[0] == '\0' || strcmp(key, last) * direction > 0);
+			assert_true(last[0] == '\0' ||
+			            (round % 2 ? strcmp(key, last) < 0 : strcmp(key, last) > 0));
 			memcpy(last, key, sizeof(key));
 			steady += strchr(key, '+') == NULL;
 		}
