@@ -356,10 +356,10 @@ RPKV_API int rpkv_group(rpkv *db, rpkv_group_info *group, size_t size);
  * above.
  *
  * A promotion is a planned switch-over, which fails no client's call. RPKV_BUSY: that member is not
- * in sync. Refounding makes a member the primary whatever it lacks, and so may lose acknowledged
- * writes. RPKV_INVALID: the handle was not opened at that member's address alone, or the member has
- * no whole copy. Removing forgets a member until it is started again. RPKV_INVALID: it is the
- * primary.
+ * in sync, or the arbiter is down. Refounding makes a member the primary whatever it lacks, and so
+ * may lose acknowledged writes. RPKV_INVALID: the handle was not opened at that member's address
+ * alone, or the member has no whole copy. Removing forgets a member until it is started again.
+ * RPKV_INVALID: it is the primary. RPKV_BUSY: the arbiter is down.
  */
 RPKV_API int rpkv_group_promote(rpkv *db, const char *member);
 RPKV_API int rpkv_group_refound(rpkv *db, const char *member);

@@ -1,4 +1,5 @@
 /* Opening a server's pool and store; and for a member, opening them anew once they are emptied. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -78,6 +79,17 @@ static int empty_pool(struct layout *layout, const struct pool_identity *identit
 	return errno == 0 ? RPKV_OK : fail_errno("cannot empty the pool");
 }
 
+/* A new file may get the inode of one that was just removed, so its time of birth counts too. */
+static uint64_t identify_file(const struct pool *pool)
+{
+	struct statx file = {0};
+
+	if (!S_ISREG(pool->file.st_mode))
+		return 0;
+	statx(pool->medium.fd, "", AT_EMPTY_PATH, STATX_BTIME, &file);
+	return seeded_checksum_of(&file.stx_btime, sizeof(file.stx_btime), pool->file.st_ino);
+}
+
 static int open_store(rpkv_server *server)
 {
 	const char *path = server->options.pool;
@@ -100,8 +112,7 @@ static int open_store(rpkv_server *server)
 	if (status == RPKV_OK)
 		status = open_engine(server, layout, &server->store);
 	if (status == RPKV_OK && server->member != NULL) {
-		server->member->file_id =
-			S_ISREG(server->pool.file.st_mode) ? server->pool.file.st_ino : 0;
+		server->member->file_id = identify_file(&server->pool);
 		status = member_join(server->member, server->store);
 	}
 	return status == RPKV_OK ? RPKV_OK : fail(status, "%s: %s", path, rpkv_errmsg());

@@ -227,7 +227,7 @@ static void print_group(struct page *page, struct member *member, const rpkv_sto
 	       stats->copies);
 	single(page, "rpkv_group_min_copies", "gauge", "With fewer in sync, writes are refused.",
 	       member->min_copies);
-	single(page, "rpkv_group_arbiter_up", "gauge", "1 if the last call to etcd was answered.",
+	single(page, "rpkv_group_arbiter_up", "gauge", "1 if etcd answers, and has the group.",
 	       !atomic_load(&member->arbiter_is_down));
 	begin(page, "rpkv_group_member_lag_seconds", "gauge",
 	      "On the primary: for how long a member has not been in sync.");

@@ -362,7 +362,7 @@ static int look_for_newer_primary(rpkv *db, uint64_t now_ns)
 	}
 	return members_scout(&remote->members, &remote->server, &remote->secret,
 	                     db->finished == db->tail, now_ns)
-	               ? fail(RPKV_IO, "it is silent, and another member has taken over")
+	               ? fail(RPKV_IO, "it is silent; see kvcli group")
 	               : RPKV_OK;
 }
 

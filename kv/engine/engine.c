@@ -247,6 +247,11 @@ void engine_describe(struct store *store, rpkv_store_stats *stats)
 	stats->live_bytes = sum_of_live(store, offsetof(struct live_counts, bytes));
 	stats->free_bytes = space_free_bytes(
 		store, stats->live_bytes, sum_of_live(store, offsetof(struct live_counts, charge)));
+	if (store->replicas != NULL && atomic_load(&store->replicas->term) != 0) {
+		const int64_t least = atomic_load(&store->replicas->least_budget);
+
+		stats->free_bytes = min_u64(stats->free_bytes, least > 0 ? (uint64_t)least : 0);
+	}
 	stats->table_bytes = table_used_bytes(&store->table);
 	stats->segments = store->segment_count;
 	stats->segment_bytes = store->segment_bytes;

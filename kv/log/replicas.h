@@ -38,6 +38,7 @@ struct replicas {
 	uint64_t incarnation;  /* the pool's, bound to the member's name and file */
 	_Atomic uint64_t term; /* the epoch in which this member is the primary; else 0 */
 	_Atomic bool is_open;  /* to clients, in that term */
+	_Atomic bool is_stuck; /* a backup is silent, and the arbiter cannot drop it */
 	_Atomic bool has_min_copies;
 	_Atomic uint64_t lease_until_ns; /* until then nobody else can be the primary */
 	_Atomic bool lease_is_awaited;   /* by some reply, so its renewal must wake the loops */

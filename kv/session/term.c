@@ -19,8 +19,13 @@ static void set_term(struct session *session, uint64_t term)
 
 bool term_enter(struct session *session)
 {
-	const uint64_t term = open_term(session->store->replicas);
+	const struct replicas *replicas = session->store->replicas;
+	const uint64_t term = open_term(replicas);
 
+	/* Outside the term it can at least ask about the group, and give the order to refound it.
+	 */
+	if (session->sender.term == 0 && atomic_load(&replicas->is_stuck))
+		return false;
 	if (term != session->sender.term)
 		set_term(session, term);
 	return term != 0;
@@ -56,6 +61,8 @@ int term_explain_backup(const struct session *session, int status)
 	struct primary_place place = {0};
 
 	replicas->calls->locate_primary(replicas->context, &place);
+	if (atomic_load(&replicas->is_stuck))
+		return fail(status, "this primary has lost both a backup and etcd; bring one back");
 	if (place.address[0] == '\0')
 		return fail(status, "this member of a group is not its primary, and knows of none");
 	return fail(status, "this member of a group is not its primary; that is at %s",

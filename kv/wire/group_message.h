@@ -46,6 +46,7 @@ struct member_state {
 	uint32_t max_value;
 	uint32_t contents;
 	uint32_t offers_ranges;
+	uint64_t failover_ns; /* the silence after which it takes over */
 };
 
 enum shipment_kind {
@@ -147,7 +148,7 @@ struct cover_reply {
 };
 
 _Static_assert(sizeof(struct witness_offer) == 744, "sent layout");
-_Static_assert(sizeof(struct fence_request) == 488 && sizeof(struct member_state) == 104,
+_Static_assert(sizeof(struct fence_request) == 488 && sizeof(struct member_state) == 112,
                "sent layout");
 _Static_assert(sizeof(struct shipment) == 96 && sizeof(struct shipment_receipt) == 40,
                "sent layout");

@@ -18,6 +18,18 @@ int backup_promise(struct member *member, uint64_t epoch)
 	return configure_membership(member->store, &membership);
 }
 
+int backup_forget_older_grants(struct member *member)
+{
+	if (member->older_grants_end_ns == 0 || clock_lease_ns() < member->older_grants_end_ns)
+		return RPKV_OK;
+
+	struct membership membership = store_membership(member->store);
+
+	member->older_grants_end_ns = 0;
+	membership.longest_lease_ms = (uint32_t)(member->failover_ns / NS_PER_MS);
+	return configure_membership(member->store, &membership);
+}
+
 static bool is_of_pool(const struct member *member, const struct fence_request *request)
 {
 	return memcmp(request->identity.pool_id, member->store->layout.super.pool_id,
@@ -193,8 +205,10 @@ static int take_shipment(struct member *member, const struct shipment *shipment,
 		return fail_malformed();
 	}
 
-	const int status = take_records(member, shipment, records);
+	int status = take_records(member, shipment, records);
 
+	if (status == RPKV_OK)
+		status = backup_forget_older_grants(member);
 	return status == RPKV_OK ? take_settings(member, shipment) : status;
 }
 

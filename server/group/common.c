@@ -113,5 +113,6 @@ struct member_state member_describe_pool(const struct member *member)
 	                             .capacity = atomic_load(&store->capacity),
 	                             .budget = atomic_load(&store->budget),
 	                             .segment_bytes = store->segment_bytes,
-	                             .max_value = store_max_value(store)};
+	                             .max_value = store_max_value(store),
+	                             .failover_ns = member->failover_ns};
 }

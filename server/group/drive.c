@@ -13,15 +13,27 @@
 #define LONGEST_SLEEP_NS (50 * NS_PER_MS)
 #define DRAINING_LOOKS_NS NS_PER_MS
 
-static void note_arbiter(struct member *member, bool is_down)
+static void note_arbiter(struct member *member, bool is_answered)
 {
-	if (is_down && !member->arbiter_is_down)
+	const uint64_t revision = member->arbiter.current.revision;
+	/* Its revisions only rise, unless it was emptied or restored from a snapshot. */
+	const bool has_lost_group =
+		is_answered && (revision < member->roster.revision ||
+	                        (revision == 0 && member->arbiter_has_lost_group));
+	const bool is_down = !is_answered || has_lost_group;
+
+	if (has_lost_group && !member->arbiter_has_lost_group)
+		member_log(member, "the arbiter has lost the group, so no member can join, be "
+		                   "dropped or take over; see kvcli group promote --force");
+	else if (is_down && !member->arbiter_is_down)
 		member_log(member,
 		           "%s; until that is mended, no member can join, be dropped or take over",
 		           member->arbiter.failure);
 	else if (!is_down && member->arbiter_is_down)
 		member_log(member, "reaches the group's arbiter again");
 	member->arbiter_is_down = is_down;
+	if (is_answered)
+		member->arbiter_has_lost_group = has_lost_group;
 }
 
 void drive_adopt_roster(struct member *member, const struct roster *roster)
@@ -50,7 +62,7 @@ static void take_answer(struct member *member, uint64_t now_ns)
 
 	member->proposal = PROPOSAL_NONE;
 	member->read_at_ns = now_ns;
-	note_arbiter(member, !is_answered);
+	note_arbiter(member, is_answered);
 	if (!is_answered || arbiter->current.revision == member->roster.revision)
 		member->swap_at_ns =
 			proposal != PROPOSAL_NONE ? now_ns + SWAP_RETRY_NS : member->swap_at_ns;

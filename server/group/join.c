@@ -5,7 +5,7 @@
 
 #define ARBITER_PATIENCE_NS (3 * NS_PER_S)
 #define ARBITER_RETRY_NS (100 * NS_PER_MS)
-#define PRIMARY_PATIENCE_NS NS_PER_S
+#define MEMBER_PATIENCE_NS NS_PER_S
 #define HISTORY_SHARE 8 /* of the pool, unless the founder's has a history already */
 
 int member_find_group(struct member *member, bool is_patient)
@@ -20,15 +20,15 @@ int member_find_group(struct member *member, bool is_patient)
 	return status;
 }
 
-static int ask_primary(struct member *member, const struct roster_entry *primary,
-                       struct peer_link *link, struct member_state *state)
+static int ask_member(struct member *member, const struct roster_entry *other,
+                      struct peer_link *link, struct member_state *state)
 {
-	const uint64_t deadline_ns = clock_now_ns() + PRIMARY_PATIENCE_NS;
+	const uint64_t deadline_ns = clock_now_ns() + MEMBER_PATIENCE_NS;
 	const uint8_t *frame = NULL;
-	int status = peer_link_connect(link, primary->address, &member->secret);
+	int status = peer_link_connect(link, other->address, &member->secret);
 
 	if (status == RPKV_OK)
-		status = member_append_fence(member, primary->name, 0, &link->outgoing);
+		status = member_append_fence(member, other->name, 0, &link->outgoing);
 	while (status == RPKV_OK && (status = peer_link_send(link)) == RPKV_OK &&
 	       (status = peer_link_receive(link, &frame)) == RPKV_OK && frame == NULL) {
 		if (clock_now_ns() >= deadline_ns)
@@ -43,33 +43,49 @@ static int ask_primary(struct member *member, const struct roster_entry *primary
 	               : RPKV_IO;
 }
 
-/* A primary that is away checks the same when it comes, and logs what it finds. */
-static int check_with_primary(struct member *member)
+static int check_with(struct member *member, const struct roster_entry *other)
 {
-	const struct roster *roster = &member->roster;
-	const size_t index = roster_find(roster, roster->primary);
 	const struct member_state own = member_describe_pool(member);
 	struct peer_link link = {0};
-	struct member_state primary;
-
-	if (index == roster->count || strcmp(roster->primary, member->name) == 0)
-		return RPKV_OK;
-
-	int status = ask_primary(member, &roster->entries[index], &link, &primary);
+	struct member_state state;
+	int status = ask_member(member, other, &link, &state);
 
 	peer_link_close(&link);
 	if (status == RPKV_DENIED)
 		return fail(status,
-		            "the primary, at %s, does not admit this member (%s); all members "
-		            "need the same --auth-file",
-		            roster->entries[index].address, rpkv_errmsg());
-	if (status != RPKV_OK ||
-	    roster_listed(roster, member->name) == member->replicas.incarnation)
+		            "member %s, at %s, does not admit this one (%s); all members need the "
+		            "same --auth-file",
+		            other->name, other->address, rpkv_errmsg());
+	if (status == RPKV_OK && strcmp(other->name, member->name) == 0)
+		return fail(
+			RPKV_INVALID,
+			"member %s is running already, at %s; stop it, or give another --member",
+			other->name, other->address);
+	if (status != RPKV_OK || strcmp(other->name, member->roster.primary) != 0 ||
+	    roster_listed(&member->roster, member->name) == member->replicas.incarnation)
 		return RPKV_OK;
-	status = member_check_fit(&own, &primary);
+	status = member_check_fit(&own, &state);
 	return status == RPKV_OK ? RPKV_OK
 	                         : fail(status, "this member cannot join group %s: %s",
 	                                member->group, rpkv_errmsg());
+}
+
+/*
+ * With those that are listed, and with whoever has had this name at another address. A primary that
+ * is away checks the pool and the secret when it comes, and logs what it finds.
+ */
+static int check_with_members(struct member *member)
+{
+	const struct roster *roster = &member->roster;
+	int status = RPKV_OK;
+
+	for (const struct roster_entry *entry = roster->entries;
+	     entry < roster->entries + roster->count && status == RPKV_OK; entry++)
+		if (strcmp(entry->name, member->name) == 0
+		            ? strcmp(entry->address, member->address) != 0
+		            : entry->listed != 0)
+			status = check_with(member, entry);
+	return status;
 }
 
 static int check_pool(struct member *member)
@@ -92,7 +108,7 @@ static int check_pool(struct member *member)
 		return member_fail_other_data(member);
 	if (roster_find(roster, member->name) == RPKV_MAX_MEMBERS)
 		return member_fail_full_group(member);
-	return check_with_primary(member);
+	return check_with_members(member);
 }
 
 void member_attach(struct member *member, struct store *store)
@@ -125,8 +141,10 @@ static int become_member(struct member *member, struct store *store)
 	/* What it granted before it stopped is not known, only for how long it may have. */
 	atomic_store(&member->granted_until_ns, now_ns + membership.longest_lease_ms * NS_PER_MS);
 	atomic_store(&member->heard_at_ns, now_ns);
-	membership.longest_lease_ms =
-		(uint32_t)max_u64(membership.longest_lease_ms, member->failover_ns / NS_PER_MS);
+	if (membership.longest_lease_ms > member->failover_ns / NS_PER_MS)
+		member->older_grants_end_ns = atomic_load(&member->granted_until_ns);
+	else
+		membership.longest_lease_ms = (uint32_t)(member->failover_ns / NS_PER_MS);
 	if (membership.incarnation == 0)
 		membership.incarnation = store_random(store) | 1;
 	if (!membership.is_filling && load_relaxed(&store->history.wanted_bytes) == 0)
@@ -165,8 +183,8 @@ int member_join(struct member *member, struct store *store)
 	if (roster.revision == 0 && !member->may_found)
 		member_log(member, "waits for group %s, which %s", member->group,
 		           atomic_load(&member->contents) == CONTENTS_STREAM
-		                   ? "the arbiter has lost; refound it with kvcli group promote "
-		                     "--force"
+		                   ? "the arbiter has lost, unless --group is mistyped; see kvcli "
+		                     "group promote --force"
 		                   : "a member with --bootstrap must found");
 	return RPKV_OK;
 }

@@ -140,6 +140,8 @@ static int open_term(struct member *member, uint64_t epoch, const struct stored_
 	lock_acquire(&member->stream_lock);
 	if (atomic_load(&member->highest_epoch) == epoch)
 		status = time_marks_adopt(member->store, marks);
+	if (status == RPKV_OK)
+		status = backup_forget_older_grants(member);
 	if (status == RPKV_OK) {
 		replica_become_primary(member->store);
 		atomic_store(&member->contents, CONTENTS_STREAM);

@@ -41,6 +41,7 @@ struct peer {
 	bool has_caught_up;        /* on this link */
 	bool is_removed;
 	bool is_unfit;            /* to be listed as it is */
+	bool was_missed;          /* the log says so, and it has not answered since */
 	uint64_t silent_since_ns; /* while it owes an answer or is down; else 0 */
 	uint64_t in_sync_at_ns;   /* or when this term began */
 	uint64_t retry_at_ns;
@@ -113,10 +114,11 @@ struct member {
 	struct roster roster;
 	bool knows_roster;
 	uint64_t followed_revision; /* that its peers were taken from */
-	uint64_t read_at_ns;        /* of the arbiter's last answer */
+	uint64_t read_at_ns;        /* of the arbiter's last answer; 0: a new one is needed */
 	uint64_t swap_at_ns;        /* no sooner, after one that failed */
 	uint64_t viewed_at_ns;
-	_Atomic bool arbiter_is_down;
+	_Atomic bool arbiter_is_down; /* or has lost the group */
+	bool arbiter_has_lost_group;
 	bool is_registered;
 	bool listing_is_unsure;
 	bool wants_refounding;
@@ -139,7 +141,8 @@ struct member {
 	uint64_t stream_position;
 	_Atomic enum contents contents;
 	uint64_t copied_bytes;
-	uint64_t grants_range_at_ns; /* no sooner, after a failure */
+	uint64_t older_grants_end_ns; /* those from before this start */
+	uint64_t grants_range_at_ns;  /* no sooner, after a failure */
 	struct buffer writes;
 	struct pool_identity identity; /* the group's, as its primary gave it */
 	_Atomic bool wants_emptying;
@@ -210,6 +213,12 @@ void peer_disconnect(struct peer *peer, uint64_t now_ns);
 bool peer_has_room_to_catch_up(const struct peer *peer);
 uint64_t peer_heartbeat_due_ns(const struct member *member, const struct peer *peer);
 
+static inline bool peer_is_overdue(const struct member *member, const struct peer *peer,
+                                   uint64_t now_ns)
+{
+	return peer->silent_since_ns != 0 && now_ns >= peer->silent_since_ns + member->failover_ns;
+}
+
 static inline bool peer_lacks_nothing(const struct peer *peer)
 {
 	return peer->state == PEER_LIVE && peer->received >= peer->awaited;
@@ -223,6 +232,9 @@ int backup_serve_shipment(struct member *member, struct session *session, bool m
 
 /* With the stream lock: stores the epoch, and takes nothing more from an earlier link. */
 int backup_promise(struct member *member, uint64_t epoch);
+
+/* With the stream lock: once older grants have ended, a restart need outwait only this run's. */
+int backup_forget_older_grants(struct member *member);
 
 #define fail_damaged_shipment() fail(RPKV_INVALID, "a shipment was damaged on its way")
 

@@ -28,7 +28,7 @@ void peer_disconnect(struct peer *peer, uint64_t now_ns)
 		peer->silent_since_ns = now_ns;
 }
 
-/* A member that is merely away is no news. Any other trouble is told once, not at each try. */
+/* Each trouble is told once, not at each try. A short absence is no news. */
 static void lose(struct member *member, struct peer *peer, int status, uint64_t now_ns)
 {
 	const uint64_t trouble = checksum_of(rpkv_errmsg(), strlen(rpkv_errmsg()));
@@ -37,6 +37,11 @@ static void lose(struct member *member, struct peer *peer, int status, uint64_t 
 	if (!passes && trouble != peer->told_of) {
 		peer->told_of = trouble;
 		member_log(member, "cannot use member %s at %s: %s", peer->name, peer->address,
+		           rpkv_errmsg());
+	} else if (status == RPKV_IO && !peer->was_missed &&
+	           peer_is_overdue(member, peer, now_ns)) {
+		peer->was_missed = true;
+		member_log(member, "cannot reach member %s at %s: %s", peer->name, peer->address,
 		           rpkv_errmsg());
 	}
 	peer_disconnect(peer, now_ns);
@@ -357,6 +362,7 @@ static int take_state(struct member *member, struct peer *peer, const uint8_t *f
 	if (peer->found.incarnation != earlier)
 		peer->lease_until_ns = 0;
 	peer->state = PEER_WAITING;
+	peer->was_missed = false;
 	return is_the_listed_one(peer) ? RPKV_OK : member_check_fit(&peer->found, &own);
 }
 
@@ -424,6 +430,8 @@ static int advance(struct member *member, struct peer *peer, uint64_t now_ns)
 
 	if (status == RPKV_OK && peer->state == PEER_WAITING && peer->found.incarnation != 0)
 		status = choose_course(member, peer);
+	else if (status == RPKV_OK && peer->state == PEER_WAITING && !owes_reply(peer))
+		return fail(RPKV_AGAIN, "it is emptying its pool");
 	if (status == RPKV_OK && peer_has_room_to_catch_up(peer))
 		status = send_some(member, peer);
 	if (status == RPKV_OK && !owes_reply(peer) && now_ns >= peer_heartbeat_due_ns(member, peer))
@@ -447,7 +455,9 @@ bool peer_has_room_to_catch_up(const struct peer *peer)
 
 uint64_t peer_heartbeat_due_ns(const struct member *member, const struct peer *peer)
 {
-	return peer->sent_at_ns + member->failover_ns / HEARTBEATS_PER_FAILOVER;
+	const uint64_t theirs_ns = peer->found.failover_ns != 0 ? peer->found.failover_ns : NEVER;
+
+	return peer->sent_at_ns + min_u64(member->failover_ns, theirs_ns) / HEARTBEATS_PER_FAILOVER;
 }
 
 void peer_step(struct member *member, struct peer *peer, uint64_t now_ns)

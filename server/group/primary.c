@@ -23,6 +23,7 @@ static struct peer *find_peer(struct member *member, const char *name)
 static void end_term(struct member *member)
 {
 	atomic_store(&member->replicas.is_open, false);
+	atomic_store(&member->replicas.is_stuck, false);
 	atomic_store(&member->replicas.term, 0);
 	atomic_store(&member->replicas.lease_until_ns, 0);
 	view_offer_witnesses(member, false);
@@ -87,15 +88,10 @@ static void follow_roster(struct member *member, uint64_t now_ns)
 	member->predecessor[0] = '\0';
 }
 
-static bool is_overdue(const struct member *member, const struct peer *peer, uint64_t now_ns)
-{
-	return peer->silent_since_ns != 0 && now_ns >= peer->silent_since_ns + member->failover_ns;
-}
-
 static uint64_t wanted_listing(const struct member *member, const struct peer *peer,
                                uint64_t now_ns)
 {
-	if (peer->is_removed || peer->is_unfit || is_overdue(member, peer, now_ns))
+	if (peer->is_removed || peer->is_unfit || peer_is_overdue(member, peer, now_ns))
 		return 0;
 	return peer->has_caught_up ? peer->found.incarnation : peer->listed;
 }
@@ -229,6 +225,21 @@ static void publish_limits(struct member *member)
 		member->host.wake_loops(member->host.context);
 }
 
+static void note_if_stuck(struct member *member, uint64_t now_ns)
+{
+	bool is_stuck = false;
+
+	FOR_EACH_PEER (peer, member)
+		is_stuck |= member->role == ROLE_PRIMARY && member->arbiter_is_down &&
+		            peer->may_be_listed && peer_is_overdue(member, peer, now_ns);
+	if (is_stuck != atomic_load(&member->replicas.is_stuck)) {
+		atomic_store(&member->replicas.is_stuck, is_stuck);
+		if (is_stuck)
+			member_log(member,
+			           "cannot serve until a silent member or the arbiter is back");
+	}
+}
+
 static void hand_over(struct member *member, struct peer *successor, uint64_t now_ns)
 {
 	const bool has_served = member->role == ROLE_DRAINING;
@@ -258,9 +269,12 @@ static void move_towards_successor(struct member *member, uint64_t now_ns)
 		else if (successor == NULL || successor->state == PEER_DOWN ||
 		         successor->listed == 0)
 			member->successor[0] = '\0';
-	} else if (member->role == ROLE_PRIMARY && is_ready) {
-		/* Or their last appends could be stamped too late to be shipped. */
-		if (witnesses_are_open(member->store))
+	} else if (member->role == ROLE_PRIMARY && is_ready && !member->arbiter_is_down) {
+		/*
+		 * Without the arbiter, nobody could begin the next term. With open witnesses, their
+		 * last appends could be stamped too late to be shipped.
+		 */
+		if (member->read_at_ns == 0 || witnesses_are_open(member->store))
 			return;
 		member->role = ROLE_DRAINING;
 		member->role_ends_ns = now_ns + LONGEST_DRAINING_NS;
@@ -268,6 +282,8 @@ static void move_towards_successor(struct member *member, uint64_t now_ns)
 		atomic_store(&member->replicas.is_open, false);
 		member->host.wake_loops(member->host.context);
 	} else if (member->role == ROLE_PRIMARY) {
+		member_log(member, "stays the primary, since member %s cannot take over now",
+		           member->successor);
 		member->successor[0] = '\0';
 	} else if (member->role == ROLE_DRAINING &&
 	           (!term_has_sessions(member->store) || now_ns >= member->role_ends_ns)) {
@@ -290,10 +306,12 @@ void primary_take_order(struct member *member, const struct group_request *order
 
 	if (peer == NULL || member->role != ROLE_PRIMARY)
 		return;
-	if (order->order == GROUP_PROMOTE)
+	if (order->order == GROUP_PROMOTE) {
 		memcpy(member->successor, peer->name, sizeof(member->successor));
-	else
+		member->read_at_ns = 0;
+	} else {
 		peer->is_removed = true;
+	}
 }
 
 static const char *reason_to_step_down(const struct member *member)
@@ -344,6 +362,7 @@ void primary_step(struct member *member, uint64_t now_ns)
 
 	/* Before the swap leaves, since a member that it lists could take over at once. */
 	publish_limits(member);
+	note_if_stuck(member, now_ns);
 	if (proposes) {
 		member->proposal = PROPOSAL_LISTING;
 		arbiter_post(&member->arbiter, &listing);

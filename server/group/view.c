@@ -158,6 +158,9 @@ static int check_order(const struct member *member, const rpkv_group_info *group
 	if (row == group->members + group->member_count)
 		return fail(RPKV_NOT_FOUND, "the group has no member %s; see kvcli group",
 		            order->member);
+	if (order->order != GROUP_REFOUND && atomic_load(&member->arbiter_is_down))
+		return fail(RPKV_BUSY, "the group cannot change while etcd is down or has lost it; "
+		                       "see the primary's log");
 	switch (order->order) {
 	case GROUP_PROMOTE:
 		if (row->role == RPKV_ROLE_PRIMARY || row->role == RPKV_ROLE_IN_SYNC)

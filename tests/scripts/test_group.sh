@@ -106,7 +106,7 @@ an_emptied_member_keeps_off_a_ring_that_is_still_held() {
 	start_member b
 	eventually has_in_sync 1
 	grep -q 'empties its pool' server.err
-	expect_output in-sync stat_of "$(address_of b)" role
+	eventually prints in-sync stat_of "$(address_of b)" role
 	expect_output 1 stat_of "$(address_of b)" client_leases
 	kill -CONT "$writer"
 	wait "$writer"
@@ -162,7 +162,10 @@ a_healthy_group_needs_no_etcd() {
 	start_group a b c
 	start_ledgers
 	kill_now "$etcd"
+	# At once, when the primary may not have noticed yet; and again when it has.
+	if client --timeout 1s group promote b; then fail "b was promoted"; fi
 	eventually grep -q 'a: cannot reach etcd' server.err
+	expect_failure 3 'while etcd is down' client group promote b
 	await_writes
 	# Longer than any lease, and with a backup that restarts meanwhile.
 	server=${member_of[c]} stop_server
@@ -242,6 +245,64 @@ a_lost_etcd_is_not_refilled_by_bootstrap() {
 	expect_output value client get key
 }
 
+a_primary_that_has_lost_etcd_and_a_backup_can_be_forced() {
+	prepare
+	member_options=(--failover-after 300ms --min-copies 1)
+	start_group a b
+	client put key value
+	kill_now "$etcd"
+	rm -r etcd.data
+	start_etcd
+	eventually grep -q 'a: the arbiter has lost the group' server.err
+	destroy_member b
+	eventually grep -q 'a: cannot serve until' server.err
+	expect_output a members_in primary
+	client group promote a --force
+	expect_output value client get key
+}
+
+# Many file systems give the copy the inode that was just freed.
+a_restored_pool_does_not_pass_for_the_listed_one() {
+	prepare
+	member_options=(--failover-after 300ms)
+	start_group a b
+	client put key old
+	cp b.pool backup.pool
+	client put key new
+	kill -STOP "${member_of[a]}"
+	destroy_member b
+	kill_now "${member_of[a]}"
+	cp backup.pool b.pool
+	start_member b
+	expect_failure 3 'primary' client --timeout 2s get key
+	start_member a
+	eventually has_role b in-sync
+	expect_output new client get key
+}
+
+members_may_differ_in_their_patience() {
+	prepare
+	address=$(address_of a),$(address_of b)
+	start_member a --bootstrap --failover-after 10s
+	start_member b --failover-after 1s
+	eventually has_in_sync 1
+	sleep 3
+	expect_output 1 jq .epoch <(client group --json)
+}
+
+a_long_patience_is_forgotten_once_it_has_run_out() {
+	prepare
+	member_options=(--min-copies 1)
+	address=$(address_of a)
+	start_member a --bootstrap --failover-after 5s
+	client put key value
+	for timeout in 20s 4s; do
+		kill_now "${member_of[a]}"
+		start_member a --failover-after 100ms
+		expect_output value client --timeout "$timeout" get key
+	done
+}
+
 a_members_pool_opens_alone_only_for_reading() {
 	prepare
 	start_group a b
@@ -293,7 +354,19 @@ bad_settings_change_nothing() {
 	expect_failure 2 'needs a name' kvserver --pool d.pool --group 'a b' --member d --etcd "$etcd_url"
 	expect_failure 2 'etcd' kvserver --pool d.pool --group test --member d
 	expect_failure 2 'name it with --group' kvserver --pool d.pool --bootstrap
+	expect_refusal 2 'running already' d --member a
 	expect_output "$roster" jq -c '[.members[].name]' <(client group --json)
+}
+
+a_primary_with_a_wrong_secret_does_not_take_over() {
+	prepare
+	require_secret
+	member_options=(--failover-after 20s)
+	start_group a b
+	kill_now "${member_of[a]}"
+	head -c 24 /dev/urandom | base64 >wrong
+	auth=(--auth-file wrong)
+	expect_refusal 3 'member b.*same --auth-file' a
 }
 
 etcd_call() {
@@ -322,7 +395,7 @@ etcd_may_ask_for_tls_and_a_token() {
 	# A restart ends its tokens.
 	kill_now "$etcd"
 	start_etcd --cert-file etcd.pem --key-file etcd.key --client-cert-auth --trusted-ca-file etcd.pem
-	client --timeout 30s group promote b
+	eventually client --timeout 3s group promote b
 	expect_output b members_in primary
 }
 
@@ -406,8 +479,13 @@ check too_few_copies_refuse_writes_and_serve_reads
 check a_follower_goes_on_with_the_next_primary
 check a_group_is_refounded_from_what_is_left
 check a_lost_etcd_is_not_refilled_by_bootstrap
+check a_primary_that_has_lost_etcd_and_a_backup_can_be_forced
+check a_restored_pool_does_not_pass_for_the_listed_one
+check members_may_differ_in_their_patience
+check a_long_patience_is_forgotten_once_it_has_run_out
 check a_members_pool_opens_alone_only_for_reading
 check bad_settings_change_nothing
+check a_primary_with_a_wrong_secret_does_not_take_over
 check etcd_may_ask_for_tls_and_a_token
 check redis_clients_reach_the_primary_through_haproxy
 check metrics_tell_of_a_lost_copy

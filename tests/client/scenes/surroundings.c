@@ -125,6 +125,7 @@ static void an_inherited_handle_does_nothing(void **state)
 	rpkv_close(db);
 	*state = NULL;
 	*state = db = open_handle();
+	assert_ok(rpkv_sync(db));
 	for (size_t i = 0; i < 30; i++)
 		assert_ok(find_seeded(db, numbered_key("forked/", i).text, 5000, i));
 	assert_status(find_text(db, "forked/child", "1"), RPKV_NOT_FOUND);
