@@ -6,6 +6,7 @@
 
 #include "kv/base/error.h"
 #include "kv/base/flush.h"
+#include "kv/base/wait.h"
 #include "tests/stack/actor.h"
 #include "tests/stack/mappings.h"
 #include "tests/stack/nic.h"
@@ -303,7 +304,18 @@ WRAP(int, transport_find, enum scheme scheme, const struct transport **transport
 	return RPKV_OK;
 }
 
-WRAP(void, link_sleep, struct link *link, bool blocked, uint64_t deadline_ns)
+/* A simulated link has no descriptors. A client sleeps on the one that it has just armed. */
+static struct link *last_armed;
+
+WRAP(bool, link_arm, struct link *link, bool blocked)
 {
-	actor_sleep(link_arm(link, blocked) ? 0 : deadline_ns, end_has_news, link);
+	last_armed = link;
+	return real_link_arm(link, blocked);
+}
+
+WRAP(bool, wait_for_descriptors, struct pollfd *descriptors, size_t count, uint64_t deadline_ns)
+{
+	(void)descriptors, (void)count;
+	actor_sleep(deadline_ns, end_has_news, last_armed);
+	return true;
 }
