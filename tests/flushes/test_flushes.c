@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "kv/log/segment.h"
+#include "kv/write/witness.h"
 #include "tests/flushes/cache.h"
 #include "tests/unit/rig.h"
 #include "transport/shm/shm.h"
@@ -179,6 +180,35 @@ static void the_engine_reads_a_lease_behind_a_full_fence(void **state)
 	assert_int_equal(read_expecting(&rig->peer, "last", "append"), RPKV_OK);
 }
 
+static bool guard_fell_first;
+
+static void look_at_the_guard(void *context)
+{
+	const struct rig *rig = context;
+	const struct segment *segment = witness_find(rig->store, GUARD)->segment;
+
+	guard_fell_first = atomic_load(layout_guard(&rig->layout, segment->number)) == 0;
+}
+
+static void a_witness_is_revoked_with_a_full_fence(void **state)
+{
+	struct rig *rig = *state;
+	struct sender *holder = &rig->peer.session.sender;
+	const struct witness wanted = {.id = GUARD,
+	                               .ring_bytes = KIB,
+	                               .holder = holder,
+	                               .access = rig->peer.session.host.access};
+	struct witness *witness;
+
+	assert_int_equal(witness_add(rig->store, &wanted, &witness), RPKV_OK);
+	look_at_the_guard(rig);
+	assert_false(guard_fell_first);
+	cache_at_full_fence(look_at_the_guard, rig);
+	witness_revoke(rig->store, witness, true);
+	assert_true(guard_fell_first);
+	assert_int_equal(witness_drop(rig->store, witness), RPKV_OK);
+}
+
 static bool epoch_came_first;
 
 static void look_at_the_epoch(void *context)
@@ -208,6 +238,7 @@ int main(void)
 		SCENE_TEST(nothing_overtakes_a_clients_streaming_stores),
 		SCENE_TEST(a_client_reads_the_guard_behind_a_full_fence),
 		RIG_TEST(the_engine_reads_a_lease_behind_a_full_fence),
+		RIG_TEST(a_witness_is_revoked_with_a_full_fence),
 		RIG_TEST(a_new_epoch_is_fenced_before_any_other_change),
 	};
 

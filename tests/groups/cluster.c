@@ -144,15 +144,26 @@ void cluster_reset(void)
 	}
 }
 
+const struct member *cluster_member(uint32_t number)
+{
+	const struct boot *boot = machines[number].boot;
+
+	return boot != NULL && boot->server != NULL ? boot->server->member : NULL;
+}
+
+uint64_t cluster_lease_clock_ns(uint32_t number)
+{
+	return process_lease_clock_ns(&machines[number].boot->process);
+}
+
 static bool is_listed(const char *name)
 {
 	const struct roster roster = simulated_roster();
 
 	for (uint32_t i = 0; i < cluster.members; i++)
-		if (strcmp(name, member_names[i]) == 0 && machines[i].boot != NULL &&
-		    machines[i].boot->server != NULL)
+		if (strcmp(name, member_names[i]) == 0 && cluster_member(i) != NULL)
 			return roster_listed(&roster, name) ==
-			       machines[i].boot->server->member->replicas.incarnation;
+			       cluster_member(i)->replicas.incarnation;
 	return false;
 }
 

@@ -48,6 +48,12 @@ void cluster_crash(uint32_t machine, uint64_t down_ns);
 /* The same with a new, empty pool, unless that could be the loss of every listed copy. */
 void cluster_lose_pool(uint32_t machine, uint64_t down_ns);
 
+/* NULL unless its server is open. */
+const struct member *cluster_member(uint32_t machine);
+
+/* Of a machine that has a member. */
+uint64_t cluster_lease_clock_ns(uint32_t machine);
+
 /* How many machines have had a write of this version, at most. */
 uint32_t cluster_count_copies(uint64_t version);
 

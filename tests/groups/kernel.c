@@ -148,14 +148,14 @@ void thread_may_yield(void)
 		thread_sleep(0, NULL, NULL);
 }
 
-static uint64_t lease_clock_ns(void)
+uint64_t process_lease_clock_ns(const struct process *process)
 {
-	return CLOCK_START_NS + simulated_ns * running->process->rate / RATE_SCALE;
+	return CLOCK_START_NS + simulated_ns * process->rate / RATE_SCALE;
 }
 
 WRAP(uint64_t, clock_lease_ns, void)
 {
-	const uint64_t now_ns = lease_clock_ns();
+	const uint64_t now_ns = process_lease_clock_ns(running->process);
 
 	/* A thread may be held up between reading the time and acting on it. */
 	thread_may_yield();
@@ -164,7 +164,7 @@ WRAP(uint64_t, clock_lease_ns, void)
 
 WRAP(uint64_t, clock_now_ns, void)
 {
-	return lease_clock_ns() -
+	return process_lease_clock_ns(running->process) -
 	       running->process->suspended_ns * running->process->rate / RATE_SCALE;
 }
 

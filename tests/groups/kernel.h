@@ -40,6 +40,8 @@ static inline bool one_in(uint64_t odds)
 /* NULL in the scheduler. */
 struct process *current_process(void);
 
+uint64_t process_lease_clock_ns(const struct process *process);
+
 void thread_spawn(struct process *process, void *(*run)(void *argument), void *argument);
 
 /* Runs one of the threads that can run. Otherwise it lowers `*due_ns` to when one can. */

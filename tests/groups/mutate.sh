@@ -7,7 +7,9 @@ source "$(dirname "$0")/../support/mutants.sh"
 
 passes() {
 	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/tests/test_groups || exit 1
-	RPKV_GROUPS=1,${1:-3000} timeout 300 build/tests/test_groups >log 2>&1
+	# Only a broken promise counts, and not that some kind of event no longer comes up.
+	RPKV_GROUPS=1,${1:-3000} timeout 900 build/tests/test_groups >log 2>&1 ||
+		grep -q '^# .* calls answered' log
 }
 
 passes 200 || { cat log && echo "The simulation fails without a mutation." && exit 1; }

@@ -14,6 +14,7 @@
 #include <sys/prctl.h>
 
 #include "tests/groups/arbiter.h"
+#include "tests/groups/rules.h"
 #include "tests/groups/users.h"
 #include "tests/sim/verdict.h"
 #include "tests/stack/oracle.h"
@@ -31,6 +32,7 @@ static uint64_t histories = USUAL_HISTORIES;
 
 static void step(uint64_t due_ns)
 {
+	rules_check();
 	cluster_step(&due_ns);
 	simulated_arbiter_step(&due_ns);
 	network_step(&due_ns);
@@ -157,6 +159,7 @@ static void run_seed(uint64_t seed)
 	simulated_arbiter_reset();
 	oracle_reset();
 	cluster_reset();
+	rules_reset();
 	run_storm();
 	if (is_verbose)
 		printf("# %8.3f the storm is over\n", (double)simulated_ns / NS_PER_MS);
