@@ -19,6 +19,8 @@
 #define MOST_FDS 1024
 #define MOST_WATCHED 256
 #define CLOCK_START_NS (100 * NS_PER_S)
+#define STARVING_ODDS 400
+#define LONGEST_STARVING_NS (30 * NS_PER_MS)
 
 struct thread {
 	ucontext_t context;
@@ -28,6 +30,7 @@ struct thread {
 	void *argument;
 	uint64_t id;
 	uint64_t wake_ns;
+	uint64_t starved_until_ns; /* while the others of its process run on */
 	bool (*is_over)(const void *subject);
 	const void *subject;
 };
@@ -51,10 +54,17 @@ static ucontext_t scheduler;
 static struct thread threads[MOST_THREADS];
 static size_t thread_places;
 static struct thread *running;
+static bool is_fair;
 static struct file files[MOST_FDS];
+
+void kernel_mend(void)
+{
+	is_fair = true;
+}
 
 void kernel_reset(uint64_t seed)
 {
+	is_fair = false;
 	dice = seed;
 	dice = seeded_next(&dice);
 	simulated_ns = 0;
@@ -119,13 +129,19 @@ bool kernel_step(uint64_t *due_ns)
 
 		if (thread->process == NULL)
 			continue;
-		if (thread->process->paused_until_ns > simulated_ns) {
-			*due_ns = min_u64(*due_ns, thread->process->paused_until_ns);
+
+		const uint64_t held_until_ns =
+			max_u64(thread->process->paused_until_ns, thread->starved_until_ns);
+
+		if (held_until_ns > simulated_ns) {
+			*due_ns = min_u64(*due_ns, held_until_ns);
 		} else if (thread->wake_ns <= simulated_ns ||
 		           (thread->is_over != NULL && thread->is_over(thread->subject))) {
 			running = thread;
 			swapcontext(&scheduler, &thread->context);
 			running = NULL;
+			if (one_in(STARVING_ODDS) && !is_fair)
+				thread->starved_until_ns = simulated_ns + roll(LONGEST_STARVING_NS);
 			return true;
 		} else {
 			*due_ns = min_u64(*due_ns, thread->wake_ns);

@@ -25,6 +25,10 @@ struct process {
 extern uint64_t simulated_ns;
 
 void kernel_reset(uint64_t seed);
+
+/* From now on no thread is starved. */
+void kernel_mend(void);
+
 uint64_t dice_word(void);
 
 static inline uint32_t roll(uint64_t sides)

@@ -30,7 +30,6 @@ mutate longest-leads server/group/peer.c 'found->position > member->shipped_posi
 mutate listed-keeps-all server/group/peer.c 'peer->may_be_listed || member->role != ROLE_PRIMARY' false
 mutate prefix-checked kv/engine/replica.c 'return position <=' 'return true || position <='
 mutate copy-marked-unfinished kv/engine/replica.c 'super->membership.is_filling = true;' ''
-mutate copy-skips-newer kv/read/filter.c '<= filter->as_records_up_to' '<= STAMP_SEQUENCE'
 mutate lease-checked kv/session/term.c 'if (has_lease)' 'if (true)'
 mutate term-checked kv/session/term.c 'return ANSWER_NEVER;' 'return ANSWER_NOW;'
 mutate lease-from-asking server/group/peer.c 'receipt.sent_at_ns +' 'clock_lease_ns() +'

@@ -1,6 +1,7 @@
 #include "tests/groups/nic.h"
 
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "kv/base/error.h"
 #include "tests/groups/cluster.h"
@@ -16,6 +17,7 @@ struct request {
 struct exposed {
 	struct exposure base;
 	struct region region;
+	LIST_ENTRY(exposed) entry;
 };
 
 struct attached {
@@ -25,6 +27,18 @@ struct attached {
 	uint64_t unflushed_to;
 };
 
+static LIST_HEAD(, exposed) exposures;
+
+static bool is_exposed(const uint8_t *address)
+{
+	const struct exposed *exposed;
+
+	LIST_FOREACH (exposed, &exposures, entry)
+		if ((uintptr_t)address - (uintptr_t)exposed->region.base < exposed->region.length)
+			return true;
+	return false;
+}
+
 void nic_execute(struct queue_pair *pair, struct device *device)
 {
 	while (buffer_length(&pair->requests) > 0) {
@@ -33,6 +47,9 @@ void nic_execute(struct queue_pair *pair, struct device *device)
 		const uint8_t *bytes = (const uint8_t *)(request + 1);
 		const bool stalls = one_in(8);
 
+		/* A NIC reuses keys, so only closing the link keeps a late write from landing. */
+		expect(request->ticket != 0 || is_exposed(request->address),
+		       "a write has reached memory that was taken back");
 		for (size_t at = 0; request->ticket == 0 && at < request->length; at += WORD_BYTES)
 			if (!stalls || !one_in(4))
 				memcpy(request->address + at, bytes + at, WORD_BYTES);
@@ -54,7 +71,8 @@ static int expose(struct listener *listener, const struct region *region,
 
 	if (made == NULL)
 		return fail_memory();
-	*made = (struct exposed){{listener->transport}, *region};
+	*made = (struct exposed){.base = {listener->transport}, .region = *region};
+	LIST_INSERT_HEAD(&exposures, made, entry);
 	*exposure = &made->base;
 	return RPKV_OK;
 }
@@ -72,7 +90,10 @@ static int grant(struct link *link, struct exposure *exposure, struct region_key
 
 static void revoke_exposure(struct exposure *exposure)
 {
-	free(exposure);
+	struct exposed *exposed = (struct exposed *)exposure;
+
+	LIST_REMOVE(exposed, entry);
+	free(exposed);
 }
 
 static int attach(struct link *link, const struct region_key *key, struct window **window)

@@ -2,10 +2,12 @@
 
 #include <inttypes.h>
 
+#include "kv/write/witness.h"
 #include "server/group/member.h"
 #include "tests/groups/arbiter.h"
 #include "tests/groups/cluster.h"
 #include "tests/sim/verdict.h"
+#include "tests/support/wrap.h"
 
 /* The highest epoch whose fence each machine's pool has answered. */
 static struct promise {
@@ -48,16 +50,47 @@ static void check_pair(uint32_t primary_number, uint32_t other_number)
 	       "the primary's lease outlasts the grant of member %s", name);
 }
 
+static void check_primary(uint32_t number)
+{
+	const struct member *member = cluster_member(number);
+
+	expect(cluster_lease_clock_ns(number) >= member->granted_until_ns,
+	       "member %s has begun a term within a lease that it granted", member->name);
+	for (uint32_t other = 0; other < cluster.members; other++)
+		if (other != number)
+			check_pair(number, other);
+}
+
+static void check_longest_stream_is_kept(const struct member *member)
+{
+	for (const struct peer *peer = member->peers; peer < member->peers + MOST_PEERS; peer++)
+		expect(peer->state != PEER_WAITING || peer->listed != peer->found.incarnation ||
+		               peer->found.contents != CONTENTS_STREAM ||
+		               peer->found.position <= member->shipped_position ||
+		               member->successor[0] != '\0',
+		       "member %s does not yield to the longer stream of %s", member->name,
+		       peer->name);
+}
+
+/* One that a member opened later would take appends which no replay would ever read. */
+WRAP(int, witness_add, struct store *store, const struct witness *wanted, struct witness **witness)
+{
+	expect(wanted->ring_bytes != 0, "a member opens a ring for a witness that has ended");
+	return REAL(witness_add)(store, wanted, witness);
+}
+
 void rules_check(void)
 {
 	for (uint32_t i = 0; i < cluster.members; i++)
 		if (cluster_member(i) != NULL)
 			check_promise_is_kept(cluster_member(i), &promises[i]);
 	for (uint32_t i = 0; i < cluster.members; i++) {
-		if (cluster_member(i) == NULL || cluster_member(i)->replicas.term == 0)
-			continue;
-		for (uint32_t other = 0; other < cluster.members; other++)
-			if (other != i)
-				check_pair(i, other);
+		const struct member *member = cluster_member(i);
+
+		if (member != NULL && member->replicas.term != 0)
+			check_primary(i);
+		if (member != NULL && member->role == ROLE_GATHERING &&
+		    member->drive_lock.state == LOCK_FREE)
+			check_longest_stream_is_kept(member);
 	}
 }

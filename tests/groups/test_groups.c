@@ -163,6 +163,7 @@ static void run_seed(uint64_t seed)
 	run_storm();
 	if (is_verbose)
 		printf("# %8.3f the storm is over\n", (double)simulated_ns / NS_PER_MS);
+	kernel_mend();
 	cluster_mend();
 	network_mend();
 	simulated_arbiter_mend();
