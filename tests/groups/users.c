@@ -308,14 +308,14 @@ static void fill(struct user *user)
 {
 	static const uint8_t value[SMALL_MAX_VALUE];
 	const char key[] = {'f', (char)roll(FILLER_KEYS)};
-	const size_t length = roll(SMALL_MAX_VALUE);
 
 	/* Appends through a witness cannot be refused, so the members must stop them in time. */
 	if (user->calls_per_put >= 8)
-		note(user, rpkv_append(user->db, key, sizeof(key), value, length));
+		note(user, rpkv_append(user->db, key, sizeof(key), value, sizeof(value)));
 	else
 		note(user, one_in(8) ? rpkv_delete(user->db, key, sizeof(key))
-		                     : rpkv_put(user->db, key, sizeof(key), value, length));
+		                     : rpkv_put(user->db, key, sizeof(key), value,
+		                                roll(SMALL_MAX_VALUE)));
 }
 
 static void *run_filler(void *user)
