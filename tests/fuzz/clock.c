@@ -20,6 +20,11 @@ uint64_t clock_now_ns(void)
 	return now_ns += STEP_NS;
 }
 
+uint64_t clock_lease_ns(void)
+{
+	return clock_now_ns();
+}
+
 uint64_t clock_wall_ms(void)
 {
 	return WALL_MS + now_ns / NS_PER_MS;

@@ -128,7 +128,7 @@ static void give_new_pool(struct machine *machine)
 
 void cluster_reset(void)
 {
-	cluster = (struct cluster){.members = one_in(3) ? 2 : 3};
+	cluster = (struct cluster){.is_pair = one_in(3)};
 	cluster.failover_ms = 50 + roll(50);
 	cluster.sizes_differ = one_in(5);
 	cluster.has_disks = one_in(3);
@@ -137,7 +137,7 @@ void cluster_reset(void)
 	for (uint32_t i = 0; i < MEMBER_MACHINES; i++) {
 		machines[i] = (struct machine){.boots_at_ns = NEVER};
 		machines[i].skew_ms = roll(LARGEST_SKEW_MS);
-		if (i < cluster.members) {
+		if (i < cluster_size()) {
 			machines[i].boots_at_ns = roll(20 * NS_PER_MS);
 			give_new_pool(&machines[i]);
 		}
@@ -160,7 +160,7 @@ static bool is_listed(const char *name)
 {
 	const struct roster roster = simulated_roster();
 
-	for (uint32_t i = 0; i < cluster.members; i++)
+	for (uint32_t i = 0; i < cluster_size(); i++)
 		if (strcmp(name, member_names[i]) == 0 && cluster_member(i) != NULL)
 			return roster_listed(&roster, name) ==
 			       cluster_member(i)->replicas.incarnation;
@@ -247,7 +247,7 @@ static void start(uint32_t number)
 
 static void note_positions(void)
 {
-	for (struct machine *machine = machines; machine < machines + cluster.members; machine++) {
+	for (struct machine *machine = machines; machine < machines + cluster_size(); machine++) {
 		const rpkv_server *server = machine->boot != NULL ? machine->boot->server : NULL;
 
 		if (server != NULL && server->store != NULL &&
@@ -262,7 +262,7 @@ uint32_t cluster_count_copies(uint64_t version)
 	uint32_t copies = 0;
 
 	note_positions();
-	for (uint32_t i = 0; i < cluster.members; i++)
+	for (uint32_t i = 0; i < cluster_size(); i++)
 		copies += machines[i].highest_position >= version;
 	return copies;
 }
@@ -285,7 +285,7 @@ void cluster_step(uint64_t *due_ns)
 		LIST_REMOVE(boot, entry);
 		free(boot);
 	}
-	for (uint32_t i = 0; i < cluster.members; i++) {
+	for (uint32_t i = 0; i < cluster_size(); i++) {
 		if (machines[i].boot == NULL && machines[i].boots_at_ns <= simulated_ns)
 			start(i);
 		else if (machines[i].boot == NULL)
@@ -339,7 +339,7 @@ void cluster_lose_pool(uint32_t number, uint64_t down_ns)
 {
 	bool has_survivor = false;
 
-	for (uint32_t i = 0; i < cluster.members; i++)
+	for (uint32_t i = 0; i < cluster_size(); i++)
 		has_survivor |=
 			i != number && stays_listed(member_names[i], incarnation_of(&machines[i]));
 	if (!has_survivor)
@@ -367,13 +367,13 @@ void cluster_pause(uint32_t number, uint64_t duration_ns)
 void cluster_mend(void)
 {
 	cluster.is_calm = true;
-	for (uint32_t i = 0; i < cluster.members; i++)
+	for (uint32_t i = 0; i < cluster_size(); i++)
 		machines[i].boots_at_ns = 0;
 }
 
 bool cluster_shut_down(void)
 {
-	for (uint32_t i = 0; i < cluster.members; i++) {
+	for (uint32_t i = 0; i < cluster_size(); i++) {
 		cluster_crash(i, NEVER);
 		machines[i].boots_at_ns = NEVER;
 		free(machines[i].device);

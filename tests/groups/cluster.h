@@ -8,7 +8,7 @@ extern const char *const member_names[MEMBER_MACHINES];
 extern const char *const member_addresses[MEMBER_MACHINES];
 
 struct cluster {
-	uint32_t members;
+	bool is_pair;
 	uint32_t min_copies;
 	uint32_t failover_ms;
 	bool sizes_differ;
@@ -36,6 +36,11 @@ struct coverage {
 extern struct cluster cluster;
 extern struct coverage coverage;
 extern bool is_verbose;
+
+static inline uint32_t cluster_size(void)
+{
+	return cluster.is_pair ? 2 : MEMBER_MACHINES;
+}
 
 void cluster_reset(void);
 

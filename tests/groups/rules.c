@@ -56,7 +56,7 @@ static void check_primary(uint32_t number)
 
 	expect(cluster_lease_clock_ns(number) >= member->granted_until_ns,
 	       "member %s has begun a term within a lease that it granted", member->name);
-	for (uint32_t other = 0; other < cluster.members; other++)
+	for (uint32_t other = 0; other < cluster_size(); other++)
 		if (other != number)
 			check_pair(number, other);
 }
@@ -81,10 +81,10 @@ WRAP(int, witness_add, struct store *store, const struct witness *wanted, struct
 
 void rules_check(void)
 {
-	for (uint32_t i = 0; i < cluster.members; i++)
+	for (uint32_t i = 0; i < cluster_size(); i++)
 		if (cluster_member(i) != NULL)
 			check_promise_is_kept(cluster_member(i), &promises[i]);
-	for (uint32_t i = 0; i < cluster.members; i++) {
+	for (uint32_t i = 0; i < cluster_size(); i++) {
 		const struct member *member = cluster_member(i);
 
 		if (member != NULL && member->replicas.term != 0)

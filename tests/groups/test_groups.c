@@ -53,7 +53,7 @@ static uint32_t choose_member(void)
 	const struct roster roster = simulated_roster();
 
 	return roster.revision != 0 && one_in(2) ? (uint32_t)(roster.primary[0] - 'a')
-	                                         : roll(cluster.members);
+	                                         : roll(cluster_size());
 }
 
 /* From the other members, the arbiter or both, one way or both. Clients mostly still reach it. */
@@ -77,7 +77,7 @@ static void cut_off_arbiter(void)
 {
 	const uint64_t until_ns = simulated_ns + some_time_ns();
 
-	for (uint32_t i = 0; i < cluster.members; i++)
+	for (uint32_t i = 0; i < cluster_size(); i++)
 		cut_until_ns[i][ARBITER_MACHINE] = until_ns;
 }
 
@@ -112,7 +112,7 @@ static void strike(enum fault fault)
 		network_disturb_link(time_ns);
 	else if (fault == FAULT_ARBITER)
 		cut_off_arbiter();
-	for (uint32_t i = 0; fault == FAULT_BLACKOUT && i < cluster.members; i++)
+	for (uint32_t i = 0; fault == FAULT_BLACKOUT && i < cluster_size(); i++)
 		cluster_crash(i, some_time_ns());
 }
 

@@ -96,9 +96,9 @@ static void close_handle(struct user *user)
 static bool open_handle(struct user *user, const char *writer_name)
 {
 	const char *all =
-		cluster.members == 2 ? "tcp://m:2,tcp://m:1" : "tcp://m:3,tcp://m:1,tcp://m:2";
+		cluster_size() == 2 ? "tcp://m:2,tcp://m:1" : "tcp://m:3,tcp://m:1,tcp://m:2";
 	const char *address =
-		!user->must_succeed && one_in(3) ? member_addresses[roll(cluster.members)] : all;
+		!user->must_succeed && one_in(3) ? member_addresses[roll(cluster_size())] : all;
 	rpkv_options options = RPKV_OPTIONS_INIT;
 
 	options.writer_name = writer_name;
@@ -328,7 +328,7 @@ static void switch_over(struct user *user)
 {
 	rest(1000);
 	if (!cluster.is_calm)
-		note(user, rpkv_group_promote(user->db, member_names[roll(cluster.members)]));
+		note(user, rpkv_group_promote(user->db, member_names[roll(cluster_size())]));
 }
 
 static void *run_operator(void *user)
@@ -371,7 +371,7 @@ static bool all_are_in_sync(struct user *user)
 		return false;
 	for (size_t i = 0; i < group.member_count; i++)
 		count += group.members[i].role == RPKV_ROLE_IN_SYNC;
-	return count + 1 == cluster.members;
+	return count + 1 == cluster_size();
 }
 
 static void await_sync(struct user *user)
@@ -413,7 +413,7 @@ static void *run_proof(void *argument)
 	user->owns_keys = true;
 	if (!open_handle(user, writer_name_of(user)))
 		return NULL;
-	for (uint32_t i = 0; i < cluster.members && !verdict_failed(); i++) {
+	for (uint32_t i = 0; i < cluster_size() && !verdict_failed(); i++) {
 		note(user, rpkv_group_promote(user->db, member_names[i]));
 		read_all(user);
 		write_some(user);

@@ -37,7 +37,7 @@ mutate guard-after-flush transport/shm/access.c '!guard_stands((struct shm_windo
 mutate guard-after-lock transport/shm/access.c 'fenced = !guard_stands(window)' 'fenced = false'
 mutate client-flush client/remote/route.c 'one_sided->flush(' \
 	'one_sided->completed(remote->server.link, &ticket); ticket += !ticket; (void)('
-mutate flush-awaited client/remote/route.c 'op->ticket > server->completed_ticket' false
+mutate flush-awaited client/remote/route.c 'op->ticket > remote->server.completed_ticket' false
 mutate overtaking client/remote/route.c 'would_overtake(db, op)' false
 mutate overtaken-get client/remote/outcome.c 'is_overtaken(db, number)' false
 mutate own-appends client/remote/outcome.c 'appends_unpublished |= op->kind == OP_APPEND' 'appends_unpublished = false'
