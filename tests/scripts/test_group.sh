@@ -290,6 +290,18 @@ members_may_differ_in_their_patience() {
 	expect_output 1 jq .epoch <(client group --json)
 }
 
+free_bytes_are_those_of_the_smallest_member() {
+	local bound=$((64 << 20))
+	prepare
+	address=$(address_of a)
+	start_member a --bootstrap --size 128M
+	eventually has_role a primary
+	(($(stat_of "$address" free_bytes) > bound)) || fail "the founder has too little room"
+	start_member b
+	eventually has_in_sync 1
+	(($(stat_of "$address" free_bytes) < bound)) || fail "it offers room that a backup lacks"
+}
+
 a_long_patience_is_forgotten_once_it_has_run_out() {
 	prepare
 	member_options=(--min-copies 1)
@@ -482,6 +494,7 @@ check a_lost_etcd_is_not_refilled_by_bootstrap
 check a_primary_that_has_lost_etcd_and_a_backup_can_be_forced
 check a_restored_pool_does_not_pass_for_the_listed_one
 check members_may_differ_in_their_patience
+check free_bytes_are_those_of_the_smallest_member
 check a_long_patience_is_forgotten_once_it_has_run_out
 check a_members_pool_opens_alone_only_for_reading
 check bad_settings_change_nothing
