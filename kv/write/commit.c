@@ -25,7 +25,7 @@ struct group {
 	size_t shard_count;
 	uint32_t tail; /* of the lease, once the planned records are in */
 	uint64_t last_stamp;
-	bool blind; /* its one write was accepted without a lookup */
+	bool blind; /* its writes were accepted without a lookup */
 };
 
 bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
@@ -137,9 +137,17 @@ static void stamp_batch(struct group *group, struct write *batch, size_t length)
 	}
 }
 
+static void prefetch_keys(const struct group *group)
+{
+	for (size_t i = 0; i < group->count; i++)
+		read_prefetch(group->writer->store, group->writes[i].key.hash, READ_KEY_LINES);
+}
+
 /* Ends the group early at a batch that lacks budget, unless the caller has just sought more. */
 static void plan(struct group *group, bool reclaim_tried)
 {
+	if (group->count > 1)
+		prefetch_keys(group);
 	for (size_t first = 0; first < group->count;) {
 		struct write *batch = &group->writes[first];
 		const size_t length = batch_length(batch);
@@ -231,14 +239,7 @@ static int persist_messages(const struct group *group)
 		}
 	}
 	write_out(&gatherer, gatherer.staging, gatherer.staged);
-
-	const int status =
-		gatherer.status != RPKV_OK ? gatherer.status : store_persist(store, &span, 1);
-
-	/* A store fence holds up no loads, so the old record can come while the new one leaves. */
-	if (group->blind)
-		read_prefetch(store, group->writes->key.hash, READ_KEY_LINES);
-	return status;
+	return gatherer.status != RPKV_OK ? gatherer.status : store_persist(store, &span, 1);
 }
 
 static int persist_in_place(const struct group *group)
@@ -284,6 +285,11 @@ static int persist(const struct group *group)
 	if ((group->placement == IN_MESSAGES ? persist_messages(group) : persist_in_place(group)) !=
 	    RPKV_OK)
 		return RPKV_UNKNOWN;
+	/* A store fence holds up no loads, so the old records can come while the new ones leave. */
+	if (group->blind) {
+		prefetch_keys(group);
+		plan_look_up(writer, group->writes, group->count);
+	}
 	return RPKV_OK;
 }
 
@@ -448,8 +454,6 @@ static bool survey(struct group *group)
 	group->shards = (uint32_t *)((uint64_t *)scratch + shard_words(table));
 	list_shards(group, (uint64_t *)scratch);
 	plan_link_keys(group->writes, group->count, group->shards + group->count);
-	for (size_t i = 0; i < group->count; i++)
-		read_prefetch(writer->store, group->writes[i].key.hash, READ_KEY_LINES);
 	return true;
 }
 
@@ -477,18 +481,17 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 
 	if (ships)
 		writer->backups_budget = atomic_load(&writer->store->replicas->least_budget);
-	group->blind = group->count == 1 && !ships && !group->writes->is_stamped &&
-	               plan_blindly(writer, group->writes);
-	if (group->blind)
-		stamp_batch(group, group->writes, 1);
-	else
+	/* It pays where the lookups can overlap a wait: a lone write's fence, or the backups. */
+	group->blind = (group->count == 1 || ships) && !group->writes->is_stamped &&
+	               plan_blindly(writer, group->writes, group->count);
+	for (size_t i = 0; group->blind && i < group->count; i++)
+		stamp_batch(group, &group->writes[i], 1);
+	if (!group->blind)
 		plan(group, reclaim_tried);
 
 	/* Durable first, then visible: no reader may see what a crash could take back. */
 	const int status = ships ? persist_everywhere(group) : persist(group);
 
-	if (status == RPKV_OK && group->blind)
-		plan_look_up(writer, group->writes);
 	if (status == RPKV_OK)
 		publish(group);
 	else

@@ -215,25 +215,41 @@ int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t
 	return status != RPKV_OK ? status : take_charge(writer, &writes[first], length);
 }
 
-FLATTENED bool plan_blindly(struct writer *writer, struct write *write)
+static bool needs_no_lookup(const struct store *store, const struct write *write, size_t count)
+{
+	return !write->adds && write->size <= LARGEST_BLIND_WRITE &&
+	       write->header.kind == RECORD_VALUE &&
+	       !(write->header.flags & ~(RECORD_APPEND | RECORD_EXPIRES)) &&
+	       check_origin(store, write) == RPKV_OK &&
+	       table_has_room(&store->table, write->key.hash, count);
+}
+
+FLATTENED bool plan_blindly(struct writer *writer, struct write *writes, size_t count)
 {
 	struct store *store = writer->store;
+	int64_t charge = 0;
 
-	if (write->adds || writer->on_loan || write->size > LARGEST_BLIND_WRITE ||
-	    write->header.kind != RECORD_VALUE ||
-	    write->header.flags & ~(RECORD_APPEND | RECORD_EXPIRES) ||
-	    check_origin(store, write) != RPKV_OK ||
-	    !table_has_room(&store->table, write->key.hash, 1) ||
-	    !space_borrow(writer, charge_of(store, write->size), false))
+	for (const struct write *write = writes; write < writes + count; write++) {
+		if (!needs_no_lookup(store, write, count))
+			return false;
+		charge += charge_of(store, write->size);
+	}
+	/* As if every key were new, and every record large for some backup. */
+	if (writer->on_loan || (store->replicas != NULL && 2 * charge > writer->backups_budget) ||
+	    !space_borrow(writer, charge, false))
 		return false;
-	write->status = RPKV_OK;
-	write->effective = true;
-	write->expiry_ms = resolve_expiry(writer, write);
+	for (struct write *write = writes; write < writes + count; write++) {
+		write->status = RPKV_OK;
+		write->effective = true;
+		write->expiry_ms = resolve_expiry(writer, write);
+	}
 	return true;
 }
 
-FLATTENED void plan_look_up(struct writer *writer, struct write *write)
+FLATTENED void plan_look_up(struct writer *writer, struct write *writes, size_t count)
 {
-	find_before(writer->store, write, 0, 0);
-	writer->credit -= plan_added_charge(writer->store, write);
+	for (size_t i = 0; i < count; i++) {
+		find_before(writer->store, writes, i, i);
+		writer->credit -= plan_added_charge(writer->store, &writes[i]);
+	}
 }

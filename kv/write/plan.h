@@ -16,11 +16,11 @@ size_t plan_scratch_bytes(size_t count);
 int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t length);
 
 /*
- * For a lone put that nothing in the table could refuse: accepts it without looking its key up, so
- * that the lookup's cache misses overlap the persist. plan_look_up must follow before publishing.
+ * If all are puts that nothing in the table could refuse: accepts them without looking their keys
+ * up, so that the lookups can overlap the persist. plan_look_up must follow before publishing.
  */
-bool plan_blindly(struct writer *writer, struct write *write);
-void plan_look_up(struct writer *writer, struct write *write);
+bool plan_blindly(struct writer *writer, struct write *writes, size_t count);
+void plan_look_up(struct writer *writer, struct write *writes, size_t count);
 
 static inline bool write_replaces_live(const struct write *write)
 {

@@ -302,6 +302,21 @@ free_bytes_are_those_of_the_smallest_member() {
 	(($(stat_of "$address" free_bytes) < bound)) || fail "it offers room that a backup lacks"
 }
 
+pipelined_puts_of_one_key_keep_their_order() {
+	local name
+	prepare tcp
+	start_group a b
+	seq 3000 | awk '{ printf "{\"key\":\"k%d\",\"value\":\"%d\"}\n", $1 % 3, $1 }' | client load
+	for name in b a; do
+		expect_output 3000 client get k0
+		expect_output 2998 client get k1
+		expect_output 2999 client get k2
+		expect_output 3 stat_of "$address" keys
+		client group promote "$name"
+		eventually has_in_sync 1
+	done
+}
+
 a_long_patience_is_forgotten_once_it_has_run_out() {
 	prepare
 	member_options=(--min-copies 1)
@@ -495,6 +510,7 @@ check a_primary_that_has_lost_etcd_and_a_backup_can_be_forced
 check a_restored_pool_does_not_pass_for_the_listed_one
 check members_may_differ_in_their_patience
 check free_bytes_are_those_of_the_smallest_member
+check pipelined_puts_of_one_key_keep_their_order
 check a_long_patience_is_forgotten_once_it_has_run_out
 check a_members_pool_opens_alone_only_for_reading
 check bad_settings_change_nothing
