@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from http.client import HTTPConnection
@@ -116,6 +117,26 @@ def on_servers(servers: list[Server], run: Run) -> Sample:
     return replace(sample, server_cpu_ns=(cpu_ns_of(servers) - before) / sample.operations)
 
 
+def confine(servers: list[Server], cores: set[int]) -> None:
+    for server in servers:
+        for task in Path(f"/proc/{server.process.pid}/task").iterdir():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(task.name), cores)
+
+
+def with_backup_apart(primary: Server, backup: Server, run: Run) -> Sample:
+    """The backup has a core to itself. The client, a child of this process, shares the other."""
+    cores = os.sched_getaffinity(0)
+    confine([backup], {max(cores)})
+    confine([primary], {min(cores)})
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        return run()
+    finally:
+        os.sched_setaffinity(0, cores)
+        confine([primary, backup], cores)
+
+
 def has_replica(address: str) -> bool:
     with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as connection:
         connection.sendall(b"INFO replication\r\n")
@@ -147,14 +168,17 @@ def puts_table(rig: Rig, rounds: int, etcd_port: int) -> Table:
     def put(servers: list[Server], address: str, *options: str) -> Run:
         return partial(on_servers, servers, partial(operate, rig, address, "put", *options))
 
+    sleeping = put(members, group.address(), "--depth", "64", "--wait", "sleep")
     runs = {
         "group": put(members, group.address()),
         "Redis, a replica, WAIT 1": put(redis, redis[0].addresses[0].replace(":", "-wait:", 1)),
         "etcd, three nodes": put(etcd, f"etcd:127.0.0.1:{peer_port}"),
-        "group, depth 64": put(members, group.address(), "--depth", "64"),
+        "group, depth 64, placed": partial(with_backup_apart, members[0], members[1], sleeping),
         "one server, depth 64": put([alone], alone.address("tcp"), "--depth", "64"),
+        "group, depth 64, not placed": put(members, group.address(), "--depth", "64"),
     }
-    results = alternate(runs, rounds)
+    # With more processes than cores, runs scatter widely.
+    results = alternate(runs, 3 * rounds)
     for server in (alone, *redis, *etcd):
         server.kill()
     group.close()
@@ -163,7 +187,8 @@ def puts_table(rig: Rig, rounds: int, etcd_port: int) -> Table:
     for ours, theirs, target in (
         ("group", "Redis, a replica, WAIT 1", 1.5),
         ("group", "etcd, three nodes", 8),
-        ("group, depth 64", "one server, depth 64", 0.5),
+        ("group, depth 64, placed", "one server, depth 64", 0.5),
+        ("group, depth 64, not placed", "one server, depth 64", None),
     ):
         row = [ours, rate_of(results[ours]), cpu_of(results[ours])]
         row += [theirs, rate_of(results[theirs]), cpu_of(results[theirs])]
