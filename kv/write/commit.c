@@ -146,8 +146,6 @@ static void prefetch_keys(const struct group *group)
 /* Ends the group early at a batch that lacks budget, unless the caller has just sought more. */
 static void plan(struct group *group, bool reclaim_tried)
 {
-	if (group->count > 1)
-		prefetch_keys(group);
 	for (size_t first = 0; first < group->count;) {
 		struct write *batch = &group->writes[first];
 		const size_t length = batch_length(batch);
@@ -457,6 +455,25 @@ static bool survey(struct group *group)
 	return true;
 }
 
+/* Going blind pays where the lookups can overlap a wait: a lone write's fence, or the backups. */
+static void judge_and_stamp(struct group *group, bool ships, bool reclaim_tried)
+{
+	struct writer *writer = group->writer;
+
+	if (ships)
+		writer->backups_budget = atomic_load(&writer->store->replicas->least_budget);
+	group->blind = (group->count == 1 || ships) && !group->writes->is_stamped &&
+	               plan_blindly(writer, group->writes, group->count);
+	if (group->blind) {
+		for (size_t i = 0; i < group->count; i++)
+			stamp_batch(group, &group->writes[i], 1);
+		return;
+	}
+	if (ships)
+		prefetch_keys(group);
+	plan(group, reclaim_tried);
+}
+
 /* Returns how many of the writes have their status. */
 static size_t commit_group(struct group *group, bool reclaim_tried)
 {
@@ -473,21 +490,16 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 	const bool has_history = history_is_kept(writer->store);
 	const uint32_t first_entry = load_relaxed(&writer->segment->count);
 
+	/* Before the locks, which are then held for less time. */
+	if (group->count > 1 && !ships)
+		prefetch_keys(group);
 	group->tail = writer->segment->tail;
 	if (has_history)
 		history_lock_for_group(writer);
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_acquire(&group_shard(group, i)->lock);
 
-	if (ships)
-		writer->backups_budget = atomic_load(&writer->store->replicas->least_budget);
-	/* It pays where the lookups can overlap a wait: a lone write's fence, or the backups. */
-	group->blind = (group->count == 1 || ships) && !group->writes->is_stamped &&
-	               plan_blindly(writer, group->writes, group->count);
-	for (size_t i = 0; group->blind && i < group->count; i++)
-		stamp_batch(group, &group->writes[i], 1);
-	if (!group->blind)
-		plan(group, reclaim_tried);
+	judge_and_stamp(group, ships, reclaim_tried);
 
 	/* Durable first, then visible: no reader may see what a crash could take back. */
 	const int status = ships ? persist_everywhere(group) : persist(group);
