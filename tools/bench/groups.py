@@ -169,7 +169,7 @@ def puts_table(rig: Rig, rounds: int, etcd_port: int) -> Table:
         return partial(on_servers, servers, partial(operate, rig, address, "put", *options))
 
     sleeping = put(members, group.address(), "--depth", "64", "--wait", "sleep")
-    runs = {
+    runs: dict[str, Run] = {
         "group": put(members, group.address()),
         "Redis, a replica, WAIT 1": put(redis, redis[0].addresses[0].replace(":", "-wait:", 1)),
         "etcd, three nodes": put(etcd, f"etcd:127.0.0.1:{peer_port}"),
