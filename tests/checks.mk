@@ -27,7 +27,7 @@ fuzzers: $(FUZZERS)
 tsan-programs: $(BUILD)/bin/kvcli $(BUILD)/bin/kvserver $(BUILD)/tests/test_client $(BUILD)/tests/ledger
 # The suites that tests/sanitize.sh runs.
 asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client ledger test_crashes test_outage test_bad_peers \
-	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit order steps transport tools)))))
+	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit pool order steps transport tools)))))
 
 sanitize:
 	@$(INSTALL_PACKAGES) build test sanitizers

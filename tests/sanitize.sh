@@ -34,7 +34,7 @@ run_under tsan 'test_client_stores|test_group.sh' "$both|shm_on_tmpfs gpspm serv
 threads=$!
 # Not test_stack: ASan does not follow its coroutines.
 # Not test_crowd: it weighs memory, and its thousand processes would each carry a shadow.
-run_under asan '/(unit|order|steps|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_client_stores|test_group.sh' \
+run_under asan '/(unit|pool|order|steps|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_client_stores|test_group.sh' \
 	"$both|shm_on_tmpfs apm one-sided|transport_suite|an_emptied_member|a_rescued_pool|large_shipments_go_one_sided shm"
 status=$?
 wait "$threads" || status=1
