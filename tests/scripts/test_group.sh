@@ -454,14 +454,55 @@ redis_clients_reach_the_primary_through_haproxy() {
 
 	sed -E 's/192.0.2.([123]):6379/127.0.0.1:640\1/' "$root/tools/haproxy/haproxy.cfg" >haproxy.cfg
 	RPKV_SECRET=$REDISCLI_AUTH haproxy -f haproxy.cfg 2>haproxy.err &
-	sed -e "s|# redis_auth: \"SECRET\"|redis_auth: \"$REDISCLI_AUTH\"|" -e '/127.0.0.1:730[23]/d' \
-		-e s/127.0.0.1:7301/127.0.0.1:6379/ "$root/tools/twemproxy/nutcracker.yml" >nutcracker.yml
-	nutcracker -c nutcracker.yml -a 127.0.0.1 -o proxy.log -p proxy.pid &
 	eventually prints 2 grep -c 'is DOWN' haproxy.err
-	eventually prints 1 redis_at 22121 incr counter
+	eventually prints 1 redis_at 6379 incr counter
 	destroy_member a
-	eventually prints 1 redis_at 22121 get counter
+	eventually prints 1 redis_at 6379 get counter
 	expect_output 2 redis_at 6379 incr counter
+}
+
+# start_shard PORT FOUNDER OTHER: a group of two, with an HAProxy at that port.
+start_shard() {
+	local name
+	group_name=shard$1
+	address=$(address_of "$2"),$(address_of "$3")
+	for name in "$2" "$3"; do
+		start_member "$name" --bootstrap --min-copies 1 \
+			--listen "redis://127.0.0.1:640$(number_of "$name")"
+		eventually has_role "$2" primary
+	done
+	eventually has_in_sync 1
+	sed -e "s/127.0.0.1:6379/127.0.0.1:$1/" -e /192.0.2.3/d \
+		-e "s/192.0.2.1:6379/127.0.0.1:640$(number_of "$2")/" \
+		-e "s/192.0.2.2:6379/127.0.0.1:640$(number_of "$3")/" \
+		"$root/tools/haproxy/haproxy.cfg" >"haproxy$1.cfg"
+	RPKV_SECRET=$REDISCLI_AUTH haproxy -f "haproxy$1.cfg" 2>"haproxy$1.err" &
+	eventually prints 1 grep -c 'is DOWN' "haproxy$1.err"
+}
+
+sharded_values() {
+	seq 200 | sed 's/^/get key/' | redis_at 22121 | xargs
+}
+
+twemproxy_shards_over_groups() {
+	local first second
+	prepare
+	command -v haproxy >/dev/null || skip "haproxy is not installed"
+	require_secret
+	REDISCLI_AUTH=$(<secret)
+	export REDISCLI_AUTH
+	start_shard 6381 a b
+	start_shard 6382 c d
+	sed -e "s|# redis_auth: \"SECRET\"|redis_auth: \"$REDISCLI_AUTH\"|" -e /127.0.0.1:7303/d \
+		-e s/127.0.0.1:730/127.0.0.1:638/ "$root/tools/twemproxy/nutcracker.yml" >nutcracker.yml
+	nutcracker -c nutcracker.yml -a 127.0.0.1 -o proxy.log -p proxy.pid &
+	eventually prints PONG redis_at 22121 ping
+	seq 200 | sed 's/.*/set key& &/' | redis_at 22121 >/dev/null
+	first=$(redis_at 6381 dbsize) second=$(redis_at 6382 dbsize)
+	((first > 0 && second > 0 && first + second == 200)) || fail "they hold $first and $second keys"
+	destroy_member a
+	destroy_member c
+	eventually prints "$(seq 200 | xargs)" sharded_values
 }
 
 metrics_tell_of_a_lost_copy() {
@@ -517,4 +558,5 @@ check bad_settings_change_nothing
 check a_primary_with_a_wrong_secret_does_not_take_over
 check etcd_may_ask_for_tls_and_a_token
 check redis_clients_reach_the_primary_through_haproxy
+check twemproxy_shards_over_groups
 check metrics_tell_of_a_lost_copy

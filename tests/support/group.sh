@@ -1,9 +1,10 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # `auth` belongs to server.sh, and cases read `etcd`
 # An etcd and a group for a case, in a script that has a network namespace of its own. Members are
-# called a, b and c. `address` lists them all, and `member_of` holds their processes.
+# called a, b, c and d. `address` lists them all, and `member_of` holds their processes.
 
 declare -A member_of
 etcd_url=http://127.0.0.1:2379
+group_name='test'
 scheme=tcp
 members_host=127.0.0.1
 pools=.
@@ -42,8 +43,8 @@ address_of() {
 
 # member_command NAME [OPTION]...
 member_command() {
-	command=(kvserver --pool "$pools/$1.pool" --size 64M --listen "$(address_of "$1")" --group test
-		--member "$1" --etcd "$etcd_url" "${auth[@]}" "${member_options[@]}" "${@:2}")
+	command=(kvserver --pool "$pools/$1.pool" --size 64M --listen "$(address_of "$1")"
+		--group "$group_name" --member "$1" --etcd "$etcd_url" "${auth[@]}" "${member_options[@]}" "${@:2}")
 }
 
 start_member() {
