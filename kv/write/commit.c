@@ -510,9 +510,10 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 		refuse(group->writes, group->count, status);
 	for (size_t i = 0; i < group->shard_count; i++)
 		lock_release(&group_shard(group, i)->lock);
+	/* Before the next writer's turn, which may need the credit that is left over. */
+	space_settle(writer);
 	if (has_history)
 		history_unlock_after_group(writer, first_entry, group->last_stamp);
-	space_settle(writer);
 	if (segment_checkpoint_is_due(writer->store, writer->segment, 0))
 		segment_checkpoint(writer->store, writer->segment, writer->segment->stored.state,
 		                   writer->last_stamp);

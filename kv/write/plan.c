@@ -2,6 +2,7 @@
 
 #include "kv/log/space.h"
 #include "kv/write/addition.h"
+#include "kv/write/lease.h"
 
 /* A blind write borrows its whole charge for a moment, which others may need in a full pool. */
 #define LARGEST_BLIND_WRITE (4 * KIB)
@@ -224,6 +225,19 @@ static bool needs_no_lookup(const struct store *store, const struct write *write
 	       table_has_room(&store->table, write->key.hash, count);
 }
 
+/*
+ * A primary holds what it borrows until its backups have answered, so it must leave enough for a
+ * witness's ring. A backup is charged as if every record were large for it.
+ */
+static bool group_can_spare(const struct writer *writer, int64_t charge)
+{
+	const struct store *store = writer->store;
+
+	return 2 * charge <= writer->backups_budget &&
+	       load_relaxed(&store->budget) - charge >=
+	               chain_lease_price(store) + leases_ample_budget(store);
+}
+
 FLATTENED bool plan_blindly(struct writer *writer, struct write *writes, size_t count)
 {
 	struct store *store = writer->store;
@@ -234,8 +248,7 @@ FLATTENED bool plan_blindly(struct writer *writer, struct write *writes, size_t 
 			return false;
 		charge += charge_of(store, write->size);
 	}
-	/* As if every key were new, and every record large for some backup. */
-	if (writer->on_loan || (store->replicas != NULL && 2 * charge > writer->backups_budget) ||
+	if (writer->on_loan || (store->replicas != NULL && !group_can_spare(writer, charge)) ||
 	    !space_borrow(writer, charge, false))
 		return false;
 	for (struct write *write = writes; write < writes + count; write++) {

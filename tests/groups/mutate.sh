@@ -41,7 +41,7 @@ mutate stamps-restarted kv/engine/replica.c 'status = lease_close(&store->writer
 mutate new-incarnation server/group/join.c 'membership.incarnation + member->file_id' 0
 mutate backups-budget kv/write/plan.c 'charge > writer->backups_budget' false
 mutate shipment-written-first server/group/peer_link.c 'status == RPKV_OK && link->range.unwritten_bytes == 0' 'status == RPKV_OK'
-mutate backups-budget-blind kv/write/plan.c '2 * charge > writer->backups_budget' false
+mutate backups-budget-blind kv/write/plan.c '2 * charge <= writer->backups_budget' true
 mutate shipment-rebound kv/write/commit.c 'IN_MESSAGES || write->is_stamped' IN_MESSAGES
 mutate every-ring-flushed client/remote/own_witness.c 'all_are_flushed &= is_flushed(copy)' \
 	'all_are_flushed &= i > 0 || is_flushed(copy)'
