@@ -1,12 +1,13 @@
 #!/bin/bash
-# Removes each safeguard of a group's rules in turn, and expects the simulation to fail. An argument
-# picks safeguards by a regular expression.
+# Removes each safeguard of a group's rules in turn, and expects the simulation or test_commit to
+# fail. An argument picks safeguards by a regular expression.
 set -euo pipefail
 # shellcheck source=tests/support/mutants.sh
 source "$(dirname "$0")/../support/mutants.sh"
 
 passes() {
-	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/tests/test_groups || exit 1
+	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/tests/test_{commit,groups} || exit 1
+	build/tests/test_commit >log 2>&1 || return
 	# Only a broken promise counts, and not that some kind of event no longer comes up.
 	RPKV_GROUPS=1,${1:-3000} timeout 900 build/tests/test_groups >log 2>&1 ||
 		grep -q '^# .* calls answered' log
@@ -42,6 +43,7 @@ mutate new-incarnation server/group/join.c 'membership.incarnation + member->fil
 mutate backups-budget kv/write/plan.c 'charge > writer->backups_budget' false
 mutate shipment-written-first server/group/peer_link.c 'status == RPKV_OK && link->range.unwritten_bytes == 0' 'status == RPKV_OK'
 mutate backups-budget-blind kv/write/plan.c '2 * charge <= writer->backups_budget' true
+mutate blind-leaves-budget kv/write/plan.c 'budget) - charge >=' 'budget) + INT32_MAX >='
 mutate shipment-rebound kv/write/commit.c 'IN_MESSAGES || write->is_stamped' IN_MESSAGES
 mutate every-ring-flushed client/remote/own_witness.c 'all_are_flushed &= is_flushed(copy)' \
 	'all_are_flushed &= i > 0 || is_flushed(copy)'
