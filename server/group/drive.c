@@ -62,6 +62,8 @@ static void take_answer(struct member *member, uint64_t now_ns)
 
 	member->proposal = PROPOSAL_NONE;
 	member->read_at_ns = now_ns;
+	if (is_answered)
+		member->reached_arbiter_at_ns = now_ns;
 	note_arbiter(member, is_answered);
 	if (!is_answered || arbiter->current.revision == member->roster.revision)
 		member->swap_at_ns =

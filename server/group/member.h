@@ -113,9 +113,10 @@ struct member {
 	enum proposal proposal;
 	struct roster roster;
 	bool knows_roster;
-	uint64_t followed_revision; /* that its peers were taken from */
-	uint64_t read_at_ns;        /* of the arbiter's last answer; 0: a new one is needed */
-	uint64_t swap_at_ns;        /* no sooner, after one that failed */
+	uint64_t followed_revision;     /* that its peers were taken from */
+	uint64_t read_at_ns;            /* of the arbiter's last answer; 0: a new one is needed */
+	uint64_t reached_arbiter_at_ns; /* the same, but not counting failures */
+	uint64_t swap_at_ns;            /* no sooner, after one that failed */
 	uint64_t viewed_at_ns;
 	_Atomic bool arbiter_is_down; /* or has lost the group */
 	bool arbiter_has_lost_group;

@@ -176,6 +176,24 @@ a_healthy_group_needs_no_etcd() {
 	verify_ledgers
 }
 
+has_lines() {
+	(($(wc -l <"$1") >= $2))
+}
+
+# In etcd's place is a server that logs each request, and has no answer to any.
+a_primary_that_hears_nobody_asks_to_drop_nobody() {
+	prepare
+	start_group a b
+	kill_now "$etcd"
+	kill -STOP "${member_of[b]}"
+	python3 -m http.server --bind 127.0.0.1 2379 >/dev/null 2>requests &
+	eventually grep -q 'a: cannot serve until' server.err
+	eventually has_lines requests $(($(wc -l <requests) + 8))
+	kill_now "${member_of[b]}"
+	grep -q /v3/kv/range requests || fail "it does not look for etcd"
+	! grep -q /v3/kv/txn requests || fail "it asked for a swap"
+}
+
 too_few_copies_refuse_writes_and_serve_reads() {
 	prepare
 	member_options=(--failover-after 300ms)
@@ -543,6 +561,7 @@ check clients_leave_a_paused_primary shm
 check a_rolling_restart_fails_no_call
 check a_rolling_restart_fails_no_call shm
 check a_healthy_group_needs_no_etcd
+check a_primary_that_hears_nobody_asks_to_drop_nobody
 check too_few_copies_refuse_writes_and_serve_reads
 check a_follower_goes_on_with_the_next_primary
 check a_group_is_refounded_from_what_is_left
