@@ -7,6 +7,8 @@
 #define FOLLOWER_SCOUTS_EVERY_NS NS_PER_S
 #define SCOUT_PATIENCE_NS (100 * NS_PER_MS)
 #define SCOUT_LOOKS_EVERY_NS (2 * NS_PER_MS)
+/* To the primary, and to its successor. More may be a circle of members that are out of date. */
+#define MOST_LEADS_IN_A_ROW 2
 
 void members_open(struct members *members, const struct address_list *given)
 {
@@ -18,14 +20,21 @@ void members_open(struct members *members, const struct address_list *given)
 
 int members_choose(struct members *members, struct uplink *server)
 {
-	const bool follows_lead = members->has_lead;
-
-	members->has_lead = false;
-	if (follows_lead)
+	if (members->has_lead && members->leads_in_a_row++ < MOST_LEADS_IN_A_ROW) {
+		members->has_lead = false;
 		return uplink_open(server, &members->lead);
+	}
+	/* A lead that is put off still stands, in case this address gives no answer. */
+	members->leads_in_a_row = 0;
 	members->term = 0;
 	return uplink_open(server,
 	                   &members->given.addresses[members->next++ % members->given.count]);
+}
+
+void members_arrive(struct members *members)
+{
+	members->has_lead = false;
+	members->leads_in_a_row = 0;
 }
 
 static bool read_place(const uint8_t *frame, struct primary_place *place, struct address *address)
@@ -115,6 +124,7 @@ bool members_scout(struct members *members, const struct uplink *server,
 		now_ns + (only_follows ? FOLLOWER_SCOUTS_EVERY_NS : SCOUTS_EVERY_NS);
 	if (is_newer) {
 		members->has_lead = true;
+		members->leads_in_a_row = 0;
 		members->lead = address;
 		members->term = (uint32_t)place.epoch;
 	}

@@ -100,6 +100,13 @@ is_given_up() {
 	has_role "$1" down
 }
 
+# A primary that is cut off describes its group again once it knows that it cannot serve. It still
+# takes itself for the primary, and a client that asks it first must get past that.
+expect_to_get_past() {
+	eventually kvcli --store "$(address_of "$1")" --timeout 300ms group >/dev/null 2>&1
+	kvcli --store "$(address_of "$1"),$address" --timeout 30s put past "$1"
+}
+
 # play FAULT primary|in-sync
 play() {
 	local victim clients_process answers
@@ -115,6 +122,7 @@ play() {
 	esac
 	eventually is_given_up "$victim"
 	await_answers
+	[[ $1 != both || $2 != primary ]] || expect_to_get_past "$victim"
 	case $1 in
 	kill | destroy)
 		[[ $1 == kill ]] || rm "$pools/$victim.pool"
