@@ -31,8 +31,11 @@ int members_choose(struct members *members, struct uplink *server)
 	                   &members->given.addresses[members->next++ % members->given.count]);
 }
 
-void members_arrive(struct members *members)
+void members_take_term(struct members *members, uint32_t term)
 {
+	members->term = term;
+	if (term == 0)
+		return;
 	members->has_lead = false;
 	members->leads_in_a_row = 0;
 }

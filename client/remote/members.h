@@ -15,7 +15,7 @@ struct members {
 	bool is_group; /* it was given several addresses, or a server has said so */
 	bool was_sent_on;
 	bool has_lead;           /* to follow at the next connect */
-	uint32_t leads_in_a_row; /* that it has followed without being welcomed */
+	uint32_t leads_in_a_row; /* that it has followed without finding a primary */
 	struct address lead;
 	char lead_name[ADDRESS_TEXT_BYTES]; /* the last, for a message */
 	uint32_t term;                      /* of the primary that it has or is sent to; or 0 */
@@ -29,8 +29,8 @@ void members_open(struct members *members, const struct address_list *given);
 /* Points a link that is down at the address to try next. */
 int members_choose(struct members *members, struct uplink *server);
 
-/* A server has welcomed the handle. */
-void members_arrive(struct members *members);
+/* From a welcome. Only a primary's has a term, and ends the search. */
+void members_take_term(struct members *members, uint32_t term);
 
 /* Takes a FRAME_MOVED, and sets an error that says what it means. */
 int members_take_lead(struct members *members, const uint8_t *frame);

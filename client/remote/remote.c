@@ -114,8 +114,7 @@ static int take_welcome(rpkv *db, const uint8_t *frame)
 		return status;
 	db->counters.reconnects += !is_first;
 	remote->members.is_group |= (db->store.flags & WELCOME_GROUP) != 0;
-	remote->members.term = db->store.term;
-	members_arrive(&remote->members);
+	members_take_term(&remote->members, db->store.term);
 	remote->server.state = LINK_READY;
 	remote->server.obstacle[0] = '\0';
 	/* Where this fails, values are copied as from any other memory. */

@@ -96,7 +96,12 @@ await_answers() {
 	eventually has_answers $((answers + 20))
 }
 
+# In the others' view, since a primary that is cut off has one of its own.
 is_given_up() {
+	local other address=
+	for other in "${names[@]}"; do
+		[[ $other == "$1" ]] || address+=${address:+,}$(address_of "$other")
+	done
 	has_role "$1" down
 }
 
