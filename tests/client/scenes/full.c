@@ -64,7 +64,12 @@ static void full_pool_refuses_only_growth_and_recovers(void **state)
 	write_range(db, "refill", 0, refilled, NULL);
 	rpkv_store_stats after = stats_of(db);
 	assert_int_equal(after.keys, before.keys);
-	assert_int_equal(after.free_bytes, before.free_bytes);
+	assert_int_equal(after.live_bytes, before.live_bytes);
+
+	/* A backup reports its room less the three segments each for a range and a ring. */
+	const uint64_t lent = after.role == RPKV_ROLE_ALONE ? 0 : 6 * after.segment_bytes;
+
+	assert_in_range(after.free_bytes, before.free_bytes - lent, before.free_bytes + lent);
 	assert_ok(append_text(db, "after the flood", "v"));
 	assert_ok(find_text(db, "after the flood", "v"));
 }
