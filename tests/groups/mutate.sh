@@ -1,13 +1,20 @@
 #!/bin/bash
-# Removes each safeguard of a group's rules in turn, and expects the simulation or test_commit to
-# fail. An argument picks safeguards by a regular expression.
+# Removes each safeguard of a group's rules in turn, and expects the simulation or a test to fail.
+# An argument picks safeguards by a regular expression.
 set -euo pipefail
 # shellcheck source=tests/support/mutants.sh
 source "$(dirname "$0")/../support/mutants.sh"
 
+script=
+
 passes() {
-	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/tests/test_{commit,groups} || exit 1
-	build/tests/test_commit >log 2>&1 || return
+	if [[ $script ]]; then
+		make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 all test-programs || exit 1
+		"tests/scripts/$script" >log 2>&1
+		return
+	fi
+	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/tests/test_{primary,groups} || exit 1
+	build/tests/test_primary >log 2>&1 || return
 	# Only a broken promise counts, and not that some kind of event no longer comes up.
 	RPKV_GROUPS=1,${1:-3000} timeout 900 build/tests/test_groups >log 2>&1 ||
 		grep -q '^# .* calls answered' log
@@ -42,7 +49,7 @@ mutate stamps-restarted kv/engine/replica.c 'status = lease_close(&store->writer
 mutate new-incarnation server/group/join.c 'membership.incarnation + member->file_id' 0
 mutate backups-budget kv/write/plan.c 'charge > writer->backups_budget' false
 mutate shipment-written-first server/group/peer_link.c 'status == RPKV_OK && link->range.unwritten_bytes == 0' 'status == RPKV_OK'
-mutate backups-budget-blind kv/write/plan.c '2 * charge <= writer->backups_budget' true
+mutate backups-budget-blind kv/write/plan.c 'MOST_CHARGE_PER_BYTE * charge <= writer->backups_budget' true
 mutate blind-leaves-budget kv/write/plan.c 'budget) - charge >=' 'budget) + INT32_MAX >='
 mutate shipment-rebound kv/write/commit.c 'IN_MESSAGES || write->is_stamped' IN_MESSAGES
 mutate every-ring-flushed client/remote/own_witness.c 'all_are_flushed &= is_flushed(copy)' \
@@ -62,4 +69,10 @@ mutate ring-outlasts-restart kv/engine/recover.c 'status = witness_recover(store
 	'status = segment_checkpoint(store, segment, SEGMENT_CLOSED, 0);'
 mutate joined-only-while-open kv/write/coverage.c 'is_open(&content, id) && witness_find' 'witness_find'
 mutate ring-prepaid kv/write/coverage.c '	return load_relaxed(&store->budget) >=' '	return true || load_relaxed(&store->budget) >='
+
+# These keep a group serving while a fault lasts, which the simulation does not ask of it.
+script=test_group.sh CASE=hears_nobody mutate deaf-drops-nobody server/group/primary.c \
+	'if (may_be_deaf(member, peer, now_ns))' 'if (false)'
+script=test_group_histories.sh mutate circle-of-leads-left client/remote/members.c \
+	'members->leads_in_a_row++ < MOST_LEADS_IN_A_ROW' true
 report_mutants

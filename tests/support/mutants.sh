@@ -25,7 +25,7 @@ mutate() {
 		printf '%-24s SURVIVED\n' "$1"
 		survivors=$((survivors + 1))
 	else
-		printf '%-24s %s\n' "$1" "$(grep -m1 -oE '^(ERROR: |\[  FAILED  \] [a-z]).*' log || echo 'crashed or hung')"
+		printf '%-24s %s\n' "$1" "$(grep -m1 -oE '^(ERROR: |not ok |\[  FAILED  \] [a-z]).*' log || echo 'crashed or hung')"
 	fi
 	printf '%s\n' "$original" >"$2"
 }

@@ -3,9 +3,6 @@
 #include <stdio.h>
 
 #include "kv/engine/engine.h"
-#include "kv/log/replicas.h"
-#include "kv/write/commit.h"
-#include "kv/write/writer.h"
 #include "tests/unit/rig.h"
 
 #define SESSIONS 5
@@ -156,81 +153,11 @@ static void describing_the_store_writes_nothing(void **state)
 	assert_int_equal(rig->persists, persists);
 }
 
-struct idle_backup {
-	int64_t budget;
-	const struct store *primary;
-	int64_t primarys_budget_meanwhile;
-};
-
-static void ignore_shipment(void *context, struct buffer *records, uint64_t last)
-{
-	(void)context, (void)records, (void)last;
-}
-
-static void note_budget(void *context, bool needs_min_copies)
-{
-	struct idle_backup *backup = context;
-
-	(void)needs_min_copies;
-	backup->primarys_budget_meanwhile = atomic_load(&backup->primary->budget);
-}
-
-static int put_as_primary(struct store *store, struct idle_backup *backup, const char *key)
-{
-	static const struct replica_calls calls = {.ship = ignore_shipment, .await = note_budget};
-	struct replicas replicas = {.calls = &calls,
-	                            .context = backup,
-	                            .term = 1,
-	                            .has_min_copies = true,
-	                            .least_budget = backup->budget,
-	                            .least_segment_bytes = UINT32_MAX};
-	struct sender sender = {.term = 1};
-	struct write write = {.sender = &sender};
-	_Alignas(8) uint8_t record[SMALL_MAX_VALUE];
-	uint32_t favourite = 0;
-
-	assert_true(write_load(store, record, build_record(record, key, "new", 0), &write));
-	backup->primary = store;
-	store->replicas = &replicas;
-	writer_commit(store, &favourite, &write, 1);
-	store->replicas = NULL;
-	return write.status;
-}
-
-static void a_nearly_full_primary_borrows_nothing_for_an_overwrite(void **state)
-{
-	struct rig *rig = *state;
-	struct idle_backup backup = {.budget = INT64_MAX};
-	char key[16];
-
-	for (int i = 0; atomic_load(&rig->store->budget) > (int64_t)SMALL_SEGMENT_BYTES; i++) {
-		snprintf(key, sizeof(key), "%d", i);
-		assert_int_equal(write_now(&rig->peer, key, "old"), RPKV_OK);
-	}
-
-	const int64_t budget = atomic_load(&rig->store->budget);
-
-	assert_int_equal(put_as_primary(rig->store, &backup, "0"), RPKV_OK);
-	assert_int_equal(backup.primarys_budget_meanwhile, budget);
-}
-
-static void an_empty_primary_refuses_what_a_full_backup_cannot_take(void **state)
-{
-	struct rig *rig = *state;
-	struct idle_backup backup = {.budget = 0};
-
-	assert_int_equal(write_now(&rig->peer, "a", "old"), RPKV_OK);
-	assert_int_equal(put_as_primary(rig->store, &backup, "a"), RPKV_OK);
-	assert_int_equal(put_as_primary(rig->store, &backup, "b"), RPKV_FULL);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(describing_the_store_writes_nothing),
 		RIG_TEST(a_group_from_several_sessions_takes_one_persist),
-		RIG_TEST(a_nearly_full_primary_borrows_nothing_for_an_overwrite),
-		RIG_TEST(an_empty_primary_refuses_what_a_full_backup_cannot_take),
 		RIG_TEST(a_failed_sync_leaves_the_group_unknown),
 		RIG_TEST(a_failed_write_leaves_the_group_unknown),
 		RIG_TEST(whichever_sync_fails_only_an_unknown_write_may_have_happened),
