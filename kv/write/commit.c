@@ -469,7 +469,7 @@ static void judge_and_stamp(struct group *group, bool ships, bool reclaim_tried)
 			stamp_batch(group, &group->writes[i], 1);
 		return;
 	}
-	if (ships)
+	if (ships && group->count > 1)
 		prefetch_keys(group);
 	plan(group, reclaim_tried);
 }

@@ -228,7 +228,7 @@ static int begin(struct store *store, struct witness wanted, struct witness_plac
 	/* Read under the lock, so that coverage_end_orphans cannot miss this witness. */
 	int status = wanted.round == 0 || atomic_load(&wanted.holder->barred) != RPKV_OK ||
 	                             atomic_load(&replicas->least_budget) <
-	                                     chain_lease_price(store) + leases_ample_budget(store)
+	                                     leases_budget_for_another(store)
 	                     ? fail_no_witness()
 	                     : witness_add(store, &wanted, &witness);
 

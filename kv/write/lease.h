@@ -28,6 +28,12 @@ static inline int64_t leases_ample_budget(const struct store *store)
 	return leases_low_budget(store) + store->segment_bytes;
 }
 
+/* What the budget must hold for one more lease, or ring, to be granted. */
+static inline int64_t leases_budget_for_another(const struct store *store)
+{
+	return chain_lease_price(store) + leases_ample_budget(store);
+}
+
 struct lease_request {
 	uint32_t bytes;
 	bool appends;     /* the client can flush */

@@ -4,8 +4,12 @@
 #include "kv/write/addition.h"
 #include "kv/write/lease.h"
 
-/* A blind write borrows its whole charge for a moment, which others may need in a full pool. */
+/* A blind write borrows its whole charge until it is durable, which others may need if it is large.
+ */
 #define LARGEST_BLIND_WRITE (4 * KIB)
+/* A backup may have smaller segments, in which a large record costs up to this many times its size.
+ */
+#define MOST_CHARGE_PER_BYTE 2
 
 static size_t meta_slots_for(size_t count)
 {
@@ -146,10 +150,7 @@ static int accept_stamped(struct write *write)
 	return RPKV_OK;
 }
 
-/*
- * A backup cannot refuse, so the primary does it for the one with the least room. That one may have
- * smaller segments, in which a large record is charged up to twice its size.
- */
+/* A backup cannot refuse, so the primary does it for the one with the least room. */
 static bool charge_backups(struct writer *writer, const struct write *batch, size_t length,
                            bool may_overdraw)
 {
@@ -162,7 +163,7 @@ static bool charge_backups(struct writer *writer, const struct write *batch, siz
 			continue;
 		charge += plan_added_bytes(write);
 		if (write->header.kind == RECORD_VALUE && footprint(write->size) > large_from)
-			charge += footprint(write->size);
+			charge += (MOST_CHARGE_PER_BYTE - 1) * (int64_t)footprint(write->size);
 	}
 	if (charge > writer->backups_budget && !may_overdraw)
 		return false;
@@ -233,9 +234,8 @@ static bool group_can_spare(const struct writer *writer, int64_t charge)
 {
 	const struct store *store = writer->store;
 
-	return 2 * charge <= writer->backups_budget &&
-	       load_relaxed(&store->budget) - charge >=
-	               chain_lease_price(store) + leases_ample_budget(store);
+	return MOST_CHARGE_PER_BYTE * charge <= writer->backups_budget &&
+	       load_relaxed(&store->budget) - charge >= leases_budget_for_another(store);
 }
 
 FLATTENED bool plan_blindly(struct writer *writer, struct write *writes, size_t count)

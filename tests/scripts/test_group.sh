@@ -176,10 +176,6 @@ a_healthy_group_needs_no_etcd() {
 	verify_ledgers
 }
 
-has_lines() {
-	(($(wc -l <"$1") >= $2))
-}
-
 # In etcd's place is a server that logs each request, and has no answer to any.
 a_primary_that_hears_nobody_asks_to_drop_nobody() {
 	prepare
@@ -188,7 +184,7 @@ a_primary_that_hears_nobody_asks_to_drop_nobody() {
 	kill -STOP "${member_of[b]}"
 	python3 -m http.server --bind 127.0.0.1 2379 >/dev/null 2>requests &
 	eventually grep -q 'a: cannot serve until' server.err
-	eventually has_lines requests $(($(wc -l <requests) + 8))
+	eventually has_logged requests $(($(wc -l <requests) + 8))
 	kill_now "${member_of[b]}"
 	grep -q /v3/kv/range requests || fail "it does not look for etcd"
 	! grep -q /v3/kv/txn requests || fail "it asked for a swap"
@@ -448,13 +444,28 @@ redis_at() {
 	redis-cli -h 127.0.0.1 -p "$@"
 }
 
-redis_clients_reach_the_primary_through_haproxy() {
-	local name
+prepare_for_haproxy() {
 	prepare
 	command -v haproxy >/dev/null || skip "haproxy is not installed"
 	require_secret
 	REDISCLI_AUTH=$(<secret)
 	export REDISCLI_AUTH
+}
+
+# start_haproxy PORT MEMBER...: with the shipped settings, until it has found the backups.
+start_haproxy() {
+	local name place=0 edits=(-e "s/127.0.0.1:6379/127.0.0.1:$1/")
+	for name in "${@:2}"; do
+		edits+=(-e "s/192.0.2.$((++place)):6379/127.0.0.1:640$(number_of "$name")/")
+	done
+	sed "${edits[@]}" -e /192.0.2/d "$root/tools/haproxy/haproxy.cfg" >"haproxy$1.cfg"
+	RPKV_SECRET=$REDISCLI_AUTH haproxy -f "haproxy$1.cfg" 2>"haproxy$1.err" &
+	eventually prints $((place - 1)) grep -c 'is DOWN' "haproxy$1.err"
+}
+
+redis_clients_reach_the_primary_through_haproxy() {
+	local name
+	prepare_for_haproxy
 	address=$(address_of a),$(address_of b),$(address_of c)
 	for name in a b c; do
 		start_member "$name" --bootstrap --failover-after 300ms \
@@ -470,9 +481,7 @@ redis_clients_reach_the_primary_through_haproxy() {
 	redis_at 6401 info | grep -q '^connected_slaves:2'
 	redis_at 6402 info | grep -q '^role:slave'
 
-	sed -E 's/192.0.2.([123]):6379/127.0.0.1:640\1/' "$root/tools/haproxy/haproxy.cfg" >haproxy.cfg
-	RPKV_SECRET=$REDISCLI_AUTH haproxy -f haproxy.cfg 2>haproxy.err &
-	eventually prints 2 grep -c 'is DOWN' haproxy.err
+	start_haproxy 6379 a b c
 	eventually prints 1 redis_at 6379 incr counter
 	destroy_member a
 	eventually prints 1 redis_at 6379 get counter
@@ -490,12 +499,7 @@ start_shard() {
 		eventually has_role "$2" primary
 	done
 	eventually has_in_sync 1
-	sed -e "s/127.0.0.1:6379/127.0.0.1:$1/" -e /192.0.2.3/d \
-		-e "s/192.0.2.1:6379/127.0.0.1:640$(number_of "$2")/" \
-		-e "s/192.0.2.2:6379/127.0.0.1:640$(number_of "$3")/" \
-		"$root/tools/haproxy/haproxy.cfg" >"haproxy$1.cfg"
-	RPKV_SECRET=$REDISCLI_AUTH haproxy -f "haproxy$1.cfg" 2>"haproxy$1.err" &
-	eventually prints 1 grep -c 'is DOWN' "haproxy$1.err"
+	start_haproxy "$@"
 }
 
 sharded_values() {
@@ -504,11 +508,7 @@ sharded_values() {
 
 twemproxy_shards_over_groups() {
 	local first second
-	prepare
-	command -v haproxy >/dev/null || skip "haproxy is not installed"
-	require_secret
-	REDISCLI_AUTH=$(<secret)
-	export REDISCLI_AUTH
+	prepare_for_haproxy
 	start_shard 6381 a b
 	start_shard 6382 c d
 	sed -e "s|# redis_auth: \"SECRET\"|redis_auth: \"$REDISCLI_AUTH\"|" -e /127.0.0.1:7303/d \
