@@ -69,6 +69,14 @@ void members_rest(struct members *members, uint64_t now_ns)
 	members->scout_due_ns = now_ns + SCOUTS_AFTER_NS;
 }
 
+/* A lead that was put off is among them, since all the given addresses may be silent. */
+static const struct address *next_to_scout(const struct members *members)
+{
+	const size_t turn = members->next_scouted % (members->given.count + members->has_lead);
+
+	return turn < members->given.count ? &members->given.addresses[turn] : &members->lead;
+}
+
 static int ask(struct members *members, const struct secret *secret, uint64_t now_ns,
                const uint8_t **frame)
 {
@@ -78,9 +86,8 @@ static int ask(struct members *members, const struct secret *secret, uint64_t no
 
 	if (scout->state == LINK_DOWN) {
 		members->scout_due_ns = now_ns + SCOUT_PATIENCE_NS;
-		status = uplink_open(
-			scout,
-			&members->given.addresses[members->next_scouted++ % members->given.count]);
+		status = uplink_open(scout, next_to_scout(members));
+		members->next_scouted++;
 	}
 	if (status == RPKV_OK && scout->state < LINK_GREETING) {
 		status = uplink_connect(scout, secret, now_ns);
@@ -103,7 +110,6 @@ static bool is_same_address(const struct address *a, const struct address *b)
 bool members_scout(struct members *members, const struct uplink *server,
                    const struct secret *secret, bool only_follows, uint64_t now_ns)
 {
-	const struct address_list *given = &members->given;
 	struct uplink *scout = &members->scout;
 	struct primary_place place = {0};
 	struct address address;
@@ -111,9 +117,7 @@ bool members_scout(struct members *members, const struct uplink *server,
 
 	if (scout->state == LINK_DOWN && now_ns < members->scout_due_ns)
 		return false;
-	if (scout->state == LINK_DOWN &&
-	    is_same_address(&given->addresses[members->next_scouted % given->count],
-	                    &server->address))
+	if (scout->state == LINK_DOWN && is_same_address(next_to_scout(members), &server->address))
 		members->next_scouted++;
 	if (ask(members, secret, now_ns, &frame) == RPKV_OK && frame == NULL &&
 	    now_ns < members->scout_due_ns)
