@@ -100,6 +100,9 @@ static void take_order(struct member *member)
 
 static uint64_t read_due_ns(const struct member *member, uint64_t now_ns)
 {
+	for (const struct peer *peer = member->peers; peer < member->peers + MOST_PEERS; peer++)
+		if (primary_may_be_deaf(member, peer, now_ns))
+			return member->read_at_ns + SWAP_RETRY_NS;
 	if (member->role != ROLE_BACKUP)
 		return member->read_at_ns + PRIMARY_READS_NS;
 	return member->read_at_ns +

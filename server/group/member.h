@@ -220,6 +220,20 @@ static inline bool peer_is_overdue(const struct member *member, const struct pee
 	return peer->silent_since_ns != 0 && now_ns >= peer->silent_since_ns + member->failover_ns;
 }
 
+/*
+ * A primary that hears nobody may still be heard. If it then dropped the others, it would never
+ * learn of that, and none of them could take over. So it must first hear the arbiter, late in a
+ * peer's silence.
+ */
+static inline bool primary_may_be_deaf(const struct member *member, const struct peer *peer,
+                                       uint64_t now_ns)
+{
+	const uint64_t late_ns = peer->silent_since_ns + member->failover_ns / 2;
+
+	return peer->listed != 0 && peer->silent_since_ns != 0 && now_ns >= late_ns &&
+	       member->reached_arbiter_at_ns <= late_ns;
+}
+
 static inline bool peer_lacks_nothing(const struct peer *peer)
 {
 	return peer->state == PEER_LIVE && peer->received >= peer->awaited;

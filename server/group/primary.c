@@ -96,16 +96,6 @@ static uint64_t wanted_listing(const struct member *member, const struct peer *p
 	return peer->has_caught_up ? peer->found.incarnation : peer->listed;
 }
 
-/*
- * A primary that hears nobody may still be heard. If it then dropped the others, it would never
- * learn of that, and none of them could take over.
- */
-static bool may_be_deaf(const struct member *member, const struct peer *peer, uint64_t now_ns)
-{
-	return peer_is_overdue(member, peer, now_ns) &&
-	       member->reached_arbiter_at_ns <= peer->silent_since_ns;
-}
-
 /* A member that is listed must have every ring that matters, and a new one has none. */
 static uint64_t allowed_listing(const struct member *member, const struct peer *peer,
                                 uint64_t now_ns)
@@ -113,7 +103,7 @@ static uint64_t allowed_listing(const struct member *member, const struct peer *
 	const uint64_t wanted = wanted_listing(member, peer, now_ns);
 	const bool may_add = member->role == ROLE_PRIMARY && !witnesses_are_open(member->store);
 
-	if (may_be_deaf(member, peer, now_ns))
+	if (peer_is_overdue(member, peer, now_ns) && primary_may_be_deaf(member, peer, now_ns))
 		return peer->listed;
 	return wanted == 0 || may_add ? wanted : peer->listed;
 }

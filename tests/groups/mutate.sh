@@ -72,7 +72,7 @@ mutate ring-prepaid kv/write/coverage.c '	return load_relaxed(&store->budget) >=
 
 # These keep a group serving while a fault lasts, which the simulation does not ask of it.
 script=test_group.sh CASE=hears_nobody mutate deaf-drops-nobody server/group/primary.c \
-	'if (may_be_deaf(member, peer, now_ns))' 'if (false)'
+	'primary_may_be_deaf(member, peer, now_ns)' false
 script=test_group_histories.sh mutate circle-of-leads-left client/remote/members.c \
 	'members->leads_in_a_row++ < MOST_LEADS_IN_A_ROW' true
 report_mutants
