@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#undef fail
 
 #include "client/remote/members.h"
 #include "kv/base/clock.h"
