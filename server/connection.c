@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "kv/session/term.h"
+#include "server/redis/redis.h"
 #include "server/server.h"
 
 #define LARGEST_RECEIVE (2 * MIB)
@@ -97,6 +98,7 @@ static int count_if_admitted(struct connection *connection)
 		return RPKV_OK;
 	if (atomic_fetch_add(&server->connection_count, 1) >= server->options.max_connections) {
 		atomic_fetch_sub(&server->connection_count, 1);
+		atomic_fetch_add(&server->redis->counts.rejections, 1);
 		return fail(RPKV_BUSY, "there are %u connections already; raise --max-connections",
 		            server->options.max_connections);
 	}

@@ -42,28 +42,25 @@ static void open_redis(struct connection *connection)
 {
 	struct redis *redis = redis_of(connection);
 
-	redis_open(redis, &connection->session, connection->loop->server->gate);
+	redis_open(redis, &connection->session, connection->loop->server->redis,
+	           connection->endpoint->port);
 	connection->out = &redis->out;
 }
 
 static int execute_redis(struct connection *connection)
 {
-	struct redis *redis = redis_of(connection);
-	const int status =
-		redis_execute(redis, &connection->loop->queue, buffer_data(&connection->in),
-	                      buffer_length(&connection->in), &connection->executed);
-
-	connection->progressed |= redis->executed > 0;
-	return status;
+	return redis_execute(redis_of(connection), &connection->loop->queue,
+	                     buffer_data(&connection->in), buffer_length(&connection->in),
+	                     &connection->executed);
 }
 
 static int collect_redis(struct connection *connection)
 {
 	struct redis *redis = redis_of(connection);
-	const int status = redis_collect(redis);
+	const int status = redis_collect(redis, &connection->executed);
 
 	connection->busy = redis_is_busy(redis);
-	connection->closing = redis->closing;
+	connection->closing = redis->mode.is_closing;
 	return status;
 }
 

@@ -12,6 +12,7 @@
 #include "kv/base/options.h"
 #include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
+#include "server/redis/redis.h"
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
 #define DEFAULT_MAX_CONNECTIONS 4096
@@ -90,6 +91,7 @@ static int open_endpoint(rpkv_server *server, const char *text)
 	server->endpoint_count++;
 	endpoint->watched = WATCHED_ENDPOINT;
 	endpoint->protocol = protocol_of(address.scheme);
+	endpoint->port = endpoint->listener->address.port;
 	format_address(&endpoint->listener->address, endpoint->address);
 	if (address.scheme == SCHEME_SHM && server->options.socket_mode != 0 &&
 	    chmod(address.host, server->options.socket_mode & ACCESSPERMS) != 0)
@@ -111,6 +113,9 @@ static int open_endpoints(rpkv_server *server)
 	if (status == RPKV_OK)
 		status = gate_open(&secret, &server->gate);
 	secret_wipe(&secret);
+	if (status == RPKV_OK)
+		status = redis_service_open(server->gate, server->options.max_connections,
+		                            &server->redis);
 	if (status != RPKV_OK)
 		return status;
 	server->endpoints = calloc(server->options.listen_count, sizeof(*server->endpoints));
@@ -331,6 +336,7 @@ void rpkv_server_close(rpkv_server *server)
 		free(server->endpoints[i].kept_segments);
 	}
 	pool_close(&server->pool);
+	redis_service_close(server->redis);
 	if (server->gate != NULL)
 		gate_close(server->gate);
 	free(server->member);

@@ -45,6 +45,7 @@ struct endpoint {
 	struct listener *listener;
 	const struct protocol *protocol;
 	char address[ADDRESS_TEXT_BYTES];
+	uint16_t port;
 	bool offers_leases;
 	const char *apm_refusal;
 	char refusal_text[ERROR_TEXT_BYTES];
@@ -180,6 +181,7 @@ struct rpkv_server {
 	struct member *member;  /* or NULL */
 	struct memory_budget memory_budget;
 	struct gate *gate;
+	struct redis_service *redis;
 	struct registrar registrar;
 	struct endpoint *endpoints;
 	size_t endpoint_count;

@@ -231,6 +231,11 @@ static uint64_t sum_of_live(const struct store *store, size_t field)
 	return sum > 0 ? (uint64_t)sum : 0;
 }
 
+uint64_t engine_count_expiring_keys(struct store *store)
+{
+	return sum_of_live(store, offsetof(struct live_counts, expiring_keys));
+}
+
 void engine_describe(struct store *store, rpkv_store_stats *stats)
 {
 	const struct superblock *super = &store->layout.super;

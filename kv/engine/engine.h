@@ -42,4 +42,7 @@ struct write_counts {
 
 struct write_counts engine_count_writes(const struct store *store);
 
+/* The part of the keys that has an expiry. */
+uint64_t engine_count_expiring_keys(struct store *store);
+
 #endif

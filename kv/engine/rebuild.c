@@ -19,6 +19,7 @@ struct tally {
 	uint32_t parts;
 	const char *damage; /* what stopped it, or NULL */
 	int64_t keys;
+	int64_t expiring_keys;
 	int64_t live_bytes;
 	int64_t live_charge;
 	bool has_tombstones;
@@ -46,6 +47,8 @@ static void count(const struct store *store, struct tally *tally, uint64_t stamp
 	tally->live_charge += sign * charge_of(store, size);
 	if (!(stamp & ENTRY_INTERNAL))
 		tally->keys += sign;
+	if (stamp & ENTRY_EXPIRES)
+		tally->expiring_keys += sign;
 }
 
 /* Equal stamps are a record and the cleaner's copy of it. The copy has the later checkpoint. */
@@ -241,6 +244,7 @@ int rebuild_table(struct store *store)
 			            "the pool's index names %s with kvcli copy --salvage",
 			            tally->damage);
 		counter_add(&live->keys, tally->keys);
+		counter_add(&live->expiring_keys, tally->expiring_keys);
 		counter_add(&live->bytes, tally->live_bytes);
 		counter_add(&live->charge, tally->live_charge);
 	}

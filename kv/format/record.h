@@ -23,6 +23,12 @@ static inline struct key key_of(const void *bytes, size_t length, uint64_t seed)
 	return (struct key){bytes, length, seeded_checksum_of(bytes, length, seed)};
 }
 
+static inline bool key_equals(const struct key *a, const struct key *b)
+{
+	return a->hash == b->hash && a->length == b->length &&
+	       memcmp(a->bytes, b->bytes, a->length) == 0;
+}
+
 static inline bool record_is_lost(const struct record *header)
 {
 	return header->kind >= RECORD_LOST;

@@ -75,6 +75,7 @@ struct sender {
 	bool cannot_be_refused;   /* for lack of budget or of copies */
 	bool needs_no_min_copies; /* so it waits only for the members that are listed */
 	bool stops_at_failure;    /* a refusal bars it */
+	bool stops_at_conflict;   /* a conflict does, until its owner lifts that */
 	struct lease_chain *chain;
 	uint64_t witness_id;      /* or 0. It is recalled, and told of its end, as a chain is */
 	uint32_t mapped_segments; /* if not 0, its client can be leased only so many, the first */
@@ -96,6 +97,7 @@ enum write_kind {
 /* Changes to what is live. The store's figures are the sums over all who keep one. */
 struct live_counts {
 	_Atomic int64_t keys;
+	_Atomic int64_t expiring_keys;
 	_Atomic int64_t bytes;
 	_Atomic int64_t charge;
 };
@@ -153,6 +155,7 @@ struct cleaner {
 	uint64_t due_ms; /* what expires later is left for the next victim or pass */
 	struct live_counts live;
 	_Atomic int64_t freed_segments;
+	_Atomic int64_t expired_keys;
 	_Atomic int64_t copied_bytes;
 	_Atomic int64_t damaged_segments;
 };
@@ -220,6 +223,14 @@ struct store_options {
 	void *rescuer_context;
 };
 
+/* See kv/write/claim.h. */
+struct claim {
+	const struct sender *_Atomic holder; /* or NULL */
+	_Atomic uint64_t until_ns;
+	_Atomic uint64_t ended; /* how many have */
+	struct lock lock;
+};
+
 struct store {
 	struct layout layout;
 	struct store_options options;
@@ -255,6 +266,7 @@ struct store {
 	struct time_marks marks;
 	_Atomic uint32_t free_segments;
 	_Atomic uint32_t client_leases;
+	struct claim claim;
 
 	_Alignas(CACHE_LINE) _Atomic int64_t budget; /* live bytes that may still be added */
 	_Atomic uint64_t serial;
@@ -305,6 +317,12 @@ static inline int store_write(struct store *store, void *target, const void *sou
 static inline bool store_commits_slowly(const struct store *store)
 {
 	return store->layout.platform.persists_slowly || store->replicas != NULL;
+}
+
+static inline bool store_takes_writes(const struct store *store)
+{
+	return load_relaxed(&store->failure) == 0 &&
+	       (store->replicas == NULL || atomic_load(&store->replicas->has_min_copies));
 }
 
 static inline uint64_t store_random(const struct store *store)

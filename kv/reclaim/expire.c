@@ -34,6 +34,7 @@ void expire_uncharge(struct store *store, uint64_t record_bytes, uint64_t remain
 		charge_of(store, record_bytes) - (remains ? charge_of(store, remaining_bytes) : 0);
 
 	counter_add(&store->cleaner.live.keys, remains ? 0 : -1);
+	counter_add(&store->cleaner.live.expiring_keys, remains ? 0 : -1);
 	counter_add(&store->cleaner.live.bytes,
 	            (remains ? footprint(remaining_bytes) : 0) - (int64_t)footprint(record_bytes));
 	counter_add(&store->cleaner.live.charge, -charge);
@@ -74,6 +75,7 @@ uint64_t expire_entry(struct store *store, struct segment *segment, const struct
 	table_end_change(&store->table, shard);
 	segment_add_dead(store, segment, entry->size);
 	expire_uncharge(store, entry->size, 0);
+	counter_add(&store->cleaner.expired_keys, 1);
 	return 0;
 }
 

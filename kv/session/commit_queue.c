@@ -1,4 +1,6 @@
 /* Group commit: writes from messages wait here, with room kept for their replies. */
+#include <stdlib.h>
+
 #include "kv/base/error.h"
 #include "kv/log/segment.h"
 #include "kv/session/session.h"
@@ -6,6 +8,7 @@
 #include "kv/write/writer.h"
 
 #define HASH_BITS (64 * COUNT_OF(((struct commit_queue *)NULL)->hashes))
+#define INDEX_PLACES (2 * (size_t)MOST_GROUP_WRITES)
 
 void commit_queue_open(struct commit_queue *queue, struct store *store)
 {
@@ -23,6 +26,7 @@ void commit_queue_close(struct commit_queue *queue)
 {
 	free_group(&queue->gathering);
 	free_group(&queue->pending);
+	free(queue->index);
 }
 
 static bool has_gathered(const struct commit_queue *queue, const struct session *session,
@@ -47,6 +51,49 @@ bool commit_queue_may_hold(const struct commit_queue *queue, const struct sessio
 	/* Where a false alarm would cost a sync, it is worth making sure. */
 	return queue->hashes[hash % HASH_BITS / 64] >> hash % 64 & 1 &&
 	       (!queue->defers || has_gathered(queue, session, hash));
+}
+
+static uint16_t *index_place(const struct commit_queue *queue, const struct key *key)
+{
+	const struct write *writes = (const struct write *)buffer_data(&queue->gathering.writes);
+	size_t place = key->hash % INDEX_PLACES;
+
+	while (queue->index[place] != 0 && !key_equals(&writes[queue->index[place] - 1].key, key))
+		place = (place + 1) % INDEX_PLACES;
+	return &queue->index[place];
+}
+
+size_t commit_queue_find(struct commit_queue *queue, const struct key *key)
+{
+	const struct write *writes = (const struct write *)buffer_data(&queue->gathering.writes);
+	const size_t count = buffer_length(&queue->gathering.writes) / sizeof(*writes);
+
+	if (!(queue->hashes[key->hash % HASH_BITS / 64] >> key->hash % 64 & 1))
+		return 0;
+	if (queue->indexed == 0)
+		memset(queue->index, 0, INDEX_PLACES * sizeof(*queue->index));
+	for (; queue->indexed < count; queue->indexed++)
+		if (writes[queue->indexed].check == CHECK_NONE)
+			*index_place(queue, &writes[queue->indexed].key) =
+				(uint16_t)(queue->indexed + 1);
+	return *index_place(queue, key);
+}
+
+int commit_queue_make_room(struct commit_queue *queue, struct session *session)
+{
+	if (buffer_length(&queue->gathering.writes) < MOST_GROUP_WRITES / 2 * sizeof(struct write))
+		return RPKV_OK;
+	if (queue->defers)
+		return session_stall(session, STALL_QUEUE_FULL);
+	commit_queue_drain(queue);
+	return RPKV_OK;
+}
+
+int commit_queue_keep_index(struct commit_queue *queue)
+{
+	if (queue->index == NULL)
+		queue->index = malloc(INDEX_PLACES * sizeof(*queue->index));
+	return queue->index != NULL ? RPKV_OK : fail_memory();
 }
 
 static void join(struct commit_queue *queue, struct session *session)
@@ -119,16 +166,22 @@ static int load_batch(struct commit_queue *queue, struct session *session, const
 	return RPKV_OK;
 }
 
+static bool holds_append(const uint8_t *frame)
+{
+	struct record header = {0};
+
+	return frame_at(frame).type == FRAME_WRITE &&
+	       frame_payload(frame, &header, sizeof(header)) && header.flags & RECORD_APPEND;
+}
+
 /* At once, since the queue may stand still behind a write that waits for a member to return. */
-static int refuse_for_lack_of_copies(struct session *session, const uint8_t *frame)
+static int refuse_for_lack_of_copies(struct session *session, bool is_append)
 {
 	uint8_t *reply = buffer_extend(&session->out, WRITE_REPLY_BYTES);
-	struct record header = {0};
 
 	if (reply == NULL)
 		return RPKV_IO;
-	if (frame_at(frame).type == FRAME_WRITE && frame_payload(frame, &header, sizeof(header)) &&
-	    header.flags & RECORD_APPEND && session->sender.append_failure == RPKV_OK)
+	if (is_append && session->sender.append_failure == RPKV_OK)
 		session->sender.append_failure = RPKV_READ_ONLY;
 	reply_to_write(reply, session->store, &(struct write){.status = RPKV_READ_ONLY}, 0);
 	return RPKV_OK;
@@ -138,13 +191,9 @@ FLATTENED int commit_queue_add(struct commit_queue *queue, struct session *sessi
                                const uint8_t *frame)
 {
 	if (queue->store->replicas != NULL && !atomic_load(&queue->store->replicas->has_min_copies))
-		return refuse_for_lack_of_copies(session, frame);
-	if (buffer_length(&queue->gathering.writes) >=
-	    MOST_GROUP_WRITES / 2 * sizeof(struct write)) {
-		if (queue->defers)
-			return session_stall(session, STALL_QUEUE_FULL);
-		commit_queue_drain(queue);
-	}
+		return refuse_for_lack_of_copies(session, holds_append(frame));
+	if (commit_queue_make_room(queue, session) != RPKV_OK)
+		return RPKV_AGAIN;
 
 	const size_t before = buffer_length(&queue->gathering.writes);
 	int status = frame_at(frame).type == FRAME_ADD
@@ -159,6 +208,23 @@ FLATTENED int commit_queue_add(struct commit_queue *queue, struct session *sessi
 	if (status != RPKV_OK)
 		buffer_truncate(&queue->gathering.writes, before);
 	return status;
+}
+
+int commit_queue_add_loaded(struct commit_queue *queue, struct session *session, size_t count)
+{
+	struct buffer *writes = &queue->gathering.writes;
+	struct write *batch = (struct write *)(buffer_data(writes) + buffer_length(writes));
+
+	queue->requests[FRAME_WRITE]++;
+	if (queue->store->replicas != NULL && !atomic_load(&queue->store->replicas->has_min_copies))
+		return refuse_for_lack_of_copies(session, false);
+	if (buffer_reserve(&session->out, WRITE_REPLY_BYTES) == NULL)
+		return RPKV_IO;
+	for (size_t i = 0; i < count; i++)
+		enlist(queue, session, &batch[i]);
+	buffer_commit(writes, count * sizeof(*batch));
+	buffer_commit(&session->out, WRITE_REPLY_BYTES);
+	return RPKV_OK;
 }
 
 int commit_queue_add_errand(struct commit_queue *queue, struct errand errand)
@@ -234,6 +300,7 @@ static void run_errand(const struct commit_queue *queue, const struct errand *er
 static void begin_next_group(struct commit_queue *queue)
 {
 	memset(queue->hashes, 0, sizeof(queue->hashes));
+	queue->indexed = 0;
 	queue->has_members = false;
 	queue->number++;
 }

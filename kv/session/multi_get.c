@@ -188,33 +188,6 @@ static int answer_in_pieces(struct session *session, const struct wanted *wanted
 	return status;
 }
 
-/*
- * Such a request may hold memory already, and could wait for ever beside others like it if it had
- * to fit too. So it may pass the limit, and all the others wait until it has ended.
- */
-static int answer_whole(struct session *session, const struct wanted *wanted)
-{
-	const size_t room = session->room;
-
-	if (!memory_budget_allows(session->store->options.memory_budget, 0, MEMORY_TO_THE_LIMIT))
-		return session_stall(session, STALL_MEMORY);
-	session->room = SIZE_MAX;
-
-	const int status = answer_at_once(session, wanted, copy_item);
-
-	session->room = room;
-	return status;
-}
-
-static int answer_large_get(struct session *session, const uint8_t *get)
-{
-	const struct wanted wanted = {.first = get, .end = get + frame_at(get).length, .count = 1};
-
-	if (session->host.builds_records && frame_at(get).status == REQUEST_WHOLE)
-		return answer_whole(session, &wanted);
-	return answer_in_pieces(session, &wanted, FRAME_GET);
-}
-
 int multi_get(struct session *session, const uint8_t *frame)
 {
 	struct wanted wanted = {.first = frame + sizeof(struct frame),
@@ -223,7 +196,9 @@ int multi_get(struct session *session, const uint8_t *frame)
 	const size_t start = buffer_length(out);
 
 	if (frame_at(frame).type == FRAME_GET)
-		return answer_large_get(session, frame);
+		return answer_in_pieces(
+			session, &(struct wanted){.first = frame, .end = wanted.end, .count = 1},
+			FRAME_GET);
 	if (!count_keys(&wanted))
 		return fail_malformed();
 	if (reads_may_wait(session->store) && !fetch_records(session, &wanted))

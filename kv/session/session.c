@@ -39,6 +39,7 @@ void session_close(struct session *session)
 	struct store *store = session->store;
 
 	buffer_free(&session->watched_prefix);
+	buffer_free(&session->staged);
 	if (is_inherited(store->generation)) {
 		buffer_free(&session->out);
 		return;

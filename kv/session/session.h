@@ -9,9 +9,6 @@
 
 #define LARGEST_OUTPUT_LIMIT (256 * KIB)
 
-/* In a get's `status`, from this process: its reply must come in one piece. */
-#define REQUEST_WHOLE 2
-
 /* What a session's surroundings offer. */
 struct session_host {
 	const struct medium *medium;
@@ -61,6 +58,7 @@ struct session {
 	struct store *store;
 	struct session_host host;
 	struct buffer out;
+	struct buffer staged;     /* the records of its transactions that are in the queue */
 	uint32_t abilities;       /* from its greeting */
 	uint32_t unanswered_asks; /* for leases that are still being exposed */
 	bool awaits_first_lease;  /* later requests wait, so that replies keep their order */
@@ -126,6 +124,9 @@ struct commit_queue {
 	struct commit_group pending;
 	uint64_t number;     /* of the group that gathers */
 	uint64_t hashes[16]; /* a filter of its keys */
+	/* Their latest writes, as 1 + their places. It is made only as far as it is asked for. */
+	uint16_t *index;
+	size_t indexed;
 	uint32_t favourite_writer;
 	uint32_t requests[FRAME_TYPES]; /* served, by type or else at 0; its owner may clear them */
 };
@@ -229,6 +230,14 @@ int session_configure(struct session *session, const struct commit_queue *queue,
                       const uint8_t *frame);
 int query_check(struct session *session, const uint8_t *frame);
 int commit_queue_add(struct commit_queue *queue, struct session *session, const uint8_t *frame);
+/* For one more batch. The session stalls, or a queue that does not defer is drained. */
+int commit_queue_make_room(struct commit_queue *queue, struct session *session);
+/* Takes the batch that the caller has loaded just behind the gathered writes. */
+int commit_queue_add_loaded(struct commit_queue *queue, struct session *session, size_t count);
+/* Before the first transaction. */
+int commit_queue_keep_index(struct commit_queue *queue);
+/* 1 + the place of the latest gathered write to this key, from any session; or 0. */
+size_t commit_queue_find(struct commit_queue *queue, const struct key *key);
 bool commit_queue_may_hold(const struct commit_queue *queue, const struct session *session,
                            uint64_t hash);
 void reply_to_write(uint8_t *reply, const struct store *store, const struct write *write,

@@ -364,3 +364,18 @@ uint64_t table_used_bytes(const struct table *table)
 {
 	return bytes_for(table->shard_bits, load_relaxed(&table->widest));
 }
+
+uint64_t table_sum_stamps(const struct table *table, bool locks)
+{
+	uint64_t sum = 0;
+
+	for (struct shard *shard = table->shards; shard < table->shards + (1U << table->shard_bits);
+	     shard++) {
+		if (locks)
+			lock_acquire(&shard->lock);
+		sum += shard->last_stamp;
+		if (locks)
+			lock_release(&shard->lock);
+	}
+	return sum;
+}

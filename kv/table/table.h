@@ -49,6 +49,10 @@ static inline uint64_t table_change_counts_bytes(const struct table *table)
 	return sizeof(*table->change_counts) << table->change_count_bits;
 }
 
+/* Every write changes it. With `locks` it waits out commits; without, the caller holds all shards.
+ */
+uint64_t table_sum_stamps(const struct table *table, bool locks);
+
 /* The slots of a few shards together. */
 uint32_t table_sampled_slots(const struct table *table);
 

@@ -9,6 +9,7 @@
 #include "kv/reclaim/expire.h"
 #include "kv/wire/reference.h"
 #include "kv/write/addition.h"
+#include "kv/write/claim.h"
 #include "kv/write/plan.h"
 
 #define STAGING_BYTES (64 * KIB)
@@ -39,13 +40,11 @@ bool write_load(const struct store *store, const uint8_t *record, uint64_t room,
 		return false;
 	write->record = record;
 	write->adds = write->refers = write->is_stamped = false;
+	write->check = CHECK_NONE;
+	write->builds_on = 0;
 	write->size = (uint32_t)record_size(header);
 	write->key = record_key(header, record, store->seed);
-	table_prefetch(&store->table, write->key.hash);
-	prefetch_to_write(table_shard(&store->table, write->key.hash));
-	if (store->table.change_counts != NULL)
-		prefetch_to_write(&store->table.change_counts[shard_number(
-			store->table.change_count_bits, write->key.hash)]);
+	write_prefetch(store, write);
 	return true;
 }
 
@@ -56,7 +55,7 @@ static size_t shard_words(const struct table *table)
 
 static size_t scratch_bytes(const struct table *table, size_t count)
 {
-	return shard_words(table) * sizeof(uint64_t) + count * sizeof(uint32_t) +
+	return shard_words(table) * (sizeof(uint64_t) + 64 * sizeof(uint32_t)) +
 	       plan_scratch_bytes(count);
 }
 
@@ -69,6 +68,8 @@ static void list_shards(struct group *group, uint64_t *wanted)
 		const uint32_t shard = shard_number(table->shard_bits, group->writes[i].key.hash);
 
 		wanted[shard / 64] |= UINT64_C(1) << shard % 64;
+		if (group->writes[i].check == CHECK_STORE)
+			memset(wanted, 0xff, shard_words(table) * sizeof(*wanted));
 	}
 	for (uint32_t word = 0; word < shard_words(table); word++)
 		for (uint64_t bits = wanted[word]; bits != 0; bits &= bits - 1)
@@ -92,7 +93,8 @@ static void refuse(struct write *writes, size_t count, int status)
 		if (sender != NULL && writes[i].header.flags & RECORD_APPEND &&
 		    sender->append_failure == RPKV_OK)
 			sender->append_failure = status;
-		if (sender != NULL && sender->stops_at_failure)
+		if (sender != NULL && (sender->stops_at_failure ||
+		                       (sender->stops_at_conflict && status == RPKV_CONFLICT)))
 			store_relaxed(&sender->barred, status);
 	}
 }
@@ -103,6 +105,8 @@ static void refuse(struct write *writes, size_t count, int status)
  */
 static bool is_stored(const struct group *group, const struct write *write)
 {
+	if (write->check != CHECK_NONE)
+		return false;
 	return write->status == RPKV_OK || (group->placement != IN_MESSAGES && !write->is_stamped);
 }
 
@@ -161,8 +165,13 @@ static void plan(struct group *group, bool reclaim_tried)
 			batch[i].status = RPKV_OK;
 		if (status != RPKV_OK)
 			refuse(batch, length, status);
-		if (is_stored(group, batch))
-			stamp_batch(group, batch, length);
+
+		size_t checks = 0;
+
+		while (checks + 1 < length && batch[checks].check != CHECK_NONE)
+			checks++;
+		if (is_stored(group, batch + checks))
+			stamp_batch(group, batch + checks, length - checks);
 		first += length;
 	}
 }
@@ -222,7 +231,7 @@ static int persist_messages(const struct group *group)
 	for (size_t i = 0; i < group->count; i++) {
 		const struct write *write = &group->writes[i];
 
-		if (write->status != RPKV_OK)
+		if (!is_stored(group, write))
 			continue;
 
 		const struct pieces pieces =
@@ -362,6 +371,7 @@ static void publish_write(struct writer *writer, const struct write *write)
 	const struct found *before = &write->before;
 
 	counter_add(&writer->live.keys, plan_added_keys(write));
+	counter_add(&writer->live.expiring_keys, plan_added_expiring_keys(write));
 	counter_add(&writer->live.bytes, plan_added_bytes(write));
 	counter_add(&writer->live.charge, plan_added_charge(store, write));
 	if (write->expiry_ms != 0)
@@ -451,7 +461,7 @@ static bool survey(struct group *group)
 		return false;
 	group->shards = (uint32_t *)((uint64_t *)scratch + shard_words(table));
 	list_shards(group, (uint64_t *)scratch);
-	plan_link_keys(group->writes, group->count, group->shards + group->count);
+	plan_link_keys(group->writes, group->count, group->shards + group->shard_count);
 	return true;
 }
 
@@ -486,6 +496,8 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 		refuse(group->writes, group->count, RPKV_IO);
 		return group->count;
 	}
+
+	claim_give_way(writer->store, group->writes->sender);
 
 	const bool has_history = history_is_kept(writer->store);
 	const uint32_t first_entry = load_relaxed(&writer->segment->count);
@@ -551,7 +563,7 @@ static void count_outcomes(struct writer *writer, const struct write *writes, si
 
 		if (write->status == RPKV_FULL)
 			store_relaxed(&writer->store->refused_as_full, true);
-		if (flags & RECORD_INTERNAL)
+		if (flags & RECORD_INTERNAL || write->check != CHECK_NONE)
 			continue;
 		if (write->status != RPKV_OK)
 			counter_add(&writer->refused[write->status], 1);

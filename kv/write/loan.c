@@ -9,6 +9,9 @@ static bool seems_to_add_bytes(struct store *store, const struct write *batch, s
 	int64_t added = 0;
 
 	for (const struct write *write = batch; write < batch + length; write++) {
+		if (write->check != CHECK_NONE)
+			continue;
+
 		struct shard *shard = table_shard(&store->table, write->key.hash);
 		struct probe probe;
 		struct found found;

@@ -21,12 +21,6 @@ size_t plan_scratch_bytes(size_t count)
 	return meta_slots_for(count) * sizeof(int32_t);
 }
 
-static bool same_key(const struct key *a, const struct key *b)
-{
-	return a->hash == b->hash && a->length == b->length &&
-	       memcmp(a->bytes, b->bytes, a->length) == 0;
-}
-
 void plan_link_keys(struct write *writes, size_t count, void *scratch)
 {
 	int32_t *latest = scratch;
@@ -37,7 +31,7 @@ void plan_link_keys(struct write *writes, size_t count, void *scratch)
 		size_t meta_slot = writes[i].key.hash & mask;
 
 		while (latest[meta_slot] >= 0 &&
-		       !same_key(&writes[latest[meta_slot]].key, &writes[i].key))
+		       !key_equals(&writes[latest[meta_slot]].key, &writes[i].key))
 			meta_slot = (meta_slot + 1) & mask;
 		writes[i].earlier = latest[meta_slot];
 		latest[meta_slot] = (int32_t)i;
@@ -79,8 +73,13 @@ static int check_condition(const struct write *write, bool present)
 {
 	const uint8_t flags = write->header.flags;
 	const uint64_t version = present ? write->before.stamp & STAMP_SEQUENCE : 0;
+	const struct write *basis = write - write->builds_on;
 
-	if (flags & RECORD_IF_VERSION && version != (write->header.stamp & ~STAMP_PENDING))
+	if (basis != write &&
+	    (basis->status != RPKV_OK || version != (basis->header.stamp & STAMP_SEQUENCE)))
+		return RPKV_CONFLICT;
+	if (basis == write && flags & RECORD_IF_VERSION &&
+	    version != (write->header.stamp & ~STAMP_PENDING))
 		return RPKV_CONFLICT;
 	if (flags & RECORD_IF_PRESENT && !present)
 		return RPKV_CONFLICT;
@@ -135,7 +134,12 @@ static int judge(struct writer *writer, struct write *writes, size_t index)
 	const bool present =
 		depends_on_key(write) && read_is_visible(writer->store, &write->before);
 
-	write->effective = write->header.kind == RECORD_VALUE || present;
+	write->effective =
+		write->check == CHECK_NONE && (write->header.kind == RECORD_VALUE || present);
+	if (write->check == CHECK_STORE)
+		return table_sum_stamps(&writer->store->table, false) == write->header.stamp
+		               ? RPKV_OK
+		               : RPKV_CONFLICT;
 	write->expiry_ms = write->adds ? 0 : resolve_expiry(writer, write);
 	return write->adds ? addition_resolve(writer->store, writes, index, present)
 	                   : check_condition(write, present);
@@ -210,7 +214,7 @@ int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t
 			                           : judge(writer, writes, i);
 		else
 			write->expiry_ms = 0;
-		if (status == RPKV_OK && write->before.slot == 0 &&
+		if (status == RPKV_OK && write->before.slot == 0 && write->check == CHECK_NONE &&
 		    !table_has_room(&store->table, write->key.hash, end))
 			status = RPKV_FULL;
 	}
@@ -219,7 +223,7 @@ int plan_batch(struct writer *writer, struct write *writes, size_t first, size_t
 
 static bool needs_no_lookup(const struct store *store, const struct write *write, size_t count)
 {
-	return !write->adds && write->size <= LARGEST_BLIND_WRITE &&
+	return !write->adds && write->check == CHECK_NONE && write->size <= LARGEST_BLIND_WRITE &&
 	       write->header.kind == RECORD_VALUE &&
 	       !(write->header.flags & ~(RECORD_APPEND | RECORD_EXPIRES)) &&
 	       check_origin(store, write) == RPKV_OK &&

@@ -48,4 +48,11 @@ static inline int64_t plan_added_keys(const struct write *write)
 	return (int64_t)(write->header.kind == RECORD_VALUE) - (int64_t)write_replaces_live(write);
 }
 
+static inline int64_t plan_added_expiring_keys(const struct write *write)
+{
+	return (int64_t)(write->header.kind == RECORD_VALUE &&
+	                 write->header.flags & RECORD_EXPIRES) -
+	       (int64_t)(write_replaces_live(write) && write->before.stamp & ENTRY_EXPIRES);
+}
+
 #endif

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kv/base/clock.h"
 #include "kv/base/decimal.h"
 #include "kv/engine/engine.h"
 #include "server/redis/redis.h"
@@ -17,11 +18,14 @@
 #define SECRET "sesame"
 /* Far above what any input of a fuzzer's size needs. */
 #define MOST_TURNS 1000000
+/* A few hundred looks at the fuzzers' clock. */
+#define SCRIPT_LIMIT_NS (100 * NS_PER_S)
 
 enum option {
 	HAS_SECRET = 1 << 0,
 	TIME_PASSES = 1 << 1,
 	SMALL_LIMIT = 1 << 2, /* so that a short input can be oversized */
+	HAS_RIVAL = 1 << 3,   /* who writes the key "a" between each turn and its commit */
 };
 
 struct steering {
@@ -34,6 +38,7 @@ struct scene {
 	struct store *store;
 	struct commit_queue queue;
 	struct peer peer;
+	struct peer *rival; /* or NULL */
 	struct redis redis;
 	struct buffer in;
 	size_t answers;
@@ -64,16 +69,17 @@ static void take_answer(struct input *output)
 		const struct input line = take_bytes(output, (size_t)(end - output->bytes));
 		const uint8_t kind = line.bytes[0];
 
-		require(line.length >= 2 && memchr(line.bytes, '\n', line.length) == NULL);
-		if (kind == '+' || kind == '-')
+		require(line.length >= 1 && memchr(line.bytes, '\n', line.length) == NULL);
+		if (memchr("+-_,#", kind, 5) != NULL)
 			continue;
 		require(decimal_read(line.bytes + 1, line.length - 1, &number));
-		require(kind == ':' || (kind == '$' && number >= -1) ||
-		        (kind == '*' && number >= 0));
-		if (kind == '$' && number >= 0)
+		require(memchr(":$=*~%", kind, 6) != NULL && (kind == ':' || number >= -1));
+		if (kind == ':' || number < 0)
+			continue;
+		if (kind == '$' || kind == '=')
 			take_bytes(output, (size_t)number);
-		if (kind == '*')
-			values += number;
+		else
+			values += kind == '%' ? 2 * number : number;
 	}
 }
 
@@ -91,16 +97,31 @@ static size_t execute(struct scene *scene)
 	return consumed;
 }
 
+static void write_as_rival(struct peer *rival)
+{
+	struct record header = {
+		.stamp = STAMP_PENDING, .value_length = 1, .key_length = 1, .kind = RECORD_VALUE};
+
+	record_build(peer_begin(rival, FRAME_WRITE, record_size(&header), 0), &header, 0, "a", "7");
+	require(peer_exchange(rival) == RPKV_OK);
+	peer_reply(rival);
+}
+
 /* Says whether it made progress, by the measure of server/connection.c. */
 static bool run_turn(struct scene *scene)
 {
 	struct redis *redis = &scene->redis;
-	const size_t consumed = execute(scene);
-	const bool executed = redis->executed > 0;
+	size_t consumed = execute(scene);
 
 	require(++scene->turns < MOST_TURNS);
+	if (scene->rival != NULL && !commit_queue_is_empty(&scene->queue))
+		write_as_rival(scene->rival);
 	commit_queue_drain(&scene->queue);
-	require(redis_collect(redis) == RPKV_OK);
+	require(redis_collect(redis, &consumed) == RPKV_OK);
+
+	const bool worked = redis->session->worked;
+
+	redis->session->worked = false;
 	buffer_consume(&scene->in, consumed);
 
 	const size_t sent = buffer_length(&redis->out);
@@ -109,7 +130,7 @@ static bool run_turn(struct scene *scene)
 	     scene->answers++)
 		take_answer(&output);
 	buffer_clear(&redis->out);
-	return consumed > 0 || executed || sent > 0;
+	return consumed > 0 || worked || sent > 0;
 }
 
 /* With no progress the server sleeps, so nothing but part of a request may be left. */
@@ -123,13 +144,12 @@ static void require_rest(struct scene *scene)
 
 	require(!redis_is_busy(&scene->redis) && buffer_length(&scene->redis.frames) == 0 &&
 	        buffer_length(&scene->peer.session.out) == 0);
-	if (scene->redis.closing)
+	if (scene->redis.mode.is_closing)
 		return;
 	require(resp_read(&reader, buffer_data(&scene->in), buffer_length(&scene->in), &consumed) ==
 	        RESP_INCOMPLETE);
 	require(consumed == 0);
-	buffer_free(&reader.words);
-	buffer_free(&reader.unquoted);
+	resp_reader_free(&reader);
 }
 
 /* Those that deserve an answer, if the bytes come all at once. */
@@ -147,8 +167,7 @@ static size_t count_requests(struct input input, size_t limit)
 		count += outcome == RESP_REQUEST ? buffer_length(&reader.words) > 0
 		                                 : outcome != RESP_INCOMPLETE;
 	}
-	buffer_free(&reader.words);
-	buffer_free(&reader.unquoted);
+	resp_reader_free(&reader);
 	return count;
 }
 
@@ -157,7 +176,7 @@ static void play(struct scene *scene, struct steering steering, struct input inp
 	const size_t limit = scene->redis.reader.limit;
 	const size_t requests = count_requests(input, limit);
 
-	for (size_t turn = 0; input.length > 0 && !scene->redis.closing; turn++) {
+	for (size_t turn = 0; input.length > 0 && !scene->redis.mode.is_closing; turn++) {
 		const size_t piece = steering.pieces[turn % COUNT_OF(steering.pieces)];
 		const size_t length = piece == 0 ? input.length : min_u64(piece, input.length);
 
@@ -173,8 +192,8 @@ static void play(struct scene *scene, struct steering steering, struct input inp
 	}
 	/* Admission raises the limit, and so changes what counts as a request. */
 	if (scene->redis.reader.limit == limit)
-		require(scene->redis.closing ? scene->answers <= requests
-		                             : scene->answers == requests);
+		require(scene->redis.mode.is_closing ? scene->answers <= requests
+		                                     : scene->answers == requests);
 }
 
 static void inspect(struct store *store, bool must_be_empty)
@@ -219,6 +238,8 @@ void fuzz_one(struct input input)
 	const struct session_host host = {.medium = &medium, .wake = peer_wake};
 	struct scene scene = {.arena = arena_format()};
 	struct steering steering;
+	struct redis_service *service = NULL;
+	struct peer rival;
 
 	input_take(&input, &steering, sizeof(steering));
 
@@ -228,14 +249,24 @@ void fuzz_one(struct input input)
 	        RPKV_OK);
 	commit_queue_open(&scene.queue, scene.store);
 	session_open(&scene.peer.session, scene.store, &host);
-	redis_open(&scene.redis, &scene.peer.session, gate);
+	require(redis_service_open(gate, 1, &service) == RPKV_OK &&
+	        peer_open(&rival, scene.store) == RPKV_OK);
+	service->script_limit_ns = SCRIPT_LIMIT_NS;
+	scene.rival = steering.options & HAS_RIVAL ? &rival : NULL;
+	redis_open(&scene.redis, &scene.peer.session, service, 0);
 	if (steering.options & SMALL_LIMIT)
 		scene.redis.reader.limit = 64;
+
+	const size_t first_limit = scene.redis.reader.limit;
+
 	play(&scene, steering, input);
 
-	const bool stayed_a_stranger = !scene.peer.session.greeted;
+	const bool stayed_a_stranger =
+		steering.options & HAS_SECRET && scene.redis.reader.limit == first_limit;
 
 	redis_close(&scene.redis);
+	redis_service_close(service);
+	peer_close(&rival);
 	buffer_free(&scene.in);
 	peer_close(&scene.peer);
 	commit_queue_close(&scene.queue);
@@ -266,12 +297,27 @@ void fuzz_make_seeds(void)
 		"set \"a\\x00\\n\" 'it\\'s'\necho \"\"\nping\nlpush a b\nquit\nping\n",
 		"hello 2 setname x\nhello 3\nselect 0\nclient setinfo a b\nconfig get "
 		"save\ncommand\n",
+		"watch a b\nmulti\nincr a\nappend b x\nget a\nexec\nmulti\nincr a\ndbsize\nexec\n",
+		"hello 3\nmulti\nset a 1\nkeys *\nrandomkey\nscan 0\nflushdb\ninfo "
+	        "all\nexec\nreset\n",
+		"multi\nnosuch\nexec\nmulti\nset b 1\ndiscard\nwatch a\nunwatch\nwait 0 0\ntime\n",
+		"setnx a abc\nsetrange a 5 z\ngetrange a 1 -2\ncopy a b\nlcs a b idx\nrename a c\n"
+		"getex c exat 1800000000\npersist c\ngetdel b\nincrbyfloat f 1.5\nkeys "
+	        "?\nflushall\n",
+		"eval \"return {redis.call('incr',KEYS[1]),redis.pcall('keys','*'),{map={a=1}}}\" "
+	        "1 a\n"
+		"script load 'return 1'\nevalsha e0e1f9fabfc9d4800c877a703b823ac0578ff8db 0\n"
+		"script flush\n",
+		"eval \"return "
+	        "{ARGV[1]:find('(%a+)%f[%d]%1?.-$'),ARGV[1]:gsub('[^%s]%b()','%0')}\" 0 "
+		"ab1(c)\neval 'return cjson.encode({1})' 0\neval 'while 1 do pcall(error) end' 0\n",
 		"*3\r\n$3\r\nset\r\n$50\r\n01234567890123456789012345678901234567890123456789\r\n"
 		"$1\r\nv\r\nping\r\n*5000\r\n$1\r\na\r\n",
 	};
 
 	for (size_t i = 0; i < COUNT_OF(scripts); i++) {
 		seed_script((struct steering){0}, "", scripts[i]);
+		seed_script((struct steering){HAS_RIVAL, {30, 0}}, "", scripts[i]);
 		seed_script((struct steering){TIME_PASSES | SMALL_LIMIT, {1, 7, 20}}, "",
 		            scripts[i]);
 		seed_script((struct steering){HAS_SECRET, {9, 0}}, "auth wrong\n", scripts[i]);

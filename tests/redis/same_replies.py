@@ -1,111 +1,16 @@
-"""same_replies.py RPKV REDIS SEED COUNT: one random stream must get the same bytes from both.
-
-Left out are rpkv's stated limits: sizes, SET's other options, EXPIRE's options, other databases.
-"""
+"""same_replies.py RPKV REDIS SEED COUNT: one random stream must get the same bytes from both."""
 
 import os
-import random
+import re
 import sys
 import time
 
-from wire import Connection, body, expect, request, word
+from commands import KEYS, NAMES, dice, pattern, reload_scripts, several, some_commands
+from wire import NIL, Connection, body, expect, members, request
 
-KEYS = [b"", b"\0", b"a\r\nb", b"\xff\xfe", b"it's", b'"q" \\', b"[a]", b"*", b"k" * 4096]
-KEYS += [b"a", b"b", b"ab", b"abc", b"a-c", b"A", b"key:1", b"key:2", b"key:10"]
-EDGES = [
-    2**63 - 1,
-    2**63 - 2,
-    -(2**63),
-    1 - 2**63,
-    2**63,
-    -(2**63) - 1,
-    2**64,
-    10**30,
-]
-NOT_NUMBERS = ["", "-", "-0", "+1", "01", " 1", "1 ", "1.0", "1e3", "0x1", "one", b"1\0"]
-PATTERN_PARTS = [b"*", b"*", b"?", b"a", b"b", b"c", b"key:", b"[a-c]", b"[^a]", b"[c-a]"]
-PATTERN_PARTS += [b"[", b"]", b"\\", b"-", b"^", b"\xff", b"\0", b"1"]
 ESCAPES = {10: b"\\n", 13: b"\\r", 9: b"\\t", 8: b"\\b", 7: b"\\a", 34: b'\\"', 92: b"\\\\"}
-# No key may expire during a run.
-SHORTEST_SPAN = 10**6
 MALFORMED = [b"*x\r\n", b"*1\r\n$x\r\n", b"*1\r\n$-1\r\n", b'GET "a\r\n', b"GET 'a'b\r\n"]
-
-dice = random.Random()
-
-
-def key():
-    return dice.choice(KEYS)
-
-
-def number():
-    return dice.choice([dice.randint(-9, 9)] * 4 + [dice.choice(EDGES), dice.choice(NOT_NUMBERS)])
-
-
-def value():
-    return number() if dice.random() < 0.6 else dice.randbytes(dice.choice([0, 1, 9, 300, 9000]))
-
-
-def span():
-    if dice.random() < 0.7:
-        return dice.randrange(SHORTEST_SPAN, 10 ** dice.randint(7, 15))
-    return dice.choice([0, -1, -(10**15), 2**63 // 1000, 9 * 10**15] + EDGES + NOT_NUMBERS)
-
-
-def several(make, fewest, most):
-    return [item for _ in range(dice.randint(fewest, most)) for item in make()]
-
-
-def any_case(name):
-    return "".join(dice.choice([letter, letter.lower()]) for letter in name)
-
-
-def set_option():
-    name = dice.choice(["NX", "XX", "GET", "EX", "PX"] * 5 + ["NOSUCH"])
-    return [any_case(name)] + ([span()] if name in ("EX", "PX") else [])
-
-
-def pattern():
-    return b"".join(dice.choices(PATTERN_PARTS, k=dice.randint(0, 4)))
-
-
-def scan_option():
-    return dice.choice([["MATCH", pattern()], ["COUNT", number()], ["NOSUCH", 1]])
-
-
-ARGUMENTS = {
-    "GET": lambda: [key()],
-    "SET": lambda: [key(), value()] + several(set_option, 0, 3),
-    "SETEX": lambda: [key(), span(), value()],
-    "DEL": lambda: several(lambda: [key()], 1, 4),
-    "EXISTS": lambda: several(lambda: [key()], 1, 6),
-    "MGET": lambda: several(lambda: [key()], 1, 6),
-    "MSET": lambda: several(lambda: [key(), value()], 1, 5),
-    "INCR": lambda: [key()],
-    "DECR": lambda: [key()],
-    "INCRBY": lambda: [key(), number()],
-    "DECRBY": lambda: [key(), number()],
-    "EXPIRE": lambda: [key(), span()],
-    "TTL": lambda: [key()],
-    "PTTL": lambda: [key()],
-    "SCAN": lambda: [dice.choice([0, 0, 0, "one", "1 ", 10**30])] + several(scan_option, 0, 2),
-    "DBSIZE": lambda: [],
-    "PING": lambda: several(lambda: [value()], 0, 1),
-    "ECHO": lambda: [value()],
-    "SELECT": lambda: [dice.choice([0, 0, -1, 99, "one"])],
-    "AUTH": lambda: [dice.choice(["default", "DEFAULT", "nobody"]), value()],
-    "INFO": lambda: [],
-    "NOSUCH": lambda: several(lambda: [value()], 0, 2),
-}
-
-
-def command():
-    name = dice.choice(list(ARGUMENTS) + ["SET"] * 4)
-    arguments = ARGUMENTS[name]()
-    if dice.random() < 0.05 and name != "AUTH":
-        arguments = arguments[: dice.randint(0, len(arguments))]
-    elif dice.random() < 0.05 and name not in ("EXPIRE", "INFO"):
-        arguments.append("extra")
-    return [word(item) for item in [any_case(name)] + arguments]
+MALFORMED += [b"*3000000000\r\n", b"*1\r\n$2000000000\r\n"]
 
 
 def quoted(text):
@@ -143,25 +48,64 @@ def ask_redis(redis, commands, requests):
     return replies
 
 
-def agree(name, ours, theirs, drift_ms):
-    if name in (b"TTL", b"PTTL") and all(r[:1] == b":" and r[1:2] != b"-" for r in (ours, theirs)):
-        slack = drift_ms if name == b"PTTL" else drift_ms // 1000 + 1
-        return abs(int(ours[1:]) - int(theirs[1:])) <= slack
-    if name == b"SCAN" and theirs.startswith(b"*"):
-        return ours.startswith(b"*2\r\n")
-    if name == b"INFO":
-        return b"\r\nredis_version:" in body(ours)
-    if name == b"NOSUCH":
-        return ours.split(b"'")[:2] == theirs.split(b"'")[:2]
+def is_error(reply):
+    return reply.startswith(b"-")
+
+
+def errors_agree(ours, theirs):
+    """Where rpkv words an error in its own way, its code must still be Redis's."""
+    if any(text in theirs for text in (b"unknown", b"Unknown", b"user_script", b"Wrong number")):
+        return ours.split()[0] == theirs.split()[0]
     return ours == theirs
+
+
+def agree(words, ours, theirs, drift_ms):
+    name = words[0].upper()
+    if ours == theirs:
+        return True
+    if is_error(ours) and is_error(theirs):
+        return errors_agree(ours, theirs)
+    if name.startswith(b"EVAL") and words[2] == b"0":
+        return agree(words[3:], ours, theirs, drift_ms)
+    if ours[:1] != theirs[:1] or NIL in (ours, theirs):
+        return False
+    if name in (b"TTL", b"PTTL", b"EXPIRETIME", b"PEXPIRETIME"):
+        slack = drift_ms if name.startswith(b"P") else drift_ms // 1000 + 1
+        times = int(ours[1:]), int(theirs[1:])
+        return min(times) > 0 and abs(times[0] - times[1]) <= slack
+    if name == b"KEYS":
+        return sorted(members(ours)) == sorted(members(theirs))
+    if name == b"HELLO":
+        return members(ours)[::2] == members(theirs)[::2] and members(ours)[5] == members(theirs)[5]
+    if name == b"INFO":
+        return b"\r\nredis_version:" in ours
+    if name in (b"SCAN", b"TIME", b"ROLE"):
+        return len(members(ours)) == len(members(theirs))
+    return name in (b"RANDOMKEY", b"MEMORY")
+
+
+def compare(commands, replies, drift_ms):
+    queued = []
+    for words, (ours, theirs) in zip(commands, replies):
+        parts = [(words, ours, theirs)]
+        if words == [b"EXEC"] and ours.split(b"\r\n")[0] == theirs.split(b"\r\n")[0]:
+            parts = list(zip(queued, members(ours), members(theirs))) or parts
+        for part in parts:
+            assert agree(*part, drift_ms), "{!r:.400}: {!r:.300}, not {!r:.300}".format(*part)
+        if theirs == b"+QUEUED\r\n":
+            queued.append(words)
+        elif words == [b"MULTI"] and not is_error(theirs):
+            queued = []
 
 
 def main(our_place, their_place, seed, count):
     dice.seed(int(seed))
     rpkv, redis = Connection(our_place), Connection(their_place)
+    expect({body(name).decode().upper() for name in members(rpkv.ask("COMMAND", "LIST"))}, NAMES)
     done, drift_ms = 0, 0
     while done < int(count):
-        commands = [command() for _ in range(dice.choice([1, 2, 5, 20, 60]))]
+        commands = several(some_commands, 1, dice.choice([1, 2, 5, 20, 80]))
+        commands = commands if done > 0 else reload_scripts()
         requests = [encoded(words) for words in commands]
         began = time.monotonic()
         send_in_pieces(rpkv, b"".join(requests))
@@ -169,14 +113,15 @@ def main(our_place, their_place, seed, count):
         replies = [(rpkv.reply(), theirs) for theirs in their_replies]
         # Both the write and the read of an expiry happen at different moments on the two servers.
         drift_ms = max(drift_ms, 2 * int((time.monotonic() - began) * 1000) + 4)
-        for words, (ours, theirs) in zip(commands, replies):
-            assert agree(
-                words[0].upper(), ours, theirs, drift_ms
-            ), f"command {done}, {words!r:.300}: {ours!r:.200}, not {theirs!r:.200}"
-            done += 1
+        compare(commands, replies, drift_ms)
+        done += len(commands)
         options = dice.choice([[], ["MATCH", pattern()]]) + ["COUNT", dice.choice([3, 10, 5000])]
         differing = rpkv.scan(*options) ^ redis.scan(*options)
         assert not differing, f"SCAN {options}: {differing!r:.300}"
+        expect(rpkv.ask("MGET", *KEYS), redis.ask("MGET", *KEYS))
+    counts = [re.search(rb"db0:keys=\d+,expires=\d+", c.ask("INFO")) for c in (rpkv, redis)]
+    expect(counts[0][0], counts[1][0] if counts[1] else b"db0:keys=0,expires=0")
+    expect(rpkv.ask("QUIT"), redis.ask("QUIT"))
     for stream in MALFORMED:
         rpkv, redis = Connection(our_place), Connection(their_place)
         for connection in (rpkv, redis):

@@ -47,7 +47,7 @@ def stranger(port):
     commands = (
         "GET key,SET key 1,SET key 1 GET,SETEX key 9 1,DEL key,EXISTS key,MGET key,MSET key 1,"
         "INCR n,INCRBY n 1,DECR n,DECRBY n 1,EXPIRE key 0,TTL key,PTTL key,SCAN 0,DBSIZE,PING,"
-        "ECHO a,INFO,SELECT 0,CLIENT SETNAME a,CONFIG GET save,COMMAND,HELLO 2"
+        "ECHO a,INFO,SELECT 0,CLIENT SETNAME a,CONFIG GET save,COMMAND,HELLO 2,HELLO 3,MULTI,WATCH key,KEYS *,FLUSHALL,EVAL return 0,SCRIPT FLUSH"
     )
     guesses = [[wrong], [""], [secret[:-1]], [secret + "x"], ["default", wrong], ["other", secret]]
     for guess in guesses:
@@ -68,12 +68,19 @@ def stranger(port):
 
 def unknown(port):
     connection = Connection(port)
-    for words in (["LPUSH", "a", 1], ["FLUSHALL"], [b"a\r\n+OK"], [""], ["GET\0"], ["x" * 9000]):
+    for words in (
+        ["LPUSH", "a", 1],
+        ["SUBSCRIBE", "a"],
+        [b"a\r\n+OK"],
+        [""],
+        ["GET\0"],
+        ["x" * 9000],
+    ):
         connection.send(request("SET", "a", 1) + request(*words) + request("GET", "a"))
         expect(connection.reply(), OK)
         expect_error(connection.reply(), b"ERR unknown command")
         expect(connection.reply(), bulk(1))
-    expect_error(connection.ask("HELLO", 3), b"NOPROTO")
+    expect_error(connection.ask("HELLO", 4), b"NOPROTO")
     expect(connection.ask("PING"), PONG)
 
 
@@ -150,11 +157,8 @@ def half_closed(port):
 
 
 def misled(port):
-    """Neither a refused transaction nor the body of an HTTP request may write."""
+    """The body of an HTTP request may not write."""
     connection = Connection(port)
-    for words in (["MULTI"], ["INCR", "n"], ["SET", "a", 1], ["EXEC"]):
-        expect_error(connection.ask(*words), b"no transactions")
-    expect(connection.ask("INCR", "n"), b":1\r\n")
     for method in (b"POST", b"PUT"):
         browser = Connection(port)
         browser.send(method + b" / HTTP/1.1\r\nHost: localhost\r\n\r\nSET a 1\r\n")

@@ -80,9 +80,10 @@ def next_group_gathers(port):
         others.pop().socket.close()
         before = Path("syncs").stat().st_size
     expect(first.reply(), b":1\r\n")
-    sums = {other.reply() for other in others}
-    expect(len(sums), len(others))
-    expect({other.reply() for other in others}, {bulk(41)})
+    sums = [int(other.reply()[1:]) for other in others]
+    expect(len(set(sums)), len(others))
+    expect([other.reply() for other in others], [bulk(number) for number in sums])
+    expect(reader.ask("GET", "n"), bulk(41))
     syncs = Path("syncs").stat().st_size - before
     assert syncs < 10, f"{syncs} syncs for one group"
 

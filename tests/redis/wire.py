@@ -1,5 +1,6 @@
 """A Redis client that hides no byte of a reply."""
 
+import io
 import socket
 
 
@@ -21,6 +22,16 @@ def body(reply):
     return reply.split(b"\r\n", 1)[1][:-2]
 
 
+def count_members(line):
+    return int(line[1:]) * (1 + (line[:1] == b"%")) if line[:1] in (b"*", b"~", b"%") else 0
+
+
+def members(reply):
+    """Those of an array, a set or a map, each as a reply."""
+    reader = Reader(io.BytesIO(reply))
+    return [reader.reply() for _ in range(count_members(reader.input.readline()))]
+
+
 def expect(actual, expected):
     assert actual == expected, f"{actual!r:.300}, not {expected!r:.300}"
 
@@ -34,7 +45,19 @@ PONG = b"+PONG\r\n"
 NIL = b"$-1\r\n"
 
 
-class Connection:
+class Reader:
+    def __init__(self, stream):
+        self.input = stream
+
+    def reply(self):
+        """One whole reply; empty once the server has closed."""
+        line = self.input.readline()
+        if line[:1] in (b"$", b"=") and line != NIL:
+            return line + self.input.read(int(line[1:]) + 2)
+        return line + b"".join(self.reply() for _ in range(count_members(line)))
+
+
+class Connection(Reader):
     def __init__(self, place):
         """`place` is a port on loopback, or the path of a socket."""
         if place.isdigit():
@@ -44,17 +67,8 @@ class Connection:
             self.socket = socket.socket(socket.AF_UNIX)
             self.socket.connect(place)
         self.socket.settimeout(60)
-        self.input = self.socket.makefile("rb")
+        super().__init__(self.socket.makefile("rb"))
         self.send = self.socket.sendall
-
-    def reply(self):
-        """One whole reply; empty once the server has closed."""
-        line = self.input.readline()
-        if line.startswith(b"$") and line != NIL:
-            return line + self.input.read(int(line[1:]) + 2)
-        if line.startswith(b"*"):
-            return line + b"".join(self.reply() for _ in range(int(line[1:])))
-        return line
 
     def ask(self, *words):
         self.send(request(*words))

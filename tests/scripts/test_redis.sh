@@ -55,7 +55,7 @@ clients_work_unchanged() {
 
 replies_are_those_of_redis() {
 	serve
-	redis-server --port 0 --unixsocket redis.socket --save '' >redis.log &
+	redis-server --port 0 --unixsocket redis.socket --save '' --databases 1 --slowlog-log-slower-than -1 >redis.log &
 	eventually grep -qi 'ready to accept' redis.log
 	run_python same_replies "$port" redis.socket "$1" "${REDIS_COMMANDS:-15000}"
 }

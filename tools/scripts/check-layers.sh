@@ -30,6 +30,9 @@ client
 client/embedded client/remote
 client/api"
 SERVER="$KV transport transport/auth
+server/redis/base
+server/redis/lua
+server/redis/commands
 server/redis server/group server/threads
 server"
 

@@ -1,4 +1,4 @@
-#include "server/redis/resp.h"
+#include "server/redis/base/resp.h"
 
 #include <ctype.h>
 
@@ -8,6 +8,8 @@
 
 #define LONGEST_INLINE (64 * KIB)
 #define LONGEST_COUNT_LINE 32
+/* No Redis takes more, so a longer one is a mistake, and is not waited for. */
+#define LONGEST_BULK ((int64_t)(512 * MIB))
 
 struct input {
 	const uint8_t *next;
@@ -39,7 +41,7 @@ static enum resp_outcome read_count(struct input *input, uint8_t mark, int64_t *
 	if (length == window)
 		return window == LONGEST_COUNT_LINE ? malformed(complaint) : RESP_INCOMPLETE;
 	if (input->next[length - 1] != '\r' || !decimal_read(input->next + 1, length - 2, count) ||
-	    (mark == '$' && *count < 0))
+	    (mark == '$' ? *count < 0 || *count > LONGEST_BULK : *count > INT32_MAX))
 		return malformed(complaint);
 	input->next += length + 1;
 	return RESP_REQUEST;
@@ -283,73 +285,4 @@ bool word_matches(struct word word, struct word pattern)
 			at = ++star_end;
 		}
 	}
-}
-
-static int append_number(struct buffer *out, uint8_t mark, int64_t number)
-{
-	uint8_t *line = buffer_reserve(out, 3 + DECIMAL_BYTES);
-
-	if (line == NULL)
-		return RPKV_IO;
-
-	const size_t digits = decimal_write(line + 1, number);
-
-	line[0] = mark;
-	line[1 + digits] = '\r';
-	line[2 + digits] = '\n';
-	buffer_commit(out, 3 + digits);
-	return RPKV_OK;
-}
-
-static int append_line(struct buffer *out, const void *bytes, size_t length)
-{
-	uint8_t *line = buffer_extend(out, length + 2);
-
-	if (line == NULL)
-		return RPKV_IO;
-	copy_bytes(line, bytes, length);
-	line[length] = '\r';
-	line[length + 1] = '\n';
-	return RPKV_OK;
-}
-
-int resp_integer(struct buffer *out, int64_t number)
-{
-	return append_number(out, ':', number);
-}
-
-int resp_array(struct buffer *out, size_t count)
-{
-	return append_number(out, '*', (int64_t)count);
-}
-
-int resp_nil(struct buffer *out)
-{
-	return append_number(out, '$', -1);
-}
-
-int resp_bulk_head(struct buffer *out, size_t length)
-{
-	return append_number(out, '$', (int64_t)length);
-}
-
-int resp_bulk_end(struct buffer *out)
-{
-	return append_line(out, NULL, 0);
-}
-
-int resp_bulk(struct buffer *out, const void *bytes, size_t length)
-{
-	return resp_bulk_head(out, length) == RPKV_OK ? append_line(out, bytes, length) : RPKV_IO;
-}
-
-int resp_text(struct buffer *out, const char *text)
-{
-	return resp_bulk(out, text, strlen(text));
-}
-
-int resp_line(struct buffer *out, char kind, const char *text)
-{
-	return buffer_append(out, &kind, 1) == RPKV_OK ? append_line(out, text, strlen(text))
-	                                               : RPKV_IO;
 }

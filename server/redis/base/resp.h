@@ -1,6 +1,6 @@
-/* The Redis protocol's syntax (RESP2): requests in, replies out. It knows no commands. */
-#ifndef SERVER_REDIS_RESP_H
-#define SERVER_REDIS_RESP_H
+/* The Redis protocol's requests, and their words. It knows no commands. */
+#ifndef SERVER_REDIS_BASE_RESP_H
+#define SERVER_REDIS_BASE_RESP_H
 
 #include "kv/base/buffer.h"
 #include "kv/base/rpkv_base.h"
@@ -36,22 +36,22 @@ enum resp_outcome {
 enum resp_outcome resp_read(struct resp_reader *reader, const uint8_t *bytes, size_t length,
                             size_t *consumed);
 
+static inline const struct word *resp_words(const struct resp_reader *reader, size_t *count)
+{
+	*count = buffer_length(&reader->words) / sizeof(struct word);
+	return (const struct word *)buffer_data(&reader->words);
+}
+
+static inline void resp_reader_free(struct resp_reader *reader)
+{
+	buffer_free(&reader->words);
+	buffer_free(&reader->unquoted);
+}
+
 /* Whatever its case. `name` is in lower case. */
 bool word_is(struct word word, const char *name);
 
 /* Redis's glob patterns: * ? [a-z] [^a] and a backslash. */
 bool word_matches(struct word word, struct word pattern);
-
-/* Each appends a reply, or the head of one. They fail only for lack of memory. */
-int resp_integer(struct buffer *out, int64_t number);
-int resp_array(struct buffer *out, size_t count);
-int resp_bulk(struct buffer *out, const void *bytes, size_t length);
-/* The same in parts, around bytes that the caller appends. */
-int resp_bulk_head(struct buffer *out, size_t length);
-int resp_bulk_end(struct buffer *out);
-int resp_text(struct buffer *out, const char *text);
-int resp_nil(struct buffer *out);
-/* `kind` is '+' or '-'. The text must be one line. */
-int resp_line(struct buffer *out, char kind, const char *text);
 
 #endif
