@@ -74,6 +74,7 @@ $(BUILD)/include/rpkv.h: $(PUBLIC_HEADERS)
 TOOL_OBJECTS = $(call objects,tools/common/*.c)
 $(BUILD)/bin/kvserver: $(call objects,tools/kvserver/*.c) $(TOOL_OBJECTS) $(INTERNAL)
 $(BUILD)/bin/kvserver: private LIBS += -lmicrohttpd -lcurl
+$(BUILD)/bin/kvcli: private LIBS += -lhiredis
 $(BUILD)/bin/kvcli: $(filter-out $(LEFT_OUT),$(call objects,$(call sources_under,tools/kvcli))) $(TOOL_OBJECTS) $(INTERNAL)
 KVBENCH_OBJECTS = $(call objects,$(call sources_under,tools/kvbench))
 $(BUILD)/bin/kvbench: $(KVBENCH_OBJECTS) $(TOOL_OBJECTS) $(INTERNAL)

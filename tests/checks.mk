@@ -20,7 +20,7 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o \
 	$(call objects,$(filter-out $(FUZZ_SOURCES),$(wildcard tests/fuzz/*.c))) \
 	$(FUZZ_TOOLS) $(TEST_SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) -fsanitize=fuzzer $^ $(LIBS) -ljansson -lm -o $@
+	$(LINK) -fsanitize=fuzzer $^ $(LIBS) -lhiredis -ljansson -lm -o $@
 
 .PHONY: sanitize fuzz fuzzers asan-programs tsan-programs
 fuzzers: $(FUZZERS)

@@ -37,7 +37,7 @@ WRAPS = $$(nm $(filter %.o,$^) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
 
 $(TEST_SUITES) $(TEST_HELPERS): $(TEST_SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) $(WRAPS) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(LIBS) -lcmocka -ljansson -lm -o $@
+	$(LINK) $(WRAPS) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(LIBS) -lcmocka -lhiredis -ljansson -lm -o $@
 
 .PHONY: test-programs run run-rdma run-group test test-debian13 lint mutants
 test-programs: $(TEST_SUITES) $(TEST_HELPERS)

@@ -51,6 +51,7 @@ int command_upgrade(const struct invocation *call);
 int command_keys(const struct invocation *call);
 int command_dump(const struct invocation *call);
 int command_load(const struct invocation *call);
+int command_load_redis(const struct invocation *call);
 int command_copy(const struct invocation *call);
 int command_check(const struct invocation *call);
 int command_stats(const struct invocation *call);

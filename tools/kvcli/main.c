@@ -9,6 +9,7 @@
 #include "tools/common/program.h"
 #include "tools/common/store.h"
 #include "tools/kvcli/commands.h"
+#include "tools/kvcli/redis/url.h"
 
 enum option_id {
 	OPTION_STORE,
@@ -180,8 +181,8 @@ static const struct command {
          command_follow, "print each change, and wait for more"},
 	{"dump", "dump", 0, 0, OPTION_BIT(OPTION_FORMAT), command_dump,
          "print the store as of one instant"},
-	{"load", "load [FILE]", 0, 1, OPTION_BIT(OPTION_FORMAT), command_load,
-         "put the records of JSON Lines or of mdb_dump"},
+	{"load", "load [FILE|redis://HOST]", 0, 1, OPTION_BIT(OPTION_FORMAT), command_load,
+         "put JSON Lines, an mdb_dump or a Redis's strings"},
 	{"copy", "copy DEST", 1, 1,
          OPTION_BIT(OPTION_SIZE) | OPTION_BIT(OPTION_MAX_VALUE) | OPTION_BIT(OPTION_SALVAGE),
          command_copy, "copy into a new pool, by default of the same size"},
@@ -219,6 +220,12 @@ static const struct command *find_command(const char *name)
 	return NULL;
 }
 
+/* A Redis's URL in the wrong place may still hold a password. */
+static const char *without_login(const char *word)
+{
+	return is_redis_url(word) ? "redis://..." : word;
+}
+
 static int check_usage(const struct command *command, const struct invocation *call, uint64_t given)
 {
 	struct address_list addresses;
@@ -232,7 +239,11 @@ static int check_usage(const struct command *command, const struct invocation *c
 		            command->usage);
 	if (call->argument_count > command->max_arguments)
 		return fail(RPKV_INVALID, "unexpected argument '%s'; usage: kvcli %s",
-		            shown(call->arguments[command->max_arguments]), command->usage);
+		            shown(without_login(call->arguments[command->max_arguments])),
+		            command->usage);
+	if (is_redis_url(call->address) && strchr(call->address, '@') != NULL)
+		return fail(RPKV_INVALID, "a Redis cannot be the store; to copy from one, use "
+		                          "'kvcli -s STORE load redis://HOST'");
 	return parse_address_list(call->address, &addresses);
 }
 
@@ -284,7 +295,7 @@ static int run(struct invocation *call, struct command_line *line)
 
 	if (command == NULL)
 		return fail(RPKV_INVALID, "unknown command '%s'; see --help",
-		            shown(line->words[0]));
+		            shown(without_login(line->words[0])));
 	call->address = store_address(call->address);
 	call->arguments = line->words + 1;
 	call->argument_count = line->word_count - 1;

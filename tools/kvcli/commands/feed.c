@@ -1,11 +1,31 @@
 #include "tools/kvcli/commands/feed.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "kv/base/bytes.h"
+#include "tools/common/program.h"
+#include "tools/common/store.h"
+#include "tools/kvcli/progress.h"
 
 /* Submissions are copied, so their number alone does not bound the memory. */
 #define MAX_PENDING_BYTES (8 * MIB)
+
+int feed_open(struct feed *feed, const char *address, const rpkv_options *given)
+{
+	rpkv_options options = *given;
+	rpkv_store_stats stats;
+
+	options.queue_depth = FEED_DEPTH;
+
+	int status = store_open_or_create(address, &options, &feed->db);
+
+	if (status == RPKV_OK)
+		status = rpkv_stats(feed->db, &stats, sizeof(stats));
+	if (status == RPKV_OK)
+		feed->max_value = stats.max_value;
+	return status;
+}
 
 static void note_failure(struct feed *feed, int status, uint64_t line)
 {
@@ -77,6 +97,7 @@ int feed_submit(struct feed *feed, const struct loaded_record *record)
 		.kind = record->deleted ? RPKV_DELETE : RPKV_PUT,
 		.key_len = buffer_length(&record->key),
 		.value_len = buffer_length(&record->value),
+		.ttl_ms = record->ttl_ms,
 		.expires_at_ms = record->expires_at_ms,
 	};
 	const size_t held = feed_unfinished_records(feed);
@@ -119,4 +140,24 @@ void feed_pause(void *context, bool would_block)
 		feed_drain(feed);
 	else if (feed->answered < feed->submitted)
 		collect_results(feed, 0);
+}
+
+int feed_conclude(struct feed *feed, int status, uint64_t refused, const char *remedy)
+{
+	char count[64];
+
+	rpkv_close(feed->db);
+	buffer_free(&feed->changes);
+	buffer_free(&feed->bytes);
+	snprintf(count, sizeof(count), "loaded %" PRIu64 " record%s", feed->stored,
+	         plural(feed->stored));
+	if (feed->uncertain > 0)
+		return fail(RPKV_UNKNOWN, "%s, and %" PRIu64 " more may have gone in; %s", count,
+		            feed->uncertain, remedy);
+	if (status != RPKV_OK)
+		return fail(status, "%s, then stopped", count);
+	if (refused > 0)
+		return fail(RPKV_IO, "%s and refused %" PRIu64, count, refused);
+	program_say("%s", count);
+	return RPKV_OK;
 }

@@ -1,4 +1,4 @@
-/* Pipelined writes of a file's records, in order, with an exact count of those that went in. */
+/* Pipelined writes of a load's records, in order, with an exact count of those that went in. */
 #ifndef TOOLS_KVCLI_COMMANDS_FEED_H
 #define TOOLS_KVCLI_COMMANDS_FEED_H
 
@@ -10,7 +10,7 @@
 #define FEED_DEPTH 1024
 
 struct feed {
-	rpkv *db; /* the caller's, with a queue of FEED_DEPTH; NULL until it is opened */
+	rpkv *db; /* NULL until it is opened */
 	struct {
 		uint64_t line;
 		size_t bytes;
@@ -32,6 +32,9 @@ struct feed {
 	char failure[ERROR_TEXT_BYTES];
 };
 
+/* Opens the store, or makes a missing pool. */
+int feed_open(struct feed *feed, const char *address, const rpkv_options *given);
+
 /* Returns the feed's status. After a failure, submit no more. */
 int feed_submit(struct feed *feed, const struct loaded_record *record);
 
@@ -45,5 +48,11 @@ int feed_drain(struct feed *feed);
 
 /* Keeps writes from timing out in the queue while the input is slow. Its context is the feed. */
 lines_pause feed_pause;
+
+/*
+ * Closes a drained feed. Its count is the load's last word: it is said, or is the message of the
+ * status that is returned. `remedy` is for writes that may or may not have gone in.
+ */
+int feed_conclude(struct feed *feed, int status, uint64_t refused, const char *remedy);
 
 #endif

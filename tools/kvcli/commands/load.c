@@ -11,6 +11,7 @@
 #include "tools/kvcli/formats/json_lines.h"
 #include "tools/kvcli/formats/mdb.h"
 #include "tools/kvcli/progress.h"
+#include "tools/kvcli/redis/url.h"
 
 #define EXTRA_FIELD_BYTES MIB
 /* So many refusals before any good record mean that this is some other kind of file. */
@@ -30,19 +31,8 @@ struct load {
 
 static int open_store(struct load *load)
 {
-	rpkv_options options = load->call->store;
-	rpkv_store_stats stats;
-
-	options.queue_depth = FEED_DEPTH;
 	progress_erase(&load->progress);
-
-	int status = store_open_or_create(load->call->address, &options, &load->feed.db);
-
-	if (status == RPKV_OK)
-		status = rpkv_stats(load->feed.db, &stats, sizeof(stats));
-	if (status == RPKV_OK)
-		load->feed.max_value = stats.max_value;
-	return status;
+	return feed_open(&load->feed, load->call->address, &load->call->store);
 }
 
 static enum line_outcome check_limits(const struct load *load)
@@ -143,7 +133,6 @@ static int load_lines(struct load *load)
 static int conclude(struct load *load, int status)
 {
 	struct feed *feed = &load->feed;
-	char count[64];
 
 	progress_erase(&load->progress);
 	if (status != RPKV_OK && feed->status == RPKV_OK)
@@ -152,23 +141,11 @@ static int conclude(struct load *load, int status)
 		program_say("line %" PRIu64 ": %s", feed->failed_line, feed->failure);
 		status = feed->status;
 	}
-	rpkv_close(feed->db);
 	load_warnings_say(&load->warnings);
-	snprintf(count, sizeof(count), "loaded %" PRIu64 " record%s", feed->stored,
-	         plural(feed->stored));
-	if (feed->uncertain > 0)
-		return fail(RPKV_UNKNOWN,
-		            "%s, and %" PRIu64 " more may have gone in; load the file again", count,
-		            feed->uncertain);
-	if (status != RPKV_OK)
-		return fail(status, "%s, then stopped", count);
-	if (load->refused > 0)
-		return fail(RPKV_IO, "%s and refused %" PRIu64, count, load->refused);
-	program_say("%s", count);
-	return RPKV_OK;
+	return feed_conclude(feed, status, load->refused, "load the file again");
 }
 
-int command_load(const struct invocation *call)
+static int load_file(const struct invocation *call)
 {
 	const bool has_file = call->argument_count == 1 && strcmp(call->arguments[0], "-") != 0;
 	struct load load = {
@@ -183,9 +160,14 @@ int command_load(const struct invocation *call)
 		status = load_lines(&load);
 	status = conclude(&load, status);
 	lines_close(&load.lines);
-	buffer_free(&load.feed.changes);
-	buffer_free(&load.feed.bytes);
 	buffer_free(&load.record.key);
 	buffer_free(&load.record.value);
 	return status;
+}
+
+int command_load(const struct invocation *call)
+{
+	if (call->argument_count == 1 && is_redis_url(call->arguments[0]))
+		return command_load_redis(call);
+	return load_file(call);
 }

@@ -18,7 +18,8 @@ struct loaded_record {
 	struct buffer key;
 	struct buffer value;
 	uint64_t expires_at_ms;
-	uint64_t line; /* where it begins */
+	uint64_t ttl_ms; /* in its place, from a Redis */
+	uint64_t line;   /* where it begins */
 	bool deleted;
 	bool more;         /* the next record is of the same batch */
 	bool may_be_split; /* that batch is a snapshot */

@@ -56,6 +56,13 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 	missing file pool is created, with a notice. It warns of records that have
 	already expired, and of LMDB's directory of named databases.
 
+*load* redis://[[_USER_:]_PASSWORD_@]_HOST_[:_PORT_][/_DATABASE_]
+	Copy a live Redis's strings with their expiries, without changing it. It is no
+	snapshot. Keys of other types are counted and left, and the first of each type
+	are named; the status stays 0. A string that cannot be copied, such as one past
+	the store's limits, makes it 3. The user and password are percent-decoded.
+	There is no TLS.
+
 *copy* _DEST_
 	Write the store, as of one instant, into a new local pool that opens only
 	when it is complete. Use it to back up or shrink a pool.
@@ -97,7 +104,8 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 	Take a writer's name. Its earlier holder can write no more.
 
 *--timeout* _TIME_
-	How long to wait for the store, and for each call. 10s by default.
+	How long to wait for the store, for each call, and for each reply of a Redis.
+	10s by default.
 
 *--auth-file* _FILE_
 	Holds the server's secret.
@@ -174,6 +182,10 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 *-h*, *--help*, *--version*
 	Print and exit.
 
+# ENVIRONMENT
+
+REDISCLI_AUTH holds the password for a redis:// URL that has none.
+
 # EXIT STATUS
 
 0 when done; 1 if the key was not found or the condition was not met; 2 for
@@ -185,6 +197,7 @@ happened.
 ```
 kvcli put greeting hello && kvcli get greeting
 kvcli keys session/ -0 | xargs -0 -r -n 1 kvcli del --
+kvcli -s data.pool load redis://127.0.0.1:6379
 sudo kvcli -s shm:///run/rpkv/rpkv.sock copy backup.pool
 ```
 
