@@ -24,6 +24,7 @@ packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev librdmacm-dev libibverbs-dev \
 		libpmemobj-dev libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev \
+		liblua5.1-0-dev libhiredis-dev \
 		libmicrohttpd-dev libcurl4-openssl-dev ;;
 	install) echo scdoc pkgconf ;;
 	group) echo etcd-server jq curl ;;
@@ -35,11 +36,16 @@ packages_of() {
 			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils curl openssl
 		packages_of group
 		echo haproxy liblua5.3-0 libopentracing-c-wrapper0
+		echo lua-cjson lua-bitop libmd0
+		echo python3-dev python3-venv git mypy
 		;;
 	# These names carry no version, so they follow the release's own LLVM.
 	sanitizers) echo clang libclang-rt-dev llvm ;;
 	debootstrap) echo debootstrap debian-archive-keyring ;;
-	bench) echo etcd-server python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev ;;
+	bench)
+		echo etcd-server python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev
+		echo python3-dev python3-venv python3-lmdb
+		;;
 	lint) echo clang-format clang-tidy shellcheck black flake8 mypy ;;
 	rdma)
 		echo ibverbs-providers
