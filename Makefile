@@ -28,7 +28,7 @@ OFI_ABSENT = transport/ofi/absent.c tools/kvcli/doctor/libfabric_absent.c
 OFI_PRESENT = $(filter-out $(OFI_ABSENT),$(wildcard transport/ofi/*.c tools/kvcli/doctor/libfabric.c))
 LEFT_OUT := $(call objects,$(if $(filter yes,$(OFI)),$(OFI_ABSENT),$(OFI_PRESENT)))
 
-LIBRARY_OBJECTS = $(filter-out $(LEFT_OUT),$(call objects,$(call sources_under,kv transport server client)))
+LIBRARY_OBJECTS = $(filter-out $(LEFT_OUT) $(BUILD)/obj/client/python/%,$(call objects,$(call sources_under,kv transport server client)))
 # Every internal name, for the tools and tests. The installed libraries export only rpkv_*.
 INTERNAL = $(BUILD)/obj/internal.a
 PUBLIC_HEADERS = client/rpkv.h server/rpkv_server.h kv/base/rpkv_base.h
