@@ -7,6 +7,7 @@ cd "$(dirname "$0")/../.." || exit
 read -ra compiler <<<"${CC:?}"
 read -ra preprocess <<<"${PREPROCESS:?}"
 read -ra warnings <<<"${WARNINGS:?}"
+preprocess+=(-isystem "$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')")
 
 files_named() {
 	find . \( -name '.?*' -o -path './build*' \) -prune -o -type f -name "$1" -printf '%P\n' | sort
@@ -40,9 +41,12 @@ check_scripts() {
 }
 
 check_python() {
-	black --check --quiet --diff --line-length 100 tools/bench tests/redis &&
-		flake8 --extend-ignore E501,E203 tools/bench tests/redis &&
-		mypy --strict --no-error-summary --cache-dir /dev/null tools/bench/*.py
+	local folders=(client/python tools/bench tests/python tests/redis)
+	local mypy=(env MYPYPATH=client/python mypy --strict --no-error-summary --cache-dir /dev/null)
+	black --check --quiet --diff --line-length 100 "${folders[@]}" &&
+		flake8 --extend-ignore E501,E203 "${folders[@]}" &&
+		"${mypy[@]}" tools/bench/*.py &&
+		"${mypy[@]}" client/python tests/python
 }
 
 # Optimised, because some warnings come only from the optimiser's analysis.
