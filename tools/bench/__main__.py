@@ -20,6 +20,7 @@ from groups import measure_groups
 from guest import hand_to_host
 from large_pools import measure_large_pools
 from page import page_html
+from python_module import measure_python
 from ranges import measure_ranges
 from redis_protocol import measure_redis_protocol
 from reopening import measure_reopening
@@ -55,7 +56,7 @@ def read_options() -> argparse.Namespace:
         metavar="REGEX",
         help="parts to run: 'shm headline', 'rdma headline', 'sustained shm: CASE', "
         "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'reopening', "
-        "'beside a writer', 'late readers', 'large pools', 'ranges', 'groups'",
+        "'beside a writer', 'late readers', 'python', 'large pools', 'ranges', 'groups'",
     )
     parser.add_argument(
         "--write-docs",
@@ -123,6 +124,7 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
         ("reopening", measure_reopening),
         ("beside a writer", measure_get_beside_writer),
         ("late readers", measure_late_readers),
+        ("python", measure_python),
     ):
         if options.only.search(part):
             with Rig(options.keys, options.seconds) as rig:
