@@ -68,11 +68,12 @@ class Threads(StoreCase):
         server = int(os.environ["RPKV_TEST_SERVER"])
         db = self.open(reads="served", method="gpspm")
         self.addCleanup(os.kill, server, signal.SIGCONT)
-        for name, *arguments in [("__setitem__", b"a", b""), ("get", b"a"), ("put", b"a", b"")]:
+        calls: list[Callable[[bytes, bytes], object]] = [db.__setitem__, db.get, db.put]
+        for call in calls:
             os.kill(server, signal.SIGSTOP)
             timer = threading.Timer(0.05, os.kill, (server, signal.SIGCONT))
             timer.start()
-            getattr(db, name)(*arguments)
+            call(b"key", b"")
             timer.join()
 
     def test_one_of_them_pops_each_value(self) -> None:
