@@ -497,7 +497,8 @@ static size_t commit_group(struct group *group, bool reclaim_tried)
 		return group->count;
 	}
 
-	claim_give_way(writer->store, group->writes->sender);
+	if (group->placement != IN_MESSAGES)
+		claim_give_way(writer->store, group->writes->sender);
 
 	const bool has_history = history_is_kept(writer->store);
 	const uint32_t first_entry = load_relaxed(&writer->segment->count);

@@ -2,6 +2,7 @@
 
 #include "kv/log/segment.h"
 #include "kv/reclaim/clean.h"
+#include "kv/write/claim.h"
 #include "kv/write/lease.h"
 #include "kv/write/loan.h"
 
@@ -47,6 +48,8 @@ FLATTENED void writer_commit(struct store *store, uint32_t *favourite, struct wr
 {
 	uint32_t tries = 0;
 
+	/* Before it takes a writer, which the claim's holder may need. */
+	claim_give_way(store, writes->sender);
 	/* Threads spread over the writers only when they collide, so few segments are open. */
 	while (!lock_try(&store->writers[*favourite].lock)) {
 		*favourite = (*favourite + 1) % store->engine_writers;

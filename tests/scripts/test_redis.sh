@@ -2,27 +2,8 @@
 # redis://, with Redis's own clients, and beside Redis itself. tests/redis/ has the Python halves.
 # shellcheck source=tests/support/all.sh
 source "$(dirname "$0")/../support/all.sh"
-
-# serve [OPTION OF KVSERVER]...: sets `port` for Redis clients, and `address` for kvcli.
-serve() {
-	if [[ -z ${tmpfs:-} ]]; then
-		need_tmpfs
-		kvcli --store "$tmpfs/pool" create --size 64M --max-value 1M
-	fi
-	start_tcp_server --pool "$tmpfs/pool" --listen redis://127.0.0.1:0 "$@"
-	eventually grep -q redis:// server.out
-	address=$(grep -oE 'tcp://[0-9.:]+' server.out)
-	port=$(sed -nE 's|.*redis://[0-9.]+:([0-9]+).*|\1|p' server.out)
-}
-
-cli() {
-	redis-cli -h 127.0.0.1 -p "$port" "$@"
-}
-
-# Debian's own Python is the one that has python3-redis.
-run_python() {
-	/usr/bin/python3 -B "$root/tests/redis/$1.py" "${@:2}"
-}
+# shellcheck source=tests/support/redis.sh
+source "$root/tests/support/redis.sh"
 
 scenario() {
 	run_python scenarios "$1" "$port" "${@:2}"
@@ -54,9 +35,8 @@ clients_work_unchanged() {
 }
 
 replies_are_those_of_redis() {
-	serve
-	redis-server --port 0 --unixsocket redis.socket --save '' --databases 1 --slowlog-log-slower-than -1 >redis.log &
-	eventually grep -qi 'ready to accept' redis.log
+	serve_on "$2"
+	start_redis
 	run_python same_replies "$port" redis.socket "$1" "${REDIS_COMMANDS:-15000}"
 }
 
@@ -159,8 +139,9 @@ admission_has_its_limits() {
 check clients_work_unchanged open
 check clients_work_unchanged guarded
 for seed in ${REDIS_SEEDS:-1 2}; do
-	check replies_are_those_of_redis "$seed"
+	check replies_are_those_of_redis "$seed" tmpfs
 done
+check replies_are_those_of_redis 0 disk
 check kvcli_shares_values_and_expiry
 check contended_count_is_exact_and_survives_a_kill
 check stranger_is_served_nothing

@@ -22,7 +22,7 @@ from large_pools import measure_large_pools
 from page import page_html
 from python_module import measure_python
 from ranges import measure_ranges
-from redis_protocol import measure_redis_protocol
+from redis_protocol import measure_redis_protocol, measure_redis_transactions
 from reopening import measure_reopening
 from rig import BUILD, BenchError, Rig
 from sweeps import percentiles, sweep
@@ -55,8 +55,8 @@ def read_options() -> argparse.Namespace:
         default="",
         metavar="REGEX",
         help="parts to run: 'shm headline', 'rdma headline', 'sustained shm: CASE', "
-        "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'reopening', "
-        "'beside a writer', 'late readers', 'python', 'large pools', 'ranges', 'groups'",
+        "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'redis transactions', "
+        "'reopening', 'beside a writer', 'late readers', 'python', 'large pools', 'ranges', 'groups'",
     )
     parser.add_argument(
         "--write-docs",
@@ -121,6 +121,7 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
             charts = [*sweep(rig), percentiles(results)]
     for part, measure in (
         ("redis-benchmark", measure_redis_protocol),
+        ("redis transactions", measure_redis_transactions),
         ("reopening", measure_reopening),
         ("beside a writer", measure_get_beside_writer),
         ("late readers", measure_late_readers),

@@ -4,10 +4,10 @@ $(BUILD)/bench/kvbench: $(KVBENCH_OBJECTS) $(call objects,tools/bench/peers/*.c)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS) -lhiredis -llmdb -lrocksdb -lcurl -ljansson -lm -o $@
 
-BENCH_HELPERS = $(BUILD)/bench/follow_delay $(BUILD)/bench/write_gap
+BENCH_HELPERS = $(addprefix $(BUILD)/bench/,follow_delay redis_rounds write_gap)
 $(BENCH_HELPERS): $(BUILD)/bench/%: $(BUILD)/obj/tools/bench/%.o $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBS) -o $@
+	$(LINK) $^ $(LIBS) -lhiredis -o $@
 
 .PHONY: bench
 bench:

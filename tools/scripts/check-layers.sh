@@ -53,6 +53,7 @@ may_include() {
 	tests/*) true ;;
 	kv/*) is_below "$KV" "$to" "$from" ;;
 	transport*) is_below "$TRANSPORT" "$to" "$from" ;;
+	client/python/*) is_public "$header" ;;
 	client*) is_below "$CLIENT" "$to" "$from" ;;
 	server*) is_below "$SERVER" "$to" "$from" ;;
 	tools/kvbench/wire) [[ $to =~ ^(tools/.*|kv/(base|pool)|transport)$ ]] || is_public "$header" ;;

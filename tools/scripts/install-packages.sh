@@ -8,7 +8,7 @@
 #
 # A package that would enable a daemon is never installed. The one program that is wanted from it is
 # unpacked into a folder that the Makefile adds to PATH, so a test runs it by its plain name:
-# promtool, redis-server, nutcracker, etcd or haproxy.
+# promtool, redis-server, nutcracker, etcd, haproxy or prometheus-redis-exporter.
 set -euo pipefail
 
 unpacked=${XDG_CACHE_HOME:-${HOME:-}/.cache}/rpkv/bin
@@ -18,6 +18,7 @@ declare -A program_of_daemon=(
 	[nutcracker]=usr/sbin/nutcracker
 	[etcd-server]=usr/bin/etcd
 	[haproxy]=usr/sbin/haproxy
+	[prometheus-redis-exporter]=usr/bin/prometheus-redis-exporter
 )
 
 packages_of() {
@@ -37,6 +38,9 @@ packages_of() {
 		packages_of group
 		echo haproxy liblua5.3-0 libopentracing-c-wrapper0
 		echo lua-cjson lua-bitop libmd0
+		echo python3-django python3-django-redis python3-flask-caching python3-flask-session \
+			python3-limits nodejs node-redis ruby-redis php-cli php-redis ccache \
+			prometheus-redis-exporter
 		echo python3-dev python3-venv git mypy
 		;;
 	# These names carry no version, so they follow the release's own LLVM.

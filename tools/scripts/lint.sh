@@ -49,6 +49,13 @@ check_python() {
 		"${mypy[@]}" client/python tests/python
 }
 
+# The few lines that drive other languages' Redis clients.
+check_clients() {
+	files_named '*.js' | xargs -n 1 node --check &&
+		files_named '*.php' | xargs -n 1 php --syntax-check >/dev/null &&
+		! files_named '*.rb' | xargs -n 1 ruby -wc 2>&1 | grep -v '^Syntax OK$'
+}
+
 # Optimised, because some warnings come only from the optimiser's analysis.
 check_warnings() {
 	for_each_source "${compiler[@]}" "${preprocess[@]}" "${warnings[@]}" -Werror -O2 -S {} -o /dev/null
@@ -60,7 +67,7 @@ check_tidy() {
 }
 
 failed=()
-for check in format layers scripts python warnings tidy; do
+for check in format layers scripts python clients warnings tidy; do
 	echo "lint: $check"
 	"check_$check" || failed+=("$check")
 done
