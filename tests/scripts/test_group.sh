@@ -483,8 +483,12 @@ redis_clients_reach_the_primary_through_haproxy() {
 
 	start_haproxy 6379 a b c
 	eventually prints 1 redis_at 6379 incr counter
+	expect_output 2 redis_at 6379 wait 1 0
+	expect_output OK redis_at 6379 eval "return redis.call('mset', 'x', redis.call('get', 'key'), 'y', #redis.call('keys', '*'))" 0
+	[[ $(redis_at 6402 eval 'return 1' 0) == READONLY* ]] || fail "a backup ran a script"
 	destroy_member a
 	eventually prints 1 redis_at 6379 get counter
+	expect_output 'value 2' eval 'redis_at 6379 mget x y | xargs'
 	expect_output 2 redis_at 6379 incr counter
 }
 
