@@ -31,10 +31,11 @@ void transaction_forget(struct transaction *transaction)
 	transaction->count = 0;
 }
 
-void transaction_begin(struct transaction *transaction, struct transaction_terms terms)
+void transaction_begin(struct transaction *transaction, size_t room, bool may_write)
 {
 	transaction_forget(transaction);
-	transaction->terms = terms;
+	transaction->room = room;
+	transaction->may_write = may_write;
 	transaction->halt = HALT_NONE;
 	transaction->needs_commit = transaction->has_read_all = false;
 	transaction->now_ms = transaction->held_bytes = 0;
@@ -103,7 +104,6 @@ static struct held_key *hold(struct transaction *transaction, struct key key)
 		transaction_fail(transaction, RPKV_IO);
 		return NULL;
 	}
-	table_prefetch(&store_of(transaction)->table, key.hash);
 	copy_bytes(name, key.bytes, key.length);
 	held->key = (struct key){name, key.length, key.hash};
 	held->is_present = held->was_read = held->is_written = held->has_value = false;
@@ -117,7 +117,7 @@ static struct held_key *hold(struct transaction *transaction, struct key key)
 static bool has_room_for(struct transaction *transaction, const struct held_key *held, size_t bytes)
 {
 	transaction->held_bytes += bytes - min_u64(buffer_length(&held->bytes), bytes);
-	if (transaction->held_bytes > transaction->terms.room)
+	if (transaction->held_bytes > transaction->room)
 		transaction_halt(transaction, HALT_NEEDS_ROOM);
 	return transaction->halt == HALT_NONE;
 }
@@ -156,7 +156,7 @@ static bool read_queued(struct transaction *transaction, struct held_key *held)
 {
 	const struct transaction_terms *terms = &transaction->terms;
 
-	if (!terms->may_write && !commit_queue_holds(terms->queue, terms->session))
+	if (!transaction->may_write && !commit_queue_holds(terms->queue, terms->session))
 		return false;
 
 	const size_t place = commit_queue_find(terms->queue, &held->key);
@@ -273,8 +273,8 @@ static void read_key(struct transaction *transaction, struct held_key *held, enu
 	own_value(transaction, held, held->length, held->length);
 }
 
-struct held_key *transaction_key(struct transaction *transaction, const uint8_t *bytes,
-                                 size_t length, enum depth depth)
+FLATTENED struct held_key *transaction_key(struct transaction *transaction, const uint8_t *bytes,
+                                           size_t length, enum depth depth)
 {
 	struct held_key *held =
 		transaction->halt == HALT_NONE

@@ -62,14 +62,14 @@ struct held_key {
 struct transaction_terms {
 	struct session *session;
 	struct commit_queue *queue;
-	size_t room;    /* for the values that it holds */
-	bool may_write; /* otherwise it need not wait for others' queued writes */
-	bool is_alone;  /* its session holds the claim, and its queue may wait */
+	bool is_alone; /* its session holds the claim, and its queue may wait */
 };
 
-/* Zeroed, it is ready to begin. It is large, and can be used again and again. */
+/* Zeroed but for its terms, it is ready to begin. It is large, and can be used again and again. */
 struct transaction {
 	struct transaction_terms terms;
+	size_t room;    /* for the values that it holds */
+	bool may_write; /* otherwise it need not wait for others' queued writes */
 	enum halt halt;
 	int failure; /* RPKV_INVALID for a limit, RPKV_CORRUPT or RPKV_IO */
 	char failure_text[ERROR_TEXT_BYTES];
@@ -85,7 +85,7 @@ struct transaction {
 	struct buffer listing;
 };
 
-void transaction_begin(struct transaction *transaction, struct transaction_terms terms);
+void transaction_begin(struct transaction *transaction, size_t room, bool may_write);
 
 /* Its time stands still. */
 uint64_t transaction_now_ms(struct transaction *transaction);

@@ -20,7 +20,7 @@ static bool is_unchanged(const struct store *store, const struct held_key *held)
 }
 
 /* With all the keys' shards locked, in the writers' order, so that it is true of one instant. */
-static bool reads_stand(const struct transaction *transaction)
+__attribute__((noinline)) static bool reads_stand(const struct transaction *transaction)
 {
 	struct store *store = transaction->terms.session->store;
 	const struct table *table = &store->table;
@@ -92,18 +92,18 @@ static uint8_t *stage(const struct transaction_terms *terms, size_t bytes)
 static void load_key(const struct held_key *held, uint8_t continues, uint8_t *room,
                      struct write *write)
 {
-	struct record header = header_of(held);
+	struct record *header = &write->header;
 
-	header.flags |= continues;
+	*header = header_of(held);
+	header->flags |= continues;
 	if (held->is_written)
-		record_build(room, &header, held->expiry_ms, held->key.bytes, held->value);
+		record_build(room, header, held->expiry_ms, held->key.bytes, held->value);
 	else
 		copy_bytes(room, held->key.bytes, held->key.length);
-	write->header = header;
 	write->record = room;
 	write->key = held->key;
-	write->key.bytes = held->is_written ? room + record_key_offset(&header) : room;
-	write->size = held->is_written ? (uint32_t)record_size(&header) : 0;
+	write->key.bytes = held->is_written ? room + record_key_offset(header) : room;
+	write->size = held->is_written ? (uint32_t)record_size(header) : 0;
 	write->check = held->is_written ? CHECK_NONE : CHECK_KEY;
 	write->adds = write->refers = write->is_stamped = false;
 }
@@ -170,7 +170,7 @@ static int enqueue(const struct transaction *transaction, struct batch_size size
 	return commit_queue_add_loaded(terms->queue, terms->session, size.writes);
 }
 
-bool transaction_submit(struct transaction *transaction)
+FLATTENED bool transaction_submit(struct transaction *transaction)
 {
 	const struct transaction_terms *terms = &transaction->terms;
 	const struct batch_size size = measure(transaction);

@@ -5,6 +5,7 @@
 #include "kv/log/step.h"
 #include "kv/session/term.h"
 #include "kv/write/claim.h"
+#include "server/redis/ahead.h"
 #include "server/redis/collect.h"
 #include "server/redis/commands/handlers.h"
 #include "server/redis/redis.h"
@@ -24,6 +25,9 @@ struct turn {
 	struct workspace *workspace; /* NULL until it is needed */
 	struct reply reply;
 	struct step step;
+	/* Places in the input. */
+	size_t prefetched;
+	size_t additions_end;
 	bool is_alone;
 	bool is_over;
 	bool is_first; /* no transaction of it has run yet */
@@ -64,6 +68,10 @@ static int prepare(struct turn *turn)
 		turn->workspace = workspace_borrow(turn->redis->service);
 		if (turn->workspace == NULL || commit_queue_keep_index(turn->queue) != RPKV_OK)
 			return RPKV_IO;
+		turn->workspace->transaction.terms =
+			(struct transaction_terms){.session = turn->redis->session,
+		                                   .queue = turn->queue,
+		                                   .is_alone = turn->is_alone};
 	}
 	turn->workspace->script_deadline_ns = 0;
 	return commit_queue_make_room(turn->queue, turn->redis->session);
@@ -96,7 +104,7 @@ static void check_room(struct transaction *transaction, struct reply *reply)
 		transaction_halt(transaction, HALT_NEEDS_ROOM);
 	reply->is_too_long = false;
 	reply->limit = SIZE_MAX;
-	if (transaction->halt != HALT_NEEDS_ROOM || transaction->terms.room < LARGEST_ROOM)
+	if (transaction->halt != HALT_NEEDS_ROOM || transaction->room < LARGEST_ROOM)
 		return;
 	transaction->halt = HALT_NONE;
 	transaction_fail(transaction,
@@ -117,8 +125,7 @@ static int run_transaction(struct turn *turn, struct call *call)
 	const size_t room = room_for_command(turn);
 	const bool may_write = call->command->traits & WRITES || redis->mode.will_write;
 
-	transaction_begin(transaction, (struct transaction_terms){redis->session, turn->queue, room,
-	                                                          may_write, turn->is_alone});
+	transaction_begin(transaction, room, may_write);
 	call->workspace = turn->workspace;
 	call->transaction = transaction;
 	turn->reply.limit = mark.output + room;
@@ -140,16 +147,40 @@ static int run_transaction(struct turn *turn, struct call *call)
 	return RPKV_OK;
 }
 
-static bool is_relayed(const struct redis *redis, const struct call *call)
+/* A refusal is written later, behind the answers to the frames. */
+static bool would_be_admitted(const struct call *call)
 {
-	const struct command *command = call->command;
-	/* A refusal is written later, behind the answers to the frames. */
 	struct reply unheard = {.out = call->reply->out, .limit = 0};
 	struct call trial = *call;
 
 	trial.reply = &unheard;
-	return command != NULL && command->traits & RELAYED && !redis->mode.in_multi &&
-	       !redis_has_marks(redis) && call_is_admissible(&trial);
+	return call_is_admissible(&trial);
+}
+
+/* Leaves a command to the session, as a frame, if that is faster. Returns whether it has. */
+static bool relay(struct turn *turn, const struct call *call, size_t length)
+{
+	struct redis *redis = turn->redis;
+	const struct command *command = call->command;
+	const size_t start = *redis->input.consumed;
+	int64_t amount = 0;
+
+	if (command == NULL || !(command->traits & (RELAYED | ADDS)) || redis->mode.in_multi ||
+	    redis_has_marks(redis) || !would_be_admitted(call))
+		return false;
+	if (command->traits & RELAYED) {
+		relay_ask(redis, call->reply, call->words + 1, call->count - 1,
+		          command->keys.last < 0);
+	} else {
+		if (start == 0 && length < redis->input.length)
+			turn->additions_end = ahead_find_run(redis, call->words[0], TURN_BYTES);
+		if (start >= turn->additions_end || addition_read_amount(call, &amount) != NULL)
+			return false;
+		addition_ask(call, amount);
+		turn->is_over = start + length >= turn->additions_end;
+	}
+	call_count(call);
+	return true;
 }
 
 /* The answers to earlier frames come first. */
@@ -170,17 +201,18 @@ static int take_request(struct turn *turn, size_t length)
 	if (call.count == 0)
 		return RPKV_OK;
 	call.command = command_find(redis->service, call.words[0]);
-	if (is_relayed(redis, &call)) {
-		call_count(&call);
-		relay_ask(redis, call.reply, call.words + 1, call.count - 1,
-		          call.command->keys.last < 0);
+	if (relay(turn, &call, length))
 		return RPKV_OK;
-	}
 
 	int status = finish_frames(turn);
 
 	if (status != RPKV_OK)
 		return status;
+	if (call.command != NULL && call.command->keys.step != 0 &&
+	    (redis->mode.in_multi || !(call.command->traits & MOSTLY_BLIND)) &&
+	    *redis->input.consumed >= turn->prefetched &&
+	    *redis->input.consumed + length < redis->input.length)
+		turn->prefetched = ahead_prefetch_keys(redis);
 	if (!call_is_admissible(&call)) {
 		redis->mode.is_doomed = redis->mode.in_multi;
 	} else if (redis->mode.in_multi && !(call.command->traits & UNQUEUED)) {
@@ -190,8 +222,8 @@ static int take_request(struct turn *turn, size_t length)
 	} else {
 		status = run_transaction(turn, &call);
 		turn->is_first = false;
-		/* It has begun a walk, behind which no frame may queue. */
-		turn->is_over = redis_is_busy(redis);
+		/* No frame may queue behind a walk. */
+		turn->is_over = redis_is_busy(redis) || !step_goes_on(&turn->step);
 	}
 	return status;
 }
@@ -223,7 +255,7 @@ static int refuse_request(struct turn *turn, enum resp_outcome outcome)
 	return RPKV_OK;
 }
 
-static bool takes_more(struct turn *turn)
+static bool takes_more(const struct turn *turn)
 {
 	const struct redis *redis = turn->redis;
 	const struct session *session = redis->session;
@@ -232,8 +264,7 @@ static bool takes_more(struct turn *turn)
 	return *redis->input.consumed < redis->input.length && !redis->mode.is_closing &&
 	       !turn->is_over &&
 	       buffer_length(&redis->frames) + staged < min_u64(session->room, TURN_BYTES) &&
-	       buffer_length(&redis->out) < session_output_limit(session) &&
-	       step_goes_on(&turn->step);
+	       buffer_length(&redis->out) < session_output_limit(session);
 }
 
 static int take_requests(struct turn *turn)
@@ -254,7 +285,8 @@ static int take_requests(struct turn *turn)
 			*consumed += length;
 			break;
 		}
-		turn->reply = redis_reply(redis);
+		turn->reply.is_resp3 = redis->mode.is_resp3;
+		turn->reply.errors = 0;
 		status = outcome == RESP_REQUEST ? take_request(turn, length)
 		                                 : refuse_request(turn, outcome);
 		if (status != RPKV_OK)
@@ -271,6 +303,7 @@ static int take_turn(struct redis *redis, struct commit_queue *queue, bool is_al
 {
 	struct turn turn = {.redis = redis,
 	                    .queue = queue,
+	                    .reply = redis_reply(redis),
 	                    .step = step_begin(redis->session->store, TURN_REQUESTS),
 	                    .is_alone = is_alone,
 	                    .is_first = true};

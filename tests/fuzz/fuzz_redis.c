@@ -297,19 +297,20 @@ void fuzz_make_seeds(void)
 		"set \"a\\x00\\n\" 'it\\'s'\necho \"\"\nping\nlpush a b\nquit\nping\n",
 		"hello 2 setname x\nhello 3\nselect 0\nclient setinfo a b\nconfig get "
 		"save\ncommand\n",
+		"*2\r\n$4\r\nincr\r\n$1\r\na\r\n*2\r\n$4\r\nincr\r\n$1\r\na\r\nget a\n",
 		"watch a b\nmulti\nincr a\nappend b x\nget a\nexec\nmulti\nincr a\ndbsize\nexec\n",
 		"hello 3\nmulti\nset a 1\nkeys *\nrandomkey\nscan 0\nflushdb\ninfo "
-	        "all\nexec\nreset\n",
+		"all\nexec\nreset\n",
 		"multi\nnosuch\nexec\nmulti\nset b 1\ndiscard\nwatch a\nunwatch\nwait 0 0\ntime\n",
 		"setnx a abc\nsetrange a 5 z\ngetrange a 1 -2\ncopy a b\nlcs a b idx\nrename a c\n"
 		"getex c exat 1800000000\npersist c\ngetdel b\nincrbyfloat f 1.5\nkeys "
-	        "?\nflushall\n",
+		"?\nflushall\n",
 		"eval \"return {redis.call('incr',KEYS[1]),redis.pcall('keys','*'),{map={a=1}}}\" "
-	        "1 a\n"
+		"1 a\n"
 		"script load 'return 1'\nevalsha e0e1f9fabfc9d4800c877a703b823ac0578ff8db 0\n"
 		"script flush\n",
 		"eval \"return "
-	        "{ARGV[1]:find('(%a+)%f[%d]%1?.-$'),ARGV[1]:gsub('[^%s]%b()','%0')}\" 0 "
+		"{ARGV[1]:find('(%a+)%f[%d]%1?.-$'),ARGV[1]:gsub('[^%s]%b()','%0')}\" 0 "
 		"ab1(c)\neval 'return cjson.encode({1})' 0\neval 'while 1 do pcall(error) end' 0\n",
 		"*3\r\n$3\r\nset\r\n$50\r\n01234567890123456789012345678901234567890123456789\r\n"
 		"$1\r\nv\r\nping\r\n*5000\r\n$1\r\na\r\n",

@@ -269,6 +269,9 @@ def transaction():
 
 def some_commands():
     chance = dice.random()
+    if chance > 0.99:
+        name = dice.choice(["INCR", "DECR", "INCRBY", "DECRBY"])
+        return several(lambda: [[name.encode(), *map(word, ON_KEYS[name]())]], 2, 9)
     if chance < 0.001:
         return reload_scripts()
     return transaction() if chance < 0.08 else [any_of(RARE) if chance < 0.1 else command()]

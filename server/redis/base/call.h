@@ -23,6 +23,8 @@ enum trait {
 	UNQUEUED = 1 << 6, /* it runs at once after MULTI */
 	NO_SCRIPT = 1 << 7,
 	UNLISTED = 1 << 8,
+	ADDS = 1 << 9,          /* see addition_ask */
+	MOSTLY_BLIND = 1 << 10, /* it seldom reads, so its keys are left for the commit to fetch */
 };
 
 struct call;

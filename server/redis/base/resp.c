@@ -8,6 +8,7 @@
 
 #define LONGEST_INLINE (64 * KIB)
 #define LONGEST_COUNT_LINE 32
+#define SHORT_COUNT_DIGITS 4
 /* No Redis takes more, so a longer one is a mistake, and is not waited for. */
 #define LONGEST_BULK ((int64_t)(512 * MIB))
 
@@ -27,8 +28,7 @@ static enum resp_outcome malformed(const char *text)
 	return RESP_MALFORMED;
 }
 
-/* A line such as *3 or $5. */
-static enum resp_outcome read_count(struct input *input, uint8_t mark, int64_t *count)
+static enum resp_outcome read_any_count(struct input *input, uint8_t mark, int64_t *count)
 {
 	const size_t window = min_u64(left_in(input), LONGEST_COUNT_LINE);
 	const char *complaint = mark == '*' ? "invalid multibulk length" : "invalid bulk length";
@@ -45,6 +45,52 @@ static enum resp_outcome read_count(struct input *input, uint8_t mark, int64_t *
 		return malformed(complaint);
 	input->next += length + 1;
 	return RESP_REQUEST;
+}
+
+/* Nearly every count is a few digits, and has come whole. */
+static inline bool read_short_count(struct input *input, uint8_t mark, int64_t *count)
+{
+	const uint8_t *line = input->next;
+	size_t length = 2;
+
+	if (left_in(input) < SHORT_COUNT_DIGITS + 3 || line[0] != mark || line[1] < '1' ||
+	    line[1] > '9')
+		return false;
+
+	int64_t number = line[1] - '0';
+
+	for (; length <= SHORT_COUNT_DIGITS && line[length] >= '0' && line[length] <= '9'; length++)
+		number = 10 * number + (line[length] - '0');
+	if (memcmp(line + length, "\r\n", 2) != 0)
+		return false;
+	*count = number;
+	input->next += length + 2;
+	return true;
+}
+
+/* A line such as *3 or $5. */
+static inline enum resp_outcome read_count(struct input *input, uint8_t mark, int64_t *count)
+{
+	return read_short_count(input, mark, count) ? RESP_REQUEST
+	                                            : read_any_count(input, mark, count);
+}
+
+size_t resp_peek(const uint8_t *bytes, size_t length, struct word first_words[2])
+{
+	struct input input = {bytes, bytes + length};
+	int64_t count = 0;
+
+	first_words[0] = first_words[1] = (struct word){bytes, 0};
+	if (read_count(&input, '*', &count) != RESP_REQUEST || count > RESP_MOST_WORDS)
+		return 0;
+	for (int64_t i = 0, size = 0; i < count; i++, input.next += size + 2) {
+		if (read_count(&input, '$', &size) != RESP_REQUEST ||
+		    (size_t)size + 2 > left_in(&input))
+			return 0;
+		if (i < 2)
+			first_words[i] = (struct word){input.next, (size_t)size};
+	}
+	return (size_t)(input.next - bytes);
 }
 
 static enum resp_outcome skip(struct resp_reader *reader, struct input *input)

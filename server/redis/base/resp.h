@@ -36,6 +36,9 @@ enum resp_outcome {
 enum resp_outcome resp_read(struct resp_reader *reader, const uint8_t *bytes, size_t length,
                             size_t *consumed);
 
+/* A glance at a request that is whole, and not inline: its length, or 0. It is only a hint. */
+size_t resp_peek(const uint8_t *bytes, size_t length, struct word first_words[2]);
+
 static inline const struct word *resp_words(const struct resp_reader *reader, size_t *count)
 {
 	*count = buffer_length(&reader->words) / sizeof(struct word);

@@ -7,6 +7,7 @@
 #include "kv/base/decimal.h"
 #include "server/redis/commands/handlers.h"
 
+#define WOULD_OVERFLOW "ERR increment or decrement would overflow"
 /* The largest long double fits, in all its digits. */
 #define FLOAT_TEXT_BYTES 5120
 
@@ -77,16 +78,55 @@ void redis_getrange(struct call *call)
 		resp_bulk(call->reply, held->value + start, end - start);
 }
 
+const char *addition_read_amount(const struct call *call, int64_t *amount)
+{
+	*amount = 1;
+	if (call->count == 3 && !decimal_read(call->words[2].bytes, call->words[2].length, amount))
+		return NOT_A_NUMBER;
+	if (call->command->variant & NEGATED && __builtin_sub_overflow(0, *amount, amount))
+		return "ERR decrement would overflow";
+	return NULL;
+}
+
+static void answer_sum(struct redis *redis, struct reply *reply, const uint8_t *frame)
+{
+	const int status = frame_at(frame).status;
+	int64_t sum = 0;
+
+	(void)redis;
+	frame_payload(frame, &sum, sizeof(sum));
+	if (status == RPKV_OK)
+		resp_integer(reply, sum);
+	else if (status == RPKV_UNSUPPORTED || status == RPKV_INVALID)
+		resp_error(reply, "%s", status == RPKV_INVALID ? WOULD_OVERFLOW : NOT_A_NUMBER);
+	else
+		redis_explain(reply, frame);
+}
+
+void addition_ask(const struct call *call, int64_t amount)
+{
+	const struct word key = call->words[1];
+	uint8_t *payload = frame_begin(&call->redis->frames,
+	                               (struct frame){(uint32_t)(sizeof(amount) + key.length),
+	                                              FRAME_ADD, RPKV_OK, (uint16_t)key.length});
+
+	if (payload != NULL) {
+		memcpy(payload, &amount, sizeof(amount));
+		copy_bytes(payload + sizeof(amount), key.bytes, key.length);
+	}
+	redis_expect(call->redis, call->reply, payload != NULL ? RPKV_OK : RPKV_IO,
+	             (struct redis_step){answer_sum, 0});
+}
+
 void redis_incr(struct call *call)
 {
-	int64_t amount = 1;
+	int64_t amount = 0;
 	int64_t sum = 0;
 	uint8_t digits[DECIMAL_BYTES];
+	const char *complaint = addition_read_amount(call, &amount);
 
-	if (call->count == 3 && !call_number(call, 2, &amount))
-		return;
-	if (call->command->variant & NEGATED && __builtin_sub_overflow(0, amount, &amount)) {
-		resp_error(call->reply, "ERR decrement would overflow");
+	if (complaint != NULL) {
+		resp_error(call->reply, "%s", complaint);
 		return;
 	}
 
@@ -95,7 +135,7 @@ void redis_incr(struct call *call)
 	if (held->is_present && !decimal_read(held->value, held->length, &sum)) {
 		resp_error(call->reply, NOT_A_NUMBER);
 	} else if (__builtin_add_overflow(sum, amount, &sum)) {
-		resp_error(call->reply, "ERR increment or decrement would overflow");
+		resp_error(call->reply, WOULD_OVERFLOW);
 	} else {
 		call_store_copy(call, held, digits, decimal_write(digits, sum));
 		resp_integer(call->reply, sum);

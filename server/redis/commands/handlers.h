@@ -31,6 +31,15 @@ redis_handler redis_role, redis_wait;
 /* Gives the service its commands. */
 void commands_install(struct redis_service *service);
 
+/* For INCR and its kin. Returns NULL, or the error. */
+const char *addition_read_amount(const struct call *call, int64_t *amount);
+
+/*
+ * The store can add by itself, as it commits, and then looks the key up only once. But no
+ * transaction can build on such a write, so this is for a pipeline of nothing else.
+ */
+void addition_ask(const struct call *call, int64_t amount);
+
 /* In place of running it, after MULTI. */
 void multi_enqueue(struct call *call, const uint8_t *request, size_t length);
 

@@ -61,7 +61,7 @@ static bool take_command(lua_State *lua)
 	struct interpreter *interpreter = interpreter_of(lua);
 	struct call call = *interpreter->call;
 	struct reply reply = {.out = &interpreter->replies,
-	                      .limit = call.transaction->terms.room,
+	                      .limit = call.transaction->room,
 	                      .is_resp3 = interpreter->takes_resp3};
 
 	buffer_clear(&interpreter->replies);
