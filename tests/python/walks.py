@@ -7,6 +7,8 @@ import select
 import signal
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import rpkv
@@ -129,6 +131,27 @@ class Following(StoreCase):
             self.assertEqual(first.result(PATIENCE_SECONDS).key, b"key")
             rest = threads.submit(lambda: list(follower))
         self.assertEqual(rest.result(), [])
+
+    def test_an_interruption_loses_no_change(self) -> None:
+        def interrupt(*_: object) -> None:
+            raise InterruptedError
+
+        def signal_and_write(value: bytes) -> None:
+            time.sleep(0.01)
+            signal.pthread_kill(waiter, signal.SIGUSR1)
+            self.db[b"key"] = value
+
+        self.addCleanup(signal.signal, signal.SIGUSR1, signal.signal(signal.SIGUSR1, interrupt))
+        waiter = threading.get_ident()
+        follower = self.db.follow()
+        for value in (b"1", b"2", b"3"):
+            before = follower.position
+            with ThreadPoolExecutor() as threads, self.assertRaises(InterruptedError):
+                threads.submit(signal_and_write, value)
+                next(follower)
+            self.assertEqual(follower.position, before)
+            event = follower.poll(5)
+            self.assertEqual(event and event.value, value)
 
     def test_ctrl_c_interrupts_it(self) -> None:
         self.db.close()

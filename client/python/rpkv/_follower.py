@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections import deque
 
 from ._arguments import seconds
 from ._errors import InvalidError
@@ -19,6 +20,7 @@ class Follower:
     """An iterator that waits for each change, and ends when it or its store is closed."""
 
     def __init__(self, settings: Settings, prefix: bytes, position: int) -> None:
+        self._fetched: deque[tuple[Event | None, int]] = deque()
         # Its own handle, so that its waiting keeps no other thread from the store.
         self._handle = Handle(settings._replace(writer_name=None))
         self._handle._open(settings.address, False)
@@ -37,13 +39,21 @@ class Follower:
         """The next change, or None if none comes in so many seconds. None waits for ever."""
         left = math.inf if timeout is None else seconds(timeout, "timeout")
         deadline = time.monotonic() + left
-        while True:
-            event, self._position = self._handle._next_change(math.ceil(min(left * 1000, SLICE_MS)))
-            if event is not None:
-                return event
-            left = deadline - time.monotonic()
-            if left <= 0:
-                return None
+        while not self._fetched or (event := self._take()) is None:
+            # A signal's handler runs as soon as a call returns to Python code. If it raises, the
+            # change must be somewhere already, since the library will not give it again.
+            wait_ms = math.ceil(min(left * 1000, SLICE_MS))
+            self._fetched.extend(map(self._handle._next_change, (wait_ms,)))
+            if (event := self._take()) is not None or (left := deadline - time.monotonic()) <= 0:
+                break
+        return event
+
+    def _take(self) -> Event | None:
+        try:
+            event, self._position = self._fetched.popleft()
+        except IndexError:  # another thread took it
+            return None
+        return event
 
     def fileno(self) -> int:
         """After poll() has given None, this becomes readable when it is worth calling again."""
@@ -52,6 +62,7 @@ class Follower:
     def close(self) -> None:
         """Any thread may call it."""
         self._handle.close()
+        self._fetched.clear()
 
     def __iter__(self) -> Follower:
         return self
