@@ -175,6 +175,19 @@ class Processes(StoreCase):
         named[b"second"] = b""
         self.assertEqual((next(cursor).key, next(follower).key), (b"first", b"second"))
 
+    @unittest.skipUnless(ADDRESS.startswith("shm://"), "needs a socket's path")
+    def test_a_copy_finds_a_relative_socket_after_a_chdir(self) -> None:
+        here = os.getcwd()
+        self.addCleanup(os.chdir, here)
+        folder, name = os.path.split(ADDRESS.removeprefix("shm://"))
+        for address in (f"shm://{name}", f"shm://absent,shm://{name}"):
+            os.chdir(folder)
+            with rpkv.open(address) as db:
+                db[b"key"] = b"value"
+                os.chdir(here)
+                with pickle.loads(pickle.dumps(db)) as copy:
+                    self.assertEqual(copy[b"key"], b"value")
+
     def test_readers_share_a_pool(self) -> None:
         self.db[b"key"] = b"value"
         self.db.close()

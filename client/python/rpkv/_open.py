@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from ._arguments import choice, milliseconds, whole
-from ._settings import METHODS, READS, WAITS, Path, Settings, anchored, c_string
+from ._settings import METHODS, READS, WAITS, Path, Settings, anchored, anchored_address, c_string
 from ._store import Store
 
 
@@ -32,7 +32,7 @@ def open(
     """
     given = c_string(address, "the address")
     settings = Settings(
-        anchored(given),
+        anchored_address(given),
         None if auth_file is None else anchored(c_string(auth_file, "auth_file")),
         None if writer_name is None else c_string(writer_name, "writer_name"),
         whole(pool_size, "pool_size"),

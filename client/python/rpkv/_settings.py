@@ -15,6 +15,8 @@ METHODS = ("auto", "apm", "gpspm")
 WAITS = ("adaptive", "busy", "sleep")
 READS = ("auto", "one-sided", "served")
 
+LONGEST_SOCKET_PATH = 107
+
 
 class Settings(NamedTuple):
     """native/handle.c reads the fields in this order."""
@@ -46,10 +48,22 @@ def c_string(text: Path, name: str) -> bytes:
 
 
 def anchored(path: bytes) -> bytes:
-    """So that it names the same file after a chdir. A server's address stays as it is."""
+    """So that it names the same file after a chdir. A network address stays as it is."""
     if re.match(rb"/|[^:/]*://", path):
         return path
     try:
         return os.path.join(os.getcwdb(), path)
     except OSError:
         return path
+
+
+def anchored_address(address: bytes) -> bytes:
+    """Also the sockets of shm://, where the whole path is not too long for one."""
+
+    def anchor(socket: re.Match[bytes]) -> bytes:
+        path = anchored(socket[2])
+        return socket[1] + path if len(path) <= LONGEST_SOCKET_PATH else socket[0]
+
+    if not re.match(rb"[^:/]*://", address):
+        return anchored(address)
+    return re.sub(rb"(?is)((?:^|,)shm://)(.+?)(?=,[a-z]+://|\Z)", anchor, address)
