@@ -93,6 +93,14 @@ class Appends(StoreCase):
         self.db.sync()
         self.db.append(b"1", b"text")
 
+    def test_a_released_buffer_leaves_no_hole(self) -> None:
+        with memoryview(b"value") as released:
+            pass
+        self.assertRaisesRegex(rpkv.InvalidError, "released", self.db.append, b"1", released)
+        self.assertRaisesRegex(rpkv.Error, "hole", self.db.append, b"2", b"")
+        self.db.close()
+        self.assertRaisesRegex(rpkv.Error, "closed", self.db.append, b"2", b"")
+
     def test_a_later_writer_fences_an_earlier(self) -> None:
         earlier = self.open(writer_name="journal")
         earlier.append(b"1", b"earlier")

@@ -81,7 +81,15 @@ class Mapping(StoreCase):
             self.assertRaisesRegex(TypeError, "not str; encode it", call, "key")
             self.assertRaisesRegex(rpkv.Error, "not int", call, 5)
             self.assertRaisesRegex(TypeError, "not NoneType", call, None)
+        self.assertRaisesRegex(rpkv.ArgumentTypeError, "iterable", db.read_many, None)
         self.assertEqual(db, {b"key": b"value"})
+
+    def test_a_closed_buffer_is_an_error(self) -> None:
+        with mmap.mmap(-1, 4096) as closed:
+            pass
+        calls: list[Callable[[bytes, mmap.mmap], object]] = [self.db.put, self.db.get_into]
+        for call in calls:
+            self.assertRaisesRegex(rpkv.InvalidError, "mmap closed", call, b"key", closed)
 
     def test_limits_are_errors(self) -> None:
         largest = bytes(self.db.stats()["max_value"])

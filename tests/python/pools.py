@@ -90,6 +90,7 @@ class Pools(unittest.TestCase):
         cursor = db.scan()
         self.assertEqual(next(cursor).key, b"a")
         calls: list[Callable[[bytes], object]] = [db.get, db.read, lambda _: next(cursor)]
+        calls.append(lambda key: db.get_into(key, bytearray(100)))
         for call in calls:
             with self.assertRaises(rpkv.CorruptError) as caught:
                 call(b"b")

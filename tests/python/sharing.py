@@ -172,6 +172,8 @@ class Processes(StoreCase):
         cursor, follower = named.snapshot(), named.follow()
         self.assertEqual(in_child(child), 0)
         self.assertRaisesRegex(rpkv.InvalidError, "fence", pickle.dumps, named)
+        for walk in (cursor, follower):
+            self.assertRaisesRegex(rpkv.InvalidError, "pickled", pickle.dumps, walk)
         named[b"second"] = b""
         self.assertEqual((next(cursor).key, next(follower).key), (b"first", b"second"))
 
@@ -193,6 +195,15 @@ class Processes(StoreCase):
         self.db.close()
         reader = self.open(read_only=True)
         self.assertEqual(in_child(lambda: self.assertEqual(reader[b"key"], b"value")), 0)
+
+    @unittest.skipUnless(IS_EMBEDDED, "a server takes any number")
+    def test_an_append_that_could_not_open_the_pool_leaves_no_hole(self) -> None:
+        def child() -> None:
+            self.assertRaises(rpkv.BusyError, db.append, b"1", b"")
+            self.assertRaisesRegex(rpkv.Error, "hole", db.append, b"2", b"")
+
+        with rpkv.open(ADDRESS, timeout=0.1) as db:
+            self.assertEqual(in_child(child), 0)
 
     @unittest.skipUnless(IS_EMBEDDED, "a server takes any number")
     def test_a_child_is_told_that_its_parent_holds_the_pool(self) -> None:

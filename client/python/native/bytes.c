@@ -2,6 +2,24 @@
 
 #include "errors.h"
 
+/* A closed mmap, say, refuses with an exception of its own, which is no rpkv.Error. */
+static bool export_view(PyObject *object, const char *role, Py_buffer *view)
+{
+	PyObject *type, *cause, *traceback;
+
+	if (PyObject_GetBuffer(object, view, PyBUF_FULL_RO) == 0)
+		return true;
+	if (!PyErr_ExceptionMatches(PyExc_ValueError) && !PyErr_ExceptionMatches(PyExc_BufferError))
+		return false;
+	PyErr_Fetch(&type, &cause, &traceback);
+	PyErr_NormalizeException(&type, &cause, &traceback);
+	raise_text(RPKV_INVALID, "%s gives no access to its bytes: %S", role, cause);
+	Py_XDECREF(type);
+	Py_XDECREF(cause);
+	Py_XDECREF(traceback);
+	return false;
+}
+
 static bool get_view(PyObject *object, const char *role, Py_buffer *view)
 {
 	if (PyUnicode_Check(object)) {
@@ -13,7 +31,7 @@ static bool get_view(PyObject *object, const char *role, Py_buffer *view)
 		           Py_TYPE(object)->tp_name);
 		return false;
 	}
-	return PyObject_GetBuffer(object, view, PyBUF_FULL_RO) == 0;
+	return export_view(object, role, view);
 }
 
 /* Replaces a strided view by one of a copy, in the order of bytes(view). */
@@ -45,7 +63,7 @@ bool bytes_borrow_buffer(PyObject *object, const char *role, struct bytes *bytes
 bool bytes_borrow_target(PyObject *object, Py_buffer *view)
 {
 	if (PyObject_CheckBuffer(object)) {
-		if (PyObject_GetBuffer(object, view, PyBUF_FULL_RO) != 0)
+		if (!export_view(object, "the buffer", view))
 			return false;
 		if (!view->readonly && PyBuffer_IsContiguous(view, 'C'))
 			return true;

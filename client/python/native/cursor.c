@@ -160,6 +160,14 @@ static PyObject *enter(PyObject *self, PyObject *unused)
 	return Py_NewRef(self);
 }
 
+static PyObject *refuse_copy(PyObject *self, PyObject *unused)
+{
+	(void)self;
+	(void)unused;
+	return raise_text(RPKV_INVALID,
+	                  "a cursor cannot be pickled or copied; pass its store, or a list");
+}
+
 static PyObject *position(PyObject *self, void *unused)
 {
 	(void)unused;
@@ -187,6 +195,7 @@ static PyMethodDef methods[] = {
          "close($self, /)\n--\n\nEnds the walk early, and frees what a snapshot holds."},
 	{"__enter__", enter, METH_NOARGS, NULL},
 	{"__exit__", close_cursor, METH_VARARGS, NULL},
+	{"__reduce__", refuse_copy, METH_NOARGS, NULL},
 	{"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS, NULL},
 	{0},
 };

@@ -4,6 +4,9 @@
 
 #include "interpreter.h"
 
+/* In place of a status: the call failed outside the library, and its exception is set. */
+#define RAISED (-1)
+
 bool errors_load(void);
 
 /* The library's last failure in this thread. */

@@ -4,8 +4,6 @@
 #include "errors.h"
 #include "records.h"
 
-#define RAISED (-1)
-
 /* Returns a status, or RAISED. `value` may be NULL. */
 static int get(struct handle *handle, PyObject *key_object, PyObject **value)
 {
@@ -75,6 +73,8 @@ static PyObject *fill(struct handle *handle, PyObject *key_object, const struct 
 	handle_leave(handle);
 	if (status == RPKV_INVALID && length > capacity)
 		return raise_too_small(length, capacity);
+	if (status == RPKV_CORRUPT)
+		return raise_about_key(status, bytes_new(key->data, key->length));
 	return status == RPKV_OK ? PyLong_FromSize_t(length) : raise_lookup(status, key_object);
 }
 

@@ -6,36 +6,36 @@
 typedef int put_call(rpkv *db, const void *key, size_t key_len, const void *value,
                      size_t value_len);
 
-static bool put_bytes(struct handle *handle, put_call *call, const struct bytes *key,
-                      const struct bytes *value)
+static int put_bytes(struct handle *handle, put_call *call, const struct bytes *key,
+                     const struct bytes *value)
 {
 	int status;
 
 	if (!handle_enter(handle))
-		return false;
+		return RAISED;
 	WITHOUT_GIL(status = call(handle->db, key->data, key->length, value->data, value->length));
 	handle_leave(handle);
 	if (status != RPKV_OK)
 		raise_status(status);
-	return status == RPKV_OK;
+	return status;
 }
 
 /* A value that changed under the `lending` call would be stored with a wrong checksum. */
-static bool put(struct handle *handle, PyObject *key_object, PyObject *value_object,
-                put_call *copying, put_call *lending)
+static int put(struct handle *handle, PyObject *key_object, PyObject *value_object,
+               put_call *copying, put_call *lending)
 {
 	struct bytes key;
 	struct bytes value;
-	bool done = false;
+	int status = RAISED;
 
 	if (!bytes_borrow(key_object, "a key", &key))
-		return false;
+		return RAISED;
 	if (bytes_borrow(value_object, "a value", &value)) {
-		done = put_bytes(handle, value.is_frozen ? lending : copying, &key, &value);
+		status = put_bytes(handle, value.is_frozen ? lending : copying, &key, &value);
 		bytes_release(&value);
 	}
 	bytes_release(&key);
-	return done;
+	return status;
 }
 
 static bool delete_key(struct handle *handle, PyObject *key_object)
@@ -58,26 +58,28 @@ static bool delete_key(struct handle *handle, PyObject *key_object)
 int write_subscript(PyObject *self, PyObject *key, PyObject *value)
 {
 	struct handle *handle = (struct handle *)self;
-	const bool done = value != NULL ? put(handle, key, value, rpkv_put, rpkv_put_from)
-	                                : delete_key(handle, key);
+	const bool done = value != NULL
+	                          ? put(handle, key, value, rpkv_put, rpkv_put_from) == RPKV_OK
+	                          : delete_key(handle, key);
 
 	return done ? 0 : -1;
 }
 
-/* The library's rule against holes in a log must also cover an argument that never reached it. */
+/* The library's rule against holes in a log must also cover an append that never reached it. */
 static bool append(struct handle *handle, PyObject *key, PyObject *value)
 {
-	if (handle->append_was_refused) {
+	if (handle->append_was_refused && !handle->is_closed) {
 		raise_text(RPKV_INVALID,
-		           "an earlier append had an argument of the wrong type, and this "
-		           "one would leave a hole; call sync() to append again");
+		           "an earlier append failed, and this one would leave a hole; "
+		           "call sync() to append again");
 		return false;
 	}
-	if (put(handle, key, value, rpkv_append, rpkv_append_from))
-		return true;
-	if (PyErr_ExceptionMatches(PyExc_TypeError))
+
+	const int status = put(handle, key, value, rpkv_append, rpkv_append_from);
+
+	if (status == RAISED)
 		handle->append_was_refused = true;
-	return false;
+	return status == RPKV_OK;
 }
 
 PyObject *write_append(struct handle *handle, PyObject *const *arguments, Py_ssize_t count)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
+from typing import NoReturn
 
 from ._arguments import seconds
 from ._errors import InvalidError
@@ -63,6 +64,9 @@ class Follower:
         """Any thread may call it."""
         self._handle.close()
         self._fetched.clear()
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidError("a follower cannot be pickled or copied; pass its store and position")
 
     def __iter__(self) -> Follower:
         return self

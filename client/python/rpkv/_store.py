@@ -9,7 +9,7 @@ from typing import Any, TypeVar, overload
 
 from ._arguments import LARGEST, Buffer, whole
 from ._changes import ALWAYS, Batch, delete_change, put_change
-from ._errors import ConflictError, InvalidError
+from ._errors import ArgumentTypeError, ConflictError, InvalidError
 from ._follower import Follower
 from ._native import Cursor, Handle, freeze
 from ._ranges import KEYS_ONLY, REVERSE, SNAPSHOT, range_of
@@ -66,6 +66,10 @@ class Store(Handle, MutableMapping[bytes, bytes]):
 
     def read_many(self, keys: Iterable[Buffer]) -> list[Item | None]:
         """Up to MAX_BATCH keys at one instant, in one round trip. None stands for an absent one."""
+        try:
+            keys = iter(keys)
+        except TypeError:
+            raise ArgumentTypeError(f"keys must be iterable, not {type(keys).__name__}") from None
         return self._read(tuple([freeze(key, "a key") for key in keys]))
 
     def setdefault(self, key: Buffer, default: Buffer, /) -> bytes:  # type: ignore[override]
