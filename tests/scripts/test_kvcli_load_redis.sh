@@ -300,6 +300,10 @@ passwords_are_taken_and_never_shown() {
 		2 unexpected load file redis://:s3cret@$place
 		2 unknown.command redis://:s3cret@$place
 		2 cannot.be.the.store load -s redis://:s3cret@$place
+		2 cannot.be.the.store copy redis://:s3cret@$place
+		2 not.a.time load --timeout redis://:s3cret@$place
+		2 not.a.format load --format redis://:'s3cret@$place
+		2 unknown.option.*--help load --url=redis://:s3cret@$place
 	E
 	kill_now "$redis"
 	# This one's error repeats the password.

@@ -241,7 +241,8 @@ static int check_usage(const struct command *command, const struct invocation *c
 		return fail(RPKV_INVALID, "unexpected argument '%s'; usage: kvcli %s",
 		            shown(without_login(call->arguments[command->max_arguments])),
 		            command->usage);
-	if (is_redis_url(call->address) && strchr(call->address, '@') != NULL)
+	if ((is_redis_url(call->address) && strchr(call->address, '@') != NULL) ||
+	    (command->run == command_copy && is_redis_url(call->arguments[0])))
 		return fail(RPKV_INVALID, "a Redis cannot be the store; to copy from one, use "
 		                          "'kvcli -s STORE load redis://HOST'");
 	return parse_address_list(call->address, &addresses);
@@ -316,6 +317,7 @@ int main(int argc, char **argv)
 	const int status = options_parse(options, COUNT_OF(options), argc, argv, &call, &line);
 
 	if (status != RPKV_OK)
-		return program_finish(refuse_usage(&call, guess_command(argc, argv), status));
+		return program_finish(refuse_usage(&call, guess_command(argc, argv),
+		                                   redis_url_hide_in_failure(status)));
 	return program_finish(run(&call, &line));
 }

@@ -22,6 +22,22 @@ bool is_redis_url(const char *text)
 	       begins_with(text + strcspn(text, ":/"), "://");
 }
 
+/* Up to the last quote, since a password may hold one too. */
+int redis_url_hide_in_failure(int status)
+{
+	char message[ERROR_TEXT_BYTES];
+
+	snprintf(message, sizeof(message), "%s", rpkv_errmsg());
+	for (const char *at = message; *at != '\0'; at++)
+		if (is_redis_url(at)) {
+			const char *quote = strrchr(at, '\'');
+
+			return fail(status, "%.*s" SCHEME "...%s", (int)(at - message), message,
+			            quote != NULL ? quote : "");
+		}
+	return status;
+}
+
 static int percent_decode(const char *text, const char *end, struct buffer *bytes)
 {
 	int status = RPKV_OK;

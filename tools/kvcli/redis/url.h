@@ -16,6 +16,9 @@ struct redis_url {
 /* Also true for the related schemes that redis_url_parse refuses, as they too hold passwords. */
 bool is_redis_url(const char *text);
 
+/* For a failure whose message may quote a word with such a URL in it. Returns `status`. */
+int redis_url_hide_in_failure(int status);
+
 /*
  * Without a password in `text`, it takes $REDISCLI_AUTH. No message quotes `text`, and the login in
  * it is overwritten, so that ps stops showing it. Free `url` even after a failure.
