@@ -340,7 +340,8 @@ static bool visit_listing(struct transaction *transaction, key_visitor *visit, v
 	     buffer_consume(listing, frame_at(buffer_data(listing)).length)) {
 		struct item item = {0};
 		const uint8_t *bytes = item_parse(buffer_data(listing), &item);
-		const struct key key = key_of(bytes, item.key_length, store_of(transaction)->seed);
+		const struct key key = key_of(bytes != NULL ? bytes : buffer_data(listing),
+		                              item.key_length, store_of(transaction)->seed);
 		const uint16_t number = transaction->index[place_of(transaction, &key)];
 		const struct held_key *held = number != 0 ? &transaction->keys[number - 1] : NULL;
 

@@ -8,7 +8,7 @@
 #include "server/redis/redis.h"
 
 #define UNAUTHENTICATED_LIMIT (8 * KIB)
-#define SCRIPT_LIMIT_NS NS_PER_S
+#define TIME_LIMIT_NS NS_PER_S
 
 int redis_service_open(const struct gate *gate, uint32_t max_connections,
                        struct redis_service **service)
@@ -21,7 +21,7 @@ int redis_service_open(const struct gate *gate, uint32_t max_connections,
 	}
 	opened->gate = gate;
 	opened->max_connections = max_connections;
-	opened->script_limit_ns = SCRIPT_LIMIT_NS;
+	opened->time_limit_ns = TIME_LIMIT_NS;
 	opened->started_ns = clock_now_ns();
 	random_fill(opened->run_id, sizeof(opened->run_id));
 	commands_install(opened);

@@ -73,7 +73,7 @@ static int prepare(struct turn *turn)
 		                                   .queue = turn->queue,
 		                                   .is_alone = turn->is_alone};
 	}
-	turn->workspace->script_deadline_ns = 0;
+	turn->workspace->looks_at_ns = turn->workspace->cpu_began_ns = 0;
 	return commit_queue_make_room(turn->queue, turn->redis->session);
 }
 
@@ -133,7 +133,7 @@ static int run_transaction(struct turn *turn, struct call *call)
 	call->command->handle(call);
 	check_room(transaction, &turn->reply);
 	/* So that the clock is read before the next. */
-	if (turn->workspace->script_deadline_ns != 0 || transaction->count > UNITS_PER_LOOK)
+	if (turn->workspace->looks_at_ns != 0 || transaction->count > UNITS_PER_LOOK)
 		step_add_units(&turn->step, UNITS_PER_LOOK);
 	mark.output_end = buffer_length(&redis->out);
 	if (!resp_is_sound(&turn->reply) || buffer_reserve(&redis->marks, sizeof(mark)) == NULL)
@@ -213,7 +213,7 @@ static int take_request(struct turn *turn, size_t length)
 	    *redis->input.consumed >= turn->prefetched &&
 	    *redis->input.consumed + length < redis->input.length)
 		turn->prefetched = ahead_prefetch_keys(redis);
-	if (!call_is_admissible(&call)) {
+	if (!call_is_admissible(&call) || call.command == NULL) {
 		redis->mode.is_doomed = redis->mode.in_multi;
 	} else if (redis->mode.in_multi && !(call.command->traits & UNQUEUED)) {
 		multi_enqueue(&call, redis->input.bytes + *redis->input.consumed, length);

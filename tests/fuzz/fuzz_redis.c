@@ -18,8 +18,7 @@
 #define SECRET "sesame"
 /* Far above what any input of a fuzzer's size needs. */
 #define MOST_TURNS 1000000
-/* A few hundred looks at the fuzzers' clock. */
-#define SCRIPT_LIMIT_NS (100 * NS_PER_S)
+#define TIME_LIMIT_NS (5 * NS_PER_MS)
 
 enum option {
 	HAS_SECRET = 1 << 0,
@@ -70,7 +69,7 @@ static void take_answer(struct input *output)
 		const uint8_t kind = line.bytes[0];
 
 		require(line.length >= 1 && memchr(line.bytes, '\n', line.length) == NULL);
-		if (memchr("+-_,#", kind, 5) != NULL)
+		if (memchr("+-_,#(", kind, 6) != NULL)
 			continue;
 		require(decimal_read(line.bytes + 1, line.length - 1, &number));
 		require(memchr(":$=*~%", kind, 6) != NULL && (kind == ':' || number >= -1));
@@ -251,7 +250,7 @@ void fuzz_one(struct input input)
 	session_open(&scene.peer.session, scene.store, &host);
 	require(redis_service_open(gate, 1, &service) == RPKV_OK &&
 	        peer_open(&rival, scene.store) == RPKV_OK);
-	service->script_limit_ns = SCRIPT_LIMIT_NS;
+	service->time_limit_ns = TIME_LIMIT_NS;
 	scene.rival = steering.options & HAS_RIVAL ? &rival : NULL;
 	redis_open(&scene.redis, &scene.peer.session, service, 0);
 	if (steering.options & SMALL_LIMIT)

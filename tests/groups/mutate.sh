@@ -11,8 +11,7 @@ passes() {
 	if [[ $script ]]; then
 		make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 all test-programs || exit 1
 		"tests/scripts/$script" >log 2>&1
-		! grep -q '^not ok' log
-		return
+		return "$(grep -c -m 1 '^not ok' log)"
 	fi
 	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/tests/test_{primary,groups} || exit 1
 	build/tests/test_primary >log 2>&1 || return

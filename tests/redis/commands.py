@@ -158,6 +158,7 @@ SCRIPTS = [
     "local t = {} for w in KEYS[1]:sub(1, 9):gmatch('[^:]') do table.insert(t, 1, w:byte()) end"
     " table.sort(t) return table.concat(t, ',')",
     "#!lua flags=no-writes\nreturn redis.call('set', KEYS[1], 1)",
+    "redis.set_repl(redis.REPL_ALL) collectgarbage() return {{big_number = '12'}, bit.tohex(255, -3)}",
     "leak = 1",
     "return leak",
     "string.rep = nil",

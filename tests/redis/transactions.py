@@ -135,6 +135,9 @@ def runaway(port):
         ("local function f() while true do end end xpcall(f, f)", TIME),
         ("string.find(('a'):rep(300), ('a-'):rep(12) .. 'b')", TIME),
         ("local s, t = ('a'):rep(1e6), {} for i = 1, 1e6 do t[i] = s end table.sort(t)", TIME),
+        ("local f = ('a'):rep(2000):gmatch('a*b') for i = 1, 1e5 do f() end", TIME),
+        ("local s = ('\\0'):rep(1e7) local t = s .. 'a' repeat until t < s", TIME),
+        ("local a return " + "a or " * 200000 + "a", TIME),
         ("pcall(string.rep, 'x', 1e9)", MEMORY),
         ("local t = {} while true do t[#t + 1] = ('x'):rep(1e5) .. #t end", MEMORY, TIME),
         (SHARED_TABLE + "return cjson.encode(t)", MEMORY),
@@ -142,25 +145,32 @@ def runaway(port):
         ("for i = 1, 3000 do redis.pcall('set', i, 1) end", b"2048"),
     ):
         reply = connection.ask("EVAL", "redis.call('set', 'first', 1) " + script, 0)
-        assert reply[:1] == b"-" and any(text in reply for text in complaints), (script, reply)
+        assert reply[:1] == b"-" and any(text in reply for text in complaints), (script[:99], reply)
         expect(connection.ask("DBSIZE"), b":0\r\n")
     expect_error(transact(connection, ["SET", "a", 1], ["EVAL", "repeat until false", 0]), TIME)
+    long = ["SET", "a", "x" * 2000]
+    expect_error(transact(connection, long, *[["LCS", "a", "a", "LEN"]] * 20000), TIME)
     expect(connection.ask("EXISTS", "a"), b":0\r\n")
     for script, complaint in (
         ("string.find(('a'):rep(3e5), ('a?'):rep(3e5))", b"too complex"),
+        ("return ('a'):rep(3e6):gsub('(b?)', ('%1'):rep(100))", b"too complex"),
+        ("return unpack({}, 0, 2^31 - 1)", b"too many results"),
+        ("return unpack({}, -2^31, 2^31 - 2)", b"too many results"),
+        ("collectgarbage('stop')", b"rpkv takes"),
         ("table.insert({}, -2^31, 1)", b"out of bounds"),
         (HOLES + "table.remove(t, 1)", b"holes"),
         ("local function f() return 1 + f() end f()", b"stack overflow"),
     ):
         expect_error(connection.ask("EVAL", script, 0), complaint)
     expect(connection.ask("EVAL", "return (''):rep(2^31 - 1)", 0), bulk(""))
+    expect(connection.ask("EVAL", "return bit.tohex(171, -2^31)", 0), bulk("000000AB"))
     assert b"stack limit" in connection.ask("EVAL", "local t = {} t[1] = t return t", 0)
 
 
 def sandbox(port):
     connection = Connection(port)
     names = "io os package require module dofile loadfile load loadstring debug print getfenv"
-    for name in names.split() + ["setfenv", "newproxy", "coroutine", "collectgarbage"]:
+    for name in names.split() + ["setfenv", "newproxy", "coroutine"]:
         expect_error(connection.ask("EVAL", f"return {name}", 0), b"nonexistent global")
     expect(connection.ask("EVAL", "return string.dump or ('').dump or ('').gfind", 0), NIL)
     expect_error(connection.ask("EVAL", b"\x1bLuaQ\0\1\4\x08\4\x08\0", 0), b"bytecode")

@@ -69,7 +69,7 @@ kvcli_shares_values_and_expiry() {
 }
 
 contended_count_is_exact_and_survives_a_kill() {
-	serve --threads 2
+	serve_on tmpfs --threads 2
 	scenario contend 16 1000
 	kill_server
 	serve
@@ -131,7 +131,7 @@ busy_key_starves_no_expire() {
 
 admission_has_its_limits() {
 	require_secret
-	serve --max-connections 1
+	serve_on tmpfs --max-connections 1
 	scenario guesser
 	scenario one_too_many
 }

@@ -15,7 +15,7 @@ serve_on() {
 }
 
 serve() {
-	serve_on tmpfs "$@"
+	serve_on tmpfs
 }
 
 cli() {

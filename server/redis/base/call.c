@@ -1,10 +1,16 @@
 #include "server/redis/base/call.h"
 
+#include <inttypes.h>
+#include <time.h>
+
+#include "kv/base/clock.h"
 #include "kv/base/decimal.h"
 #include "kv/base/text.h"
 #include "kv/session/term.h"
 
 #define LONGEST_NAME 16
+/* Most transactions end sooner, and so are spared the system call for their processor time. */
+#define FIRST_LOOK_NS (2 * NS_PER_MS)
 
 static uint8_t hash_name(const uint8_t *name, size_t length)
 {
@@ -112,6 +118,36 @@ void call_count(const struct call *call)
 
 	if (place != NULL)
 		*place = (uint8_t)(call->command - call->redis->service->commands);
+}
+
+/* By the processor's time, or a busy machine or a cold disk would fail harmless ones. */
+bool call_is_overdue(const struct call *call)
+{
+	struct workspace *workspace = call->workspace;
+	const uint64_t limit_ns = call->redis->service->time_limit_ns;
+	const uint64_t now_ns = clock_now_ns();
+	struct timespec cpu = {0};
+
+	if (workspace->looks_at_ns == 0)
+		workspace->looks_at_ns = now_ns + FIRST_LOOK_NS;
+	if (now_ns < workspace->looks_at_ns)
+		return false;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+
+	const uint64_t cpu_ns = (uint64_t)cpu.tv_sec * NS_PER_S + (uint64_t)cpu.tv_nsec;
+
+	if (workspace->cpu_began_ns == 0)
+		workspace->cpu_began_ns = cpu_ns;
+	if (cpu_ns - workspace->cpu_began_ns < limit_ns) {
+		workspace->looks_at_ns = now_ns + limit_ns - (cpu_ns - workspace->cpu_began_ns);
+		return false;
+	}
+	transaction_fail(call->transaction,
+	                 fail(RPKV_INVALID,
+	                      "the script or transaction ran for more than %" PRIu64
+	                      " ms, and nothing was changed; give it less to do",
+	                      limit_ns / NS_PER_MS));
+	return true;
 }
 
 void call_nested(struct call *call)

@@ -71,6 +71,9 @@ bool call_is_admissible(const struct call *call);
 /* Notes it for the counts. */
 void call_count(const struct call *call);
 
+/* Halts the transaction if it has had its time. The first call starts that time. */
+bool call_is_overdue(const struct call *call);
+
 /* Runs a command within another's transaction. */
 void call_nested(struct call *call);
 

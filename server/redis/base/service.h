@@ -23,7 +23,9 @@ struct workspace {
 	struct workspace *next;
 	struct resp_reader queued_reader;
 	struct interpreter *interpreter; /* NULL until a script runs */
-	uint64_t script_deadline_ns;     /* of all the transaction's scripts; 0 before the first */
+	/* For call_is_overdue; both 0 when a transaction begins. */
+	uint64_t looks_at_ns;
+	uint64_t cpu_began_ns;
 	struct transaction transaction;
 };
 
@@ -53,7 +55,7 @@ struct redis_counts {
 struct redis_service {
 	const struct gate *gate;
 	uint32_t max_connections;
-	uint64_t script_limit_ns;
+	uint64_t time_limit_ns;
 	uint64_t started_ns;
 	uint8_t run_id[20];
 	locale_t plain_locale; /* the program's own may spell numbers otherwise */

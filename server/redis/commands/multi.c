@@ -149,7 +149,7 @@ static void run_queued(const struct call *exec)
 	resp_array(exec->reply, redis->mode.queued_count);
 	for (size_t offset = redis->mode.queued_from, length = 0;
 	     offset < buffer_length(&redis->queued) && exec->transaction->halt == HALT_NONE &&
-	     resp_is_sound(exec->reply);
+	     resp_is_sound(exec->reply) && !call_is_overdue(exec);
 	     offset += length) {
 		if (resp_read(reader, buffer_data(&redis->queued) + offset,
 		              buffer_length(&redis->queued) - offset, &length) != RESP_REQUEST) {

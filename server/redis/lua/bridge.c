@@ -141,8 +141,8 @@ static int agree(lua_State *lua)
 	return 1;
 }
 
-/* A script may be run several times, so its lines would mislead. */
-static int log_nothing(lua_State *lua)
+/* A script may be run several times, so its lines would mislead. And every write is replicated. */
+static int do_nothing(lua_State *lua)
 {
 	(void)lua;
 	return 0;
@@ -154,19 +154,22 @@ void bridge_open(lua_State *lua)
 		{"call", call_or_raise},       {"pcall", call_or_return},
 		{"error_reply", make_error},   {"status_reply", make_status},
 		{"sha1hex", make_digest},      {"setresp", choose_protocol},
-		{"replicate_commands", agree}, {"log", log_nothing},
+		{"replicate_commands", agree}, {"log", do_nothing},
+		{"set_repl", do_nothing},
 	};
-	static const char *const levels[] = {"LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE",
-	                                     "LOG_WARNING"};
+	/* Each has its place in a row of four as its value. */
+	static const char *const constants[] = {"LOG_DEBUG",    "LOG_VERBOSE", "LOG_NOTICE",
+	                                        "LOG_WARNING",  "REPL_NONE",   "REPL_AOF",
+	                                        "REPL_REPLICA", "REPL_ALL"};
 
 	lua_newtable(lua);
 	for (size_t i = 0; i < COUNT_OF(functions); i++) {
 		lua_pushcfunction(lua, functions[i].func);
 		lua_setfield(lua, -2, functions[i].name);
 	}
-	for (size_t i = 0; i < COUNT_OF(levels); i++) {
-		lua_pushnumber(lua, (lua_Number)i);
-		lua_setfield(lua, -2, levels[i]);
+	for (size_t i = 0; i < COUNT_OF(constants); i++) {
+		lua_pushnumber(lua, (lua_Number)(i % 4));
+		lua_setfield(lua, -2, constants[i]);
 	}
 	lua_pushstring(lua, REDIS_DIALECT);
 	lua_setfield(lua, -2, "REDIS_VERSION");

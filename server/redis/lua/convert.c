@@ -120,6 +120,11 @@ static void reply_table(lua_State *lua, struct reply *reply, int depth)
 		resp_line(reply, is_error ? '-' : '+', text, strlen(text));
 	} else if (push_field(lua, -1, "double", LUA_TNUMBER)) {
 		reply_double(reply, lua_tonumber(lua, -1));
+	} else if (push_field(lua, -1, "big_number", LUA_TSTRING)) {
+		if (reply->is_resp3)
+			resp_line(reply, '(', lua_tostring(lua, -1), lua_objlen(lua, -1));
+		else
+			resp_bulk(reply, lua_tostring(lua, -1), lua_objlen(lua, -1));
 	} else if (push_field(lua, -1, "map", LUA_TTABLE)) {
 		reply_members(lua, reply, true, depth);
 	} else if (push_field(lua, -1, "set", LUA_TTABLE)) {

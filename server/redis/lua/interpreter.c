@@ -6,7 +6,8 @@
 #include "server/redis/lua/cache.h"
 #include "server/redis/lua/state.h"
 
-#define INSTRUCTIONS_PER_LOOK 1000
+#define SOURCE_BYTES_PER_LOOK 512
+#define CHUNK_NAME "@user_script"
 #define LEAST_MEMORY (64 * MIB)
 /* An interpreter that has grown beyond this is not kept. */
 #define KEPT_BYTES (16 * MIB)
@@ -75,6 +76,21 @@ static bool take_shebang(struct word *text)
 	return may_write;
 }
 
+/* In pieces, since compiling can take the square of a script's length, and has no hook. */
+static const char *read_source(lua_State *lua, void *context, size_t *length)
+{
+	struct word *rest = context;
+	const uint8_t *piece = rest->bytes;
+
+	*length = limits_are_passed(interpreter_of(lua))
+	                  ? 0
+	                  : min_u64(rest->length, SOURCE_BYTES_PER_LOOK);
+	if (*length == 0)
+		return NULL;
+	*rest = (struct word){piece + *length, rest->length - *length};
+	return (const char *)piece;
+}
+
 /* Pushes a table: the function, and whether it may write. This replies if it returns false. */
 static bool compile(lua_State *lua, const struct job *job, struct word text)
 {
@@ -88,7 +104,12 @@ static bool compile(lua_State *lua, const struct job *job, struct word text)
 		return false;
 	}
 	lua_createtable(lua, 2, 0);
-	if (luaL_loadbuffer(lua, (const char *)text.bytes, text.length, "@user_script") != 0) {
+
+	const int complaint = lua_load(lua, read_source, &text, CHUNK_NAME);
+
+	/* A text that was cut short may well compile. */
+	limits_enforce(lua);
+	if (complaint != 0) {
 		resp_error(job->call->reply, "ERR Error compiling script (new function): %s",
 		           lua_tostring(lua, -1));
 		return false;
@@ -175,7 +196,7 @@ static void run(lua_State *lua, const struct job *job)
 	interpreter->takes_resp3 = false;
 	lua_pushcfunction(lua, note_line);
 	lua_rawgeti(lua, -3, 1);
-	lua_sethook(lua, limits_watch, LUA_MASKCOUNT, INSTRUCTIONS_PER_LOOK);
+	limits_begin_watching(interpreter);
 	if (lua_pcall(lua, 0, 1, -2) == 0)
 		convert_to_reply(lua, call->reply, 0);
 	else
@@ -223,15 +244,13 @@ void interpreter_take(struct call *call, enum script_task task, struct word scri
 	struct job job = {call, task, script, keys,
 	                  task == SCRIPT_RUN_CACHED ? digest_named(script) : digest_of(script)};
 
-	if (workspace->script_deadline_ns == 0)
-		workspace->script_deadline_ns =
-			clock_now_ns() + call->redis->service->script_limit_ns;
+	call_is_overdue(call);
 	if (interpreter != NULL)
 		interpreter->call = call;
 
 	const bool is_done = interpreter != NULL && lua_cpcall(interpreter->lua, do_job, &job) == 0;
 
-	if (interpreter != NULL && interpreter->lacked_memory)
+	if (interpreter != NULL)
 		limits_are_passed(interpreter);
 	if (!is_done)
 		transaction_fail(call->transaction, fail_memory());

@@ -15,7 +15,7 @@
 #define LUA_FUNCTIONS(each) \
 	each(luaL_argerror) each(luaL_checkany) each(luaL_checkinteger) each(luaL_checklstring) \
 	each(luaL_checkstack) each(luaL_checktype) each(luaL_error) each(luaL_getmetafield) \
-	each(luaL_loadbuffer) each(luaL_optinteger) each(lua_call) each(lua_close) \
+	each(lua_load) each(luaL_optinteger) each(lua_call) each(lua_close) \
 	each(lua_concat) each(lua_cpcall) each(lua_createtable) each(lua_error) each(lua_touserdata) \
 	each(lua_getallocf) each(lua_getfield) each(lua_getinfo) each(lua_getstack) \
 	each(lua_gettop) each(lua_insert) each(lua_isstring) each(lua_lessthan) \
@@ -51,7 +51,7 @@ int lua_library_load(void);
 #define luaL_checktype lua_library.call_luaL_checktype
 #define luaL_error lua_library.call_luaL_error
 #define luaL_getmetafield lua_library.call_luaL_getmetafield
-#define luaL_loadbuffer lua_library.call_luaL_loadbuffer
+#define lua_load lua_library.call_lua_load
 #define luaL_optinteger lua_library.call_luaL_optinteger
 #define lua_call lua_library.call_lua_call
 #define lua_close lua_library.call_lua_close

@@ -1,9 +1,25 @@
 /* A script's limits of time and memory. Past one, its transaction is halted and changes nothing. */
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "kv/base/clock.h"
 #include "server/redis/lua/state.h"
+
+#define INSTRUCTIONS_PER_LOOK 1000
+/* One instruction can go through a whole string or table, so large ones bring the looks closer. */
+#define BYTES_PER_LOOK (16 * MIB)
+
+static void watch(lua_State *lua, lua_Debug *event)
+{
+	(void)event;
+	limits_enforce(lua);
+}
+
+void limits_begin_watching(struct interpreter *interpreter)
+{
+	const size_t instructions = 1 + BYTES_PER_LOOK / max_u64(interpreter->largest_block, 1);
+
+	lua_sethook(interpreter->lua, watch, LUA_MASKCOUNT,
+	            (int)min_u64(instructions, INSTRUCTIONS_PER_LOOK));
+}
 
 void *limits_allocate(void *context, void *memory, size_t old_size, size_t size)
 {
@@ -24,6 +40,10 @@ void *limits_allocate(void *context, void *memory, size_t old_size, size_t size)
 		interpreter->bytes += size - old_size;
 	else
 		interpreter->lacked_memory = true;
+	if (moved != NULL && size > 2 * interpreter->largest_block && interpreter->call != NULL) {
+		interpreter->largest_block = size;
+		limits_begin_watching(interpreter);
+	}
 	return moved;
 }
 
@@ -38,12 +58,8 @@ bool limits_are_passed(struct interpreter *interpreter)
 		             "the script needed more than %zu MiB of memory, and nothing was "
 		             "changed; give it less to do",
 		             (size_t)(interpreter->most_bytes / MIB)));
-	else if (clock_now_ns() > call->workspace->script_deadline_ns)
-		transaction_fail(call->transaction,
-		                 fail(RPKV_INVALID,
-		                      "the script ran for more than %" PRIu64
-		                      " ms, and nothing was changed; give it less to do",
-		                      call->redis->service->script_limit_ns / NS_PER_MS));
+	else
+		call_is_overdue(call);
 	return call->transaction->halt != HALT_NONE;
 }
 
@@ -53,12 +69,6 @@ void limits_enforce(lua_State *lua)
 		return;
 	lua_pushnil(lua);
 	lua_error(lua);
-}
-
-void limits_watch(lua_State *lua, lua_Debug *event)
-{
-	(void)event;
-	limits_enforce(lua);
 }
 
 int guard_pass_on(lua_State *lua)

@@ -9,6 +9,7 @@
 
 #define STEPS_PER_LOOK 65536
 #define DEEPEST_MATCH 200
+#define MOST_REPLACED_BYTES (32 * MIB)
 #define OPEN (-1)
 
 struct rehearsal {
@@ -229,23 +230,28 @@ static const uint8_t *match(struct rehearsal *rehearsal, const uint8_t *at, cons
 	return at;
 }
 
-static void rehearse(lua_State *lua, size_t from, bool may_anchor, uint64_t most_matches)
+/* Returns the number of matches. */
+static uint64_t rehearse(lua_State *lua, size_t from, bool may_anchor, uint64_t most_matches)
 {
 	size_t length = 0;
 	const uint8_t *subject = (const uint8_t *)luaL_checklstring(lua, 1, &length);
 	const uint8_t *pattern = (const uint8_t *)luaL_checklstring(lua, 2, NULL);
 	const bool is_anchored = may_anchor && *pattern == '^';
 	struct rehearsal rehearsal = {.lua = lua, .start = subject, .end = subject + length};
+	uint64_t matches = 0;
 
-	while (from <= length && most_matches > 0) {
+	while (from <= length && matches < most_matches) {
 		rehearsal.captures = 0;
 		spend(&rehearsal, 1);
 
 		const uint8_t *end = match(&rehearsal, subject + from, pattern + is_anchored);
 
-		most_matches = is_anchored ? 0 : most_matches - (end != NULL);
+		matches += end != NULL;
+		if (is_anchored)
+			break;
 		from = end != NULL ? max_u64((size_t)(end - subject), from + 1) : from + 1;
 	}
+	return matches;
 }
 
 /* The third argument, as an offset. */
@@ -292,23 +298,22 @@ int guard_find(lua_State *lua)
 	return 2;
 }
 
+/* Its iterator repeats a search that has failed, as often as it is called. */
 int guard_gmatch(lua_State *lua)
 {
 	rehearse(lua, 0, false, UINT64_MAX);
-	return guard_pass_on(lua);
+	guard_pass_on(lua);
+	lua_pushcclosure(lua, guard_pass_on, 1);
+	return 1;
 }
 
 /* Each match goes through the replacement, which may add nothing and so escape the memory limit. */
 int guard_gsub(lua_State *lua)
 {
 	const int most = (int)luaL_optinteger(lua, 4, INT32_MAX);
-	size_t length = 0;
+	const uint64_t matches = rehearse(lua, 0, true, most > 0 ? (uint64_t)most : 0);
 
-	luaL_checklstring(lua, 1, &length);
-	if (lua_type(lua, 3) == LUA_TSTRING && lua_objlen(lua, 3) > DEEPEST_MATCH &&
-	    lua_objlen(lua, 3) * min_u64(length, (uint64_t)most) > INT32_MAX &&
-	    memchr(lua_tolstring(lua, 3, NULL), '%', lua_objlen(lua, 3)) != NULL)
+	if (lua_type(lua, 3) == LUA_TSTRING && lua_objlen(lua, 3) * matches > MOST_REPLACED_BYTES)
 		luaL_error(lua, "replacement too complex");
-	rehearse(lua, 0, true, most > 0 ? (uint64_t)most : 0);
 	return guard_pass_on(lua);
 }

@@ -84,6 +84,44 @@ static int guard_sort(lua_State *lua)
 	return guard_length(lua);
 }
 
+/* Lua's own count of the results overflows, and it then writes past its stack. */
+static int guard_unpack(lua_State *lua)
+{
+	luaL_checktype(lua, 1, LUA_TTABLE);
+
+	const int64_t first = (int)luaL_optinteger(lua, 2, 1);
+	const int64_t last = (int)luaL_optinteger(lua, 3, (lua_Integer)lua_objlen(lua, 1));
+
+	if (last - first >= LUAI_MAXCSTACK || last == INT32_MAX)
+		luaL_error(lua, "too many results to unpack");
+	return guard_pass_on(lua);
+}
+
+/* The lowest width overruns the module's buffer, however it is spelt. */
+static int guard_tohex(lua_State *lua)
+{
+	enum {
+		WIDEST = 8
+	};
+	const lua_Integer width = luaL_optinteger(lua, 2, WIDEST);
+
+	lua_settop(lua, 1);
+	lua_pushnumber(lua, (lua_Number)(width < -WIDEST  ? -WIDEST
+	                                 : width > WIDEST ? WIDEST
+	                                                  : width));
+	return guard_pass_on(lua);
+}
+
+/* The other options would tune the collector for later scripts too. */
+static int guard_collection(lua_State *lua)
+{
+	const char *option = lua_isnoneornil(lua, 1) ? "collect" : luaL_checklstring(lua, 1, NULL);
+
+	if (strcmp(option, "collect") != 0 && strcmp(option, "count") != 0)
+		luaL_argerror(lua, 1, "rpkv takes 'collect' and 'count'");
+	return guard_pass_on(lua);
+}
+
 static int guard_rep(lua_State *lua)
 {
 	size_t length = 0;
@@ -222,7 +260,8 @@ static const struct export base_exports[] = {
 	{"tonumber", NULL},
 	{"tostring", NULL},
 	{"type", NULL},
-	{"unpack", NULL},
+	{"unpack", guard_unpack},
+	{"collectgarbage", guard_collection},
 	{"xpcall", handled_call},
 	{NULL, NULL},
 };
@@ -318,6 +357,9 @@ static void add_libraries(lua_State *lua)
 	}
 	if (lua_library.open_bit != NULL) {
 		open_library(lua, lua_library.open_bit);
+		lua_getfield(lua, -1, "tohex");
+		lua_pushcclosure(lua, guard_tohex, 1);
+		lua_setfield(lua, -2, "tohex");
 		add_global(lua, "bit");
 	}
 }

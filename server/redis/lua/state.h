@@ -16,6 +16,7 @@ struct interpreter {
 	uint64_t generation; /* of the cache that its compiled scripts are from */
 	size_t bytes;
 	size_t most_bytes;
+	size_t largest_block; /* to within a factor of two */
 	bool lacked_memory;
 	unsigned short random_state[3];
 	struct buffer text; /* of a script, or of the numbers among a command's words */
@@ -43,9 +44,10 @@ bool limits_are_passed(struct interpreter *interpreter);
 /* The same, but it raises an error. Whatever catches one calls this again. */
 void limits_enforce(lua_State *lua);
 
-/* Lua's allocator, and its hook. */
+/* Lua's allocator. */
 void *limits_allocate(void *interpreter, void *memory, size_t old_size, size_t size);
-void limits_watch(lua_State *lua, lua_Debug *event);
+
+void limits_begin_watching(struct interpreter *interpreter);
 
 /*
  * The hook does not run within a library's function. So these stand in front of those that a short
