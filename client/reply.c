@@ -53,6 +53,8 @@ static int explain_write(int status, int cause)
 	case RPKV_UNKNOWN:
 		error_set_unwritable(cause);
 		return fail(status, "%s: %s", rpkv_strerror(status), rpkv_errmsg());
+	case RPKV_DENIED:
+		return fail_reader();
 	case RPKV_IO:
 		return fail(status, "the store ran out of memory; free some, and write again");
 	default:

@@ -5,7 +5,8 @@
  * Beside the errors listed with it, any call on a handle can give RPKV_INVALID (a bad argument, or
  * input past a limit) and RPKV_IO, and on a remote handle RPKV_TIMEOUT, RPKV_DENIED and
  * RPKV_WRONG_STORE. Any write can give RPKV_FULL, RPKV_READ_ONLY, RPKV_FENCED and RPKV_UNKNOWN.
- * Only after RPKV_UNKNOWN may a failed write have happened.
+ * Only after RPKV_UNKNOWN may a failed write have happened. With a secret that may only read, any
+ * call that would change something gives RPKV_DENIED.
  *
  * Durability. A write that returns RPKV_OK survives the crash of any process and, where
  * rpkv_stats says so, loss of power. No read returns a value that a crash could take back.
@@ -60,12 +61,20 @@ typedef struct rpkv_options {
 	 * server's address.
 	 */
 	bool background_thread;
+	/*
+	 * For tls://, in PEM. The server's certificate must name the address's host, and come from
+	 * an authority in the first file, or without it from one of the system's. The other two are
+	 * for a server that requires a certificate; the key may be in the certificate's file.
+	 */
+	const char *tls_ca_file;
+	const char *tls_cert_file;
+	const char *tls_key_file;
 } rpkv_options;
 
 /* clang-format off */
 #define RPKV_OPTIONS_INIT \
 	{sizeof(rpkv_options), 0, 0, NULL, NULL, RPKV_METHOD_AUTO, RPKV_WAIT_ADAPTIVE, \
-	 RPKV_READS_AUTO, 0, 0, false, false, false, false}
+	 RPKV_READS_AUTO, 0, 0, false, false, false, false, NULL, NULL, NULL}
 /* clang-format on */
 
 /*
@@ -83,7 +92,9 @@ RPKV_API int rpkv_create(const char *path, const rpkv_options *options);
  * RPKV_READ_ONLY for a group member's pool, unless it is opened read-only;
  * RPKV_CORRUPT for a file that is no pool or is damaged; RPKV_UNSUPPORTED for a newer format, or
  * for a method or durability that was required and is not on offer. The options and their strings
- * are not needed once it has returned.
+ * are not needed once it has returned. RPKV_DENIED also for a certificate that either side refuses,
+ * and RPKV_BUSY for a server at its limit of connections. When the handle connects again, it reads
+ * the secret and the certificates anew if their files have changed.
  */
 RPKV_API int rpkv_open(const char *address, const rpkv_options *options, rpkv **db);
 
@@ -364,6 +375,21 @@ RPKV_API int rpkv_group(rpkv *db, rpkv_group_info *group, size_t size);
 RPKV_API int rpkv_group_promote(rpkv *db, const char *member);
 RPKV_API int rpkv_group_refound(rpkv *db, const char *member);
 RPKV_API int rpkv_group_remove(rpkv *db, const char *member);
+
+/* The client is valid until this returns. It may make no call on the handle. */
+typedef void rpkv_client_visitor(void *context, const rpkv_client *client);
+
+/*
+ * Visits the connections of the handle's server, oldest first, with this one among them. An
+ * embedded store has none. Errors: RPKV_UNSUPPORTED from a server of release 1.0.
+ */
+RPKV_API int rpkv_clients(rpkv *db, rpkv_client_visitor *visit, void *context);
+
+/*
+ * Has the server answer what it has executed for that connection, and close it within a second. A
+ * handle then connects again at its next call. Errors: RPKV_NOT_FOUND; and as above.
+ */
+RPKV_API int rpkv_dismiss_client(rpkv *db, uint64_t id);
 
 /* News from a long call. Valid until the callback returns. */
 typedef struct rpkv_progress {

@@ -1,6 +1,7 @@
 /* One client: its bytes in, its session, and its bytes out. */
 #include <stdlib.h>
 
+#include "kv/session/clients.h"
 #include "kv/session/term.h"
 #include "server/redis/redis.h"
 #include "server/server.h"
@@ -11,6 +12,8 @@
 #define KEEPALIVE_NS (10 * NS_PER_S)
 /* A busy client answers a recall within a round trip. An idle one is disconnected, unharmed. */
 #define RECALL_NS (100 * NS_PER_MS)
+/* For one that is to go, to read why. */
+#define FAREWELL_NS NS_PER_S
 
 int connection_open(struct loop *loop, struct endpoint *endpoint, struct link *link,
                     struct connection **connection)
@@ -61,8 +64,8 @@ void connection_drop(struct connection *connection, int status)
 {
 	/* A peer that merely leaves is not worth a line. */
 	if (status != RPKV_IO && !connection->failed)
-		server_log_refusal(connection->loop->server, connection->endpoint, "dropped",
-		                   status);
+		server_log_refusal(connection->loop->server, connection->endpoint,
+		                   connection->session.card.peer, "dropped", status);
 	connection->failed = true;
 }
 
@@ -82,9 +85,56 @@ static int receive(struct connection *connection)
 	status = link->transport->receive(link, in->memory + in->tail, capacity, &received);
 	shared_link_give_back(&connection->link);
 	buffer_commit(in, received);
+	counter_add(&connection->session.card.bytes_in, (int64_t)received);
 	connection->progressed |= received > 0;
 	connection->eager = received == capacity;
 	return status;
+}
+
+static void begin_farewell(struct connection *connection)
+{
+	struct loop *loop = connection->loop;
+
+	connection->closes_at_ns = clock_now_ns() + FAREWELL_NS;
+	loop->review_due_ns = min_u64(loop->review_due_ns, connection->closes_at_ns);
+}
+
+/* RPKV_AGAIN: it is being told so, and nothing of it may run. */
+static int turn_away(struct connection *connection)
+{
+	rpkv_server *server = connection->loop->server;
+
+	error_set("there are %u connections already; raise --max-connections",
+	          server->options.max_connections);
+	if (connection->closes_at_ns == 0) {
+		begin_farewell(connection);
+		atomic_fetch_add(&server->redis->counts.rejections, 1);
+		server_report_refusal(connection, RPKV_BUSY);
+	}
+	return connection->endpoint->protocol->turn_away(connection) == RPKV_OK ? RPKV_AGAIN
+	                                                                        : RPKV_IO;
+}
+
+static void heed_dismissal(struct connection *connection)
+{
+	const char *reason = load_relaxed(&connection->session.card.dismissal);
+
+	if (reason == NULL)
+		return;
+	if (connection->closes_at_ns == 0) {
+		begin_farewell(connection);
+		server_log(connection->loop->server, "%s: dismissed a client: %s (from %s)",
+		           connection->endpoint->address, reason, connection->session.card.peer);
+	}
+	connection->endpoint->protocol->send_away(connection);
+}
+
+/* In this order, a reload either finds the session's secret or has ended before it is checked. */
+static void note_admission(struct connection *connection, struct admission admission)
+{
+	client_admit(&connection->session, admission.secret_id, admission.reads_only);
+	if (!gate_still_admits(connection->loop->server->gate, admission))
+		atomic_store(&connection->session.card.dismissal, SECRET_IS_WITHDRAWN);
 }
 
 /* Only the admitted count against the limit, so that unauthenticated callers cannot use it up. */
@@ -96,11 +146,11 @@ static int count_if_admitted(struct connection *connection)
 	if (connection->admitted ||
 	    (endpoint->protocol->admits_by_greeting && !connection->session.greeted))
 		return RPKV_OK;
+	if (connection->closes_at_ns != 0)
+		return turn_away(connection);
 	if (atomic_fetch_add(&server->connection_count, 1) >= server->options.max_connections) {
 		atomic_fetch_sub(&server->connection_count, 1);
-		atomic_fetch_add(&server->redis->counts.rejections, 1);
-		return fail(RPKV_BUSY, "there are %u connections already; raise --max-connections",
-		            server->options.max_connections);
+		return turn_away(connection);
 	}
 	connection->admitted = true;
 	connection->loop->unauthenticated--;
@@ -125,8 +175,8 @@ static int enforce_recall(struct connection *connection)
 		return RPKV_OK;
 	server_log(loop->server,
 	           "%s: disconnected an idle client to take its lease back; it will connect again "
-	           "when it needs to",
-	           connection->endpoint->address);
+	           "when it needs to (from %s)",
+	           connection->endpoint->address, connection->session.card.peer);
 	return RPKV_IO;
 }
 
@@ -142,23 +192,31 @@ void connection_take_input(struct connection *connection)
 		struct link *link = shared_link_borrow(&connection->link);
 
 		status = link->transport->establish(link);
+
+		const struct admission admission = link->admission;
+
 		shared_link_give_back(&connection->link);
 		if (status == RPKV_AGAIN)
 			return;
 		connection->established = connection->progressed = status == RPKV_OK;
+		if (status == RPKV_OK && !protocol->admits_by_greeting)
+			note_admission(connection, admission);
+	}
+	if (status == RPKV_OK)
+		status = receive(connection);
+	connection->hung_up |=
+		status == RPKV_IO && connection->established && protocol->answers_after_hang_up;
+	if (status == RPKV_OK || (connection->hung_up && status == RPKV_IO))
+		status = count_if_admitted(connection);
+	if (status == RPKV_OK) {
+		heed_dismissal(connection);
+		status = protocol->execute(connection);
 	}
 	if (status == RPKV_OK)
 		status = count_if_admitted(connection);
 	if (status == RPKV_OK)
-		status = receive(connection);
-	connection->hung_up |= status == RPKV_IO && protocol->answers_after_hang_up;
-	if (status == RPKV_OK || (connection->hung_up && status == RPKV_IO))
-		status = protocol->execute(connection);
-	if (status == RPKV_OK)
-		status = count_if_admitted(connection);
-	if (status == RPKV_OK)
 		status = enforce_recall(connection);
-	if (status != RPKV_OK)
+	if (status != RPKV_OK && status != RPKV_AGAIN)
 		connection_drop(connection, status);
 	if (connection->session.stall == STALL_MEMORY)
 		memory_await(connection);
@@ -204,6 +262,7 @@ void connection_give_output(struct connection *connection)
 			connection_drop(connection, status);
 	}
 	buffer_consume(out, sent);
+	counter_add(&connection->session.card.bytes_out, (int64_t)sent);
 	connection->progressed |= sent > 0;
 	connection->blocked = buffer_length(out) > 0 && !connection->withheld;
 	/* Now that it is owed nothing it can be sent on, which takes another turn. */
@@ -282,6 +341,11 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 	const uint64_t idle_ns = now_ns - min_u64(connection->active_at_ns, now_ns);
 	const bool holds_memory = memory_review(connection, now_ns);
 
+	if (connection->closes_at_ns != 0) {
+		if (now_ns >= connection->closes_at_ns)
+			connection_drop(connection, RPKV_IO);
+		return true;
+	}
 	if (!connection->session.greeted) {
 		if (idle_ns > GREETING_NS)
 			connection_drop(connection,

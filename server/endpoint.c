@@ -130,6 +130,8 @@ struct session_host endpoint_host(struct connection *connection)
 
 	return (struct session_host){
 		.medium = &connection->loop->server->pool.medium,
+		.peer = connection->link.link->peer,
+		.builds_records = scheme_is_redis(endpoint->listener->address.scheme),
 		.shares_mappings = one_sided != NULL && one_sided->shares_mappings,
 		.apm_refusal = endpoint->apm_refusal,
 		.access = {.context = connection,

@@ -50,26 +50,34 @@ void server_log_once(rpkv_server *server, const char *format, ...)
 	va_end(arguments);
 }
 
-void server_log_refusal(rpkv_server *server, struct endpoint *endpoint, const char *deed,
-                        int status)
+void server_log_refusal(rpkv_server *server, struct endpoint *endpoint, const char *peer,
+                        const char *deed, int status)
 {
 	metrics_count_refusal(&endpoint->counts, status);
-	server_log(server, "%s: %s a client: %s", endpoint->address, deed, rpkv_errmsg());
+	if (peer[0] == '\0')
+		server_log(server, "%s: %s a client: %s", endpoint->address, deed, rpkv_errmsg());
+	else
+		server_log(server, "%s: %s a client: %s (from %s)", endpoint->address, deed,
+		           rpkv_errmsg(), peer);
 }
 
 void server_report_refusal(void *context, int status)
 {
 	const struct connection *connection = context;
 
-	server_log_refusal(connection->loop->server, connection->endpoint, "refused", status);
+	server_log_refusal(connection->loop->server, connection->endpoint,
+	                   connection->session.card.peer, "refused", status);
 }
 
 void server_report_damage(void *context, const struct key *key)
 {
-	rpkv_server *server = ((struct connection *)context)->loop->server;
+	const struct connection *connection = context;
+	rpkv_server *server = connection->loop->server;
 	char shown[SHOWN_KEY_BYTES];
 
 	atomic_fetch_add(&server->damaged_reads, 1);
-	server_log(server, "a get met damage; run kvcli check, then set or delete the key: %s",
+	server_log(server,
+	           "a get from %s met damage; run kvcli check, then set or delete the key: %s",
+	           connection->session.card.peer,
 	           escape_bytes(key->bytes, key->length, shown, sizeof(shown)));
 }

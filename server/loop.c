@@ -175,7 +175,7 @@ static void accept_clients(struct loop *loop, struct endpoint *endpoint)
 		if (status == RPKV_OK)
 			status = admit(loop->server, endpoint, link);
 		if (status != RPKV_OK)
-			server_log_refusal(loop->server, endpoint, "refused", status);
+			server_log_refusal(loop->server, endpoint, "", "refused", status);
 	}
 	adopt_arrivals(loop);
 }

@@ -1,5 +1,6 @@
 #include "server/protocol.h"
 
+#include "kv/session/clients.h"
 #include "kv/session/term.h"
 #include "server/redis/redis.h"
 #include "server/server.h"
@@ -24,6 +25,27 @@ static int collect_native(struct connection *connection)
 {
 	connection->busy = connection->session.long_reply != NULL;
 	return RPKV_OK;
+}
+
+/* A handle that is told closes the link itself, and so loses no reply to a reset. */
+static void send_native_away(struct connection *connection)
+{
+	connection->closing |= !client_send_away(&connection->session);
+}
+
+/* Its first request is a greeting, or a member's in place of one. */
+static int turn_native_away(struct connection *connection)
+{
+	struct session *session = &connection->session;
+
+	if (session->was_sent_on || buffer_length(&connection->in) < sizeof(struct frame))
+		return RPKV_OK;
+	session->was_sent_on = true;
+
+	const enum frame_type type = frame_at(buffer_data(&connection->in)).type;
+
+	/* A member is to try again, and not to take this one for unfit. */
+	return frame_append_failure(&session->out, type, type == FRAME_HELLO ? RPKV_BUSY : RPKV_IO);
 }
 
 static size_t native_request_bytes(const struct connection *connection)
@@ -64,6 +86,25 @@ static int collect_redis(struct connection *connection)
 	return status;
 }
 
+static void send_redis_away(struct connection *connection)
+{
+	redis_of(connection)->mode.is_closing = true;
+}
+
+/* In place of the answer to AUTH too. */
+static int turn_redis_away(struct connection *connection)
+{
+	struct redis *redis = redis_of(connection);
+	struct reply reply = redis_reply(redis);
+
+	if (redis->mode.is_closing)
+		return RPKV_OK;
+	redis->mode.is_closing = true;
+	buffer_truncate(&redis->out, redis->admitted_at);
+	resp_error(&reply, "ERR max number of clients reached: %s", rpkv_errmsg());
+	return resp_is_sound(&reply) ? RPKV_OK : RPKV_IO;
+}
+
 static void trim_redis(struct connection *connection)
 {
 	redis_trim(redis_of(connection));
@@ -99,6 +140,8 @@ const struct protocol *protocol_of(enum scheme scheme)
 		.open = open_native,
 		.execute = execute_native,
 		.collect = collect_native,
+		.send_away = send_native_away,
+		.turn_away = turn_native_away,
 		.request_bytes = native_request_bytes,
 	};
 	static const struct protocol redis = {
@@ -109,11 +152,13 @@ const struct protocol *protocol_of(enum scheme scheme)
 		.open = open_redis,
 		.execute = execute_redis,
 		.collect = collect_redis,
+		.send_away = send_redis_away,
+		.turn_away = turn_redis_away,
 		.request_bytes = redis_request_bytes,
 		.memory_bytes = memory_of_redis,
 		.trim = trim_redis,
 		.close = close_redis,
 	};
 
-	return scheme == SCHEME_REDIS ? &redis : &native;
+	return scheme_is_redis(scheme) ? &redis : &native;
 }

@@ -20,6 +20,10 @@ struct protocol {
 	int (*execute)(struct connection *connection);
 	/* After it: completes `out`, and sets `busy` and `closing`. */
 	int (*collect)(struct connection *connection);
+	/* In each turn of one that is dismissed, before its requests: lets no more of them run. */
+	void (*send_away)(struct connection *connection);
+	/* In their place: tells it that the server has no room for it, which rpkv_errmsg() says. */
+	int (*turn_away)(struct connection *connection);
 	/* The most that the request at the front of `in` can take. */
 	size_t (*request_bytes)(const struct connection *connection);
 

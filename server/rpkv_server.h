@@ -69,12 +69,23 @@ typedef struct rpkv_server_options {
 	uint32_t failover_after_ms; /* the silence after which a member is given up; 0: 1,000 */
 	bool bootstrap;             /* found the group with this pool, unless it exists */
 	uint8_t reserved_too[7];    /* must be zero */
+
+	/* Beside auth_file, for rotation; and secrets that may only read. Up to 16 in all. */
+	const char *const *more_auth_files;
+	size_t more_auth_file_count;
+	const char *const *read_auth_files;
+	size_t read_auth_file_count;
+	/* For tls:// and rediss://, in PEM. The key may be in the certificate's file. */
+	const char *tls_cert_file;
+	const char *tls_key_file;
+	const char *tls_ca_file; /* clients must then show a certificate of this authority */
 } rpkv_server_options;
 
 /* clang-format off */
 #define RPKV_SERVER_OPTIONS_INIT \
 	{sizeof(rpkv_server_options), NULL, 0, NULL, 0, NULL, NULL, NULL, RPKV_WAIT_ADAPTIVE, \
-	 0, 0, 0, false, false, false, {0}, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, false, {0}}
+	 0, 0, 0, false, false, false, {0}, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, false, {0}, \
+	 NULL, 0, NULL, 0, NULL, NULL, NULL}
 /* clang-format on */
 
 /*
@@ -105,6 +116,13 @@ RPKV_API int rpkv_server_run(rpkv_server *server);
  * Any thread, at any time between open and close. Errors: RPKV_IO without memory.
  */
 RPKV_API int rpkv_server_metrics(rpkv_server *server, char **text);
+
+/*
+ * Reads the secrets and certificates again, and closes the connections of a secret that is gone.
+ * Any thread, at any time between open and close, but no signal handler. After a failure all that
+ * was in force still is. Errors: RPKV_INVALID, RPKV_DENIED and RPKV_IO, for a file.
+ */
+RPKV_API int rpkv_server_reload(rpkv_server *server);
 
 /* Makes rpkv_server_run return. Safe in any thread and in a signal handler. */
 RPKV_API void rpkv_server_stop(rpkv_server *server);

@@ -12,6 +12,7 @@
 #include "kv/base/options.h"
 #include "kv/engine/engine.h"
 #include "kv/pool/watch.h"
+#include "kv/session/clients.h"
 #include "server/redis/redis.h"
 
 #define DEFAULT_ADDRESS "tcp://127.0.0.1:7204"
@@ -79,6 +80,10 @@ static int open_endpoint(rpkv_server *server, const char *text)
 	if (status == RPKV_OK && address.scheme == SCHEME_PATH)
 		return fail(RPKV_INVALID,
 		            "a listener needs an address such as " DEFAULT_ADDRESS ", not a path");
+	if (status == RPKV_OK && scheme_has_tls(address.scheme) &&
+	    server->options.tls_cert_file == NULL)
+		return fail(RPKV_INVALID,
+		            "TLS needs the server's certificate; give --tls-cert and --tls-key");
 	if (status == RPKV_OK)
 		status = transport_find(address.scheme, &transport);
 	if (status != RPKV_OK)
@@ -97,7 +102,8 @@ static int open_endpoint(rpkv_server *server, const char *text)
 	    chmod(address.host, server->options.socket_mode & ACCESSPERMS) != 0)
 		return fail_errno("cannot set the mode of %s", endpoint->address);
 	if (!endpoint->listener->loopback && server->options.auth_file == NULL &&
-	    !server->options.no_auth)
+	    !server->options.no_auth &&
+	    !(scheme_has_tls(address.scheme) && server->options.tls_ca_file != NULL))
 		return fail(RPKV_INVALID,
 		            "%s can be reached from other machines; give --auth-file FILE, or "
 		            "--no-auth to admit everyone",
@@ -105,14 +111,22 @@ static int open_endpoint(rpkv_server *server, const char *text)
 	return RPKV_OK;
 }
 
+/* Or traffic would go in clear that the operator takes for encrypted. */
+static int check_tls_is_used(const rpkv_server *server)
+{
+	for (size_t i = 0; i < server->endpoint_count; i++)
+		if (scheme_has_tls(server->endpoints[i].listener->address.scheme))
+			return RPKV_OK;
+	return server->options.tls_cert_file == NULL
+	               ? RPKV_OK
+	               : fail(RPKV_INVALID,
+	                      "no listener uses --tls-cert; listen on tls:// or rediss://");
+}
+
 static int open_endpoints(rpkv_server *server)
 {
-	struct secret secret;
-	int status = secret_load(server->options.auth_file, &secret);
+	int status = keyring_open(&server->keyring, &server->options, &server->gate);
 
-	if (status == RPKV_OK)
-		status = gate_open(&secret, &server->gate);
-	secret_wipe(&secret);
 	if (status == RPKV_OK)
 		status = redis_service_open(server->gate, server->options.max_connections,
 		                            &server->redis);
@@ -123,7 +137,7 @@ static int open_endpoints(rpkv_server *server)
 		return fail_memory();
 	for (size_t i = 0; i < server->options.listen_count && status == RPKV_OK; i++)
 		status = open_endpoint(server, server->options.listen[i]);
-	return status;
+	return status == RPKV_OK ? check_tls_is_used(server) : status;
 }
 
 static void log_for_member(void *server, const char *line)
@@ -280,6 +294,29 @@ int rpkv_server_run(rpkv_server *server)
 	return status;
 }
 
+static bool has_lost_its_secret(void *gate, const struct session *session)
+{
+	const struct client_card *card = &session->card;
+
+	return card->secret_id != 0 &&
+	       !gate_still_admits(gate, (struct admission){card->secret_id, card->reads_only});
+}
+
+int rpkv_server_reload(rpkv_server *server)
+{
+	if (is_inherited(server->generation))
+		return fail_inherited_server();
+
+	const int status = keyring_reload(&server->keyring, server->gate);
+
+	lock_acquire(&server->store_lock);
+	if (status == RPKV_OK && server->store != NULL)
+		clients_dismiss(server->store, has_lost_its_secret, server->gate,
+		                SECRET_IS_WITHDRAWN);
+	lock_release(&server->store_lock);
+	return status;
+}
+
 void rpkv_server_stop(rpkv_server *server)
 {
 	const int saved = errno;
@@ -337,6 +374,7 @@ void rpkv_server_close(rpkv_server *server)
 	}
 	pool_close(&server->pool);
 	redis_service_close(server->redis);
+	keyring_close(&server->keyring);
 	if (server->gate != NULL)
 		gate_close(server->gate);
 	free(server->member);

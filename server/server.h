@@ -10,6 +10,7 @@
 #include "kv/pool/pool.h"
 #include "kv/session/session.h"
 #include "server/group/member.h"
+#include "server/keyring.h"
 #include "server/metrics.h"
 #include "server/protocol.h"
 #include "server/rpkv_server.h"
@@ -86,6 +87,7 @@ struct connection {
 	_Atomic bool wake_requested; /* by another thread */
 	uint64_t active_at_ns;
 	uint64_t keepalive_at_ns;
+	uint64_t closes_at_ns;     /* once it is dismissed or turned away; else 0 */
 	size_t memory_bytes;       /* as last counted */
 	uint64_t starved_since_ns; /* or 0 */
 	size_t peak_bytes;         /* of its input and output, since the last trim was due */
@@ -180,6 +182,7 @@ struct rpkv_server {
 	struct lock store_lock; /* held while a member replaces it, and for the metrics */
 	struct member *member;  /* or NULL */
 	struct memory_budget memory_budget;
+	struct keyring keyring;
 	struct gate *gate;
 	struct redis_service *redis;
 	struct registrar registrar;
@@ -205,9 +208,10 @@ __attribute__((format(printf, 2, 3))) void server_log(rpkv_server *server, const
 __attribute__((format(printf, 2, 3))) void server_log_once(rpkv_server *server, const char *format,
                                                            ...);
 
-/* Counts and logs that a client was "refused" or "dropped", for this thread's error. */
-void server_log_refusal(rpkv_server *server, struct endpoint *endpoint, const char *deed,
-                        int status);
+/* Counts and logs that a client was "refused" or "dropped", for this thread's error. `peer` may be
+ * empty. */
+void server_log_refusal(rpkv_server *server, struct endpoint *endpoint, const char *peer,
+                        const char *deed, int status);
 
 /* The same, as a session host's `refused`. */
 void server_report_refusal(void *context, int status);

@@ -20,6 +20,7 @@ EXTRA_OBJECTS_tests/stack/ = $(call objects,tests/sim/device.c tests/sim/verdict
 EXTRA_OBJECTS_tests/groups/ = $(call objects,tests/sim/device.c tests/sim/verdict.c tests/stack/oracle.c)
 EXTRA_OBJECTS_tests/steps/ = $(call objects,tests/unit/rig.c)
 EXTRA_OBJECTS_tests/flushes/ = $(call objects,tests/unit/rig.c)
+EXTRA_OBJECTS_tests/access/ = $(call objects,tests/unit/rig.c)
 EXTRA_OBJECTS_tests/pool/ = $(call objects,tests/unit/rig.c)
 
 define suite_objects

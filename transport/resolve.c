@@ -77,3 +77,14 @@ int ip_spell(const struct ip_address *ip, char host[NI_MAXHOST])
 		            gai_strerror(result));
 	return RPKV_OK;
 }
+
+void ip_format(const struct sockaddr *ip, char text[RPKV_MAX_PEER])
+{
+	const bool is_v6 = ip->sa_family == AF_INET6;
+	char host[INET6_ADDRSTRLEN];
+	char port[8];
+
+	if (getnameinfo(ip, is_v6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in), host,
+	                sizeof(host), port, sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV) == 0)
+		snprintf(text, RPKV_MAX_PEER, is_v6 ? "[%s]:%s" : "%s:%s", host, port);
+}

@@ -29,4 +29,7 @@ bool ip_is_wildcard(const struct ip_address *ip);
 /* The address in digits, for a library that takes a host as text. */
 int ip_spell(const struct ip_address *ip, char host[NI_MAXHOST]);
 
+/* HOST:PORT in digits, with IPv6 in brackets. */
+void ip_format(const struct sockaddr *ip, char text[RPKV_MAX_PEER]);
+
 #endif

@@ -1,6 +1,7 @@
 #include "transport/socket.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "kv/base/descriptor.h"
 #include "kv/base/error.h"
 #include "kv/base/wait.h"
+#include "transport/resolve.h"
 
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define STARVED_PAUSE_NS NS_PER_MS
@@ -94,57 +96,15 @@ int socket_receive(int fd, void *bytes, size_t capacity, size_t *received)
 	return RPKV_OK;
 }
 
-static int receive_more(int fd, void *whole, size_t length, size_t *moved)
+void socket_name_peer(int fd, char peer[RPKV_MAX_PEER])
 {
-	size_t count = 0;
-	const int status = socket_receive(fd, (uint8_t *)whole + *moved, length - *moved, &count);
+	struct ip_address ip = {.length = sizeof(ip.v6)};
+	struct ucred caller = {0};
 
-	*moved += count;
-	return status;
-}
-
-int handshake_as_client(struct handshake *handshake, int fd)
-{
-	struct verdict *verdict = &handshake->verdict;
-	size_t sent = 0;
-
-	/* While the socket connects, sending takes nothing; then it reports how that went. */
-	if (socket_send(fd, handshake->greeting + handshake->greeting_moved,
-	                GREETING_BYTES - handshake->greeting_moved, &sent) != RPKV_OK)
-		return fail(RPKV_IO, "%s; check that a server listens there", rpkv_errmsg());
-	handshake->greeting_moved += sent;
-	if (handshake->greeting_moved < GREETING_BYTES)
-		return again("the host has not answered; check the address and any firewall");
-
-	if (receive_more(fd, verdict, sizeof(*verdict), &handshake->verdict_moved) != RPKV_OK)
-		return fail(RPKV_IO,
-		            "no answer to the greeting: %s; the server is stopping or "
-		            "overloaded, or it is no rpkv server",
-		            rpkv_errmsg());
-	if (handshake->verdict_moved < sizeof(*verdict) &&
-	    verdict_may_begin(verdict, handshake->verdict_moved))
-		return again("no answer to the greeting; "
-		             "the server is stalled, or it is no rpkv server");
-	return verdict_check(verdict);
-}
-
-int handshake_as_server(struct handshake *handshake, int fd, struct gate *gate)
-{
-	int status =
-		receive_more(fd, handshake->greeting, GREETING_BYTES, &handshake->greeting_moved);
-
-	if (status != RPKV_OK)
-		return status;
-	if (handshake->greeting_moved < GREETING_BYTES &&
-	    greeting_may_begin(handshake->greeting, handshake->greeting_moved))
-		return again("the client has not sent its greeting");
-	status = gate_judge(gate, handshake->greeting, &handshake->verdict);
-
-	/* These are the socket's first bytes, so they fit unless the peer has gone. */
-	const ssize_t count =
-		send(fd, &handshake->verdict, sizeof(handshake->verdict), MSG_NOSIGNAL);
-
-	if (status == RPKV_OK && count != (ssize_t)sizeof(handshake->verdict))
-		return fail(RPKV_IO, "the client left before it was admitted");
-	return status;
+	if (getpeername(fd, &ip.any, &ip.length) == 0 && ip.any.sa_family != AF_UNIX)
+		ip_format(&ip.any, peer);
+	else if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &caller, &(socklen_t){sizeof(caller)}) ==
+	         0)
+		snprintf(peer, RPKV_MAX_PEER, "pid:%d,uid:%u", (int)caller.pid,
+		         (unsigned)caller.uid);
 }

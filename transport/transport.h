@@ -33,6 +33,9 @@ struct link {
 	uint64_t work_requests; /* posted to a NIC's send queue so far */
 	/* Set in a forked child, which may then only detach its windows and close it. */
 	bool inherited;
+	/* A server's. The second is known once the link is established. */
+	char peer[RPKV_MAX_PEER];
+	struct admission admission;
 };
 
 struct listener {
@@ -167,7 +170,10 @@ struct transport {
 	 */
 	int (*establish)(struct link *link);
 
-	/* Each moves as much as it can now, which may be nothing. A closed peer is RPKV_IO. */
+	/*
+	 * Each moves as much as it can now, which may be nothing. A closed peer is RPKV_IO. What a
+	 * send has left must come first in the next.
+	 */
 	int (*send)(struct link *link, const void *bytes, size_t length, size_t *sent);
 	int (*receive)(struct link *link, void *bytes, size_t capacity, size_t *received);
 

@@ -80,7 +80,10 @@ int handle_open(const char *address, const rpkv_options *options,
 		rpkv_close(opened);
 		return fail(status, "%s", cause);
 	}
-	opened->options.auth_file = opened->options.writer_name = NULL; /* the caller's memory */
+	/* These are the caller's memory. */
+	opened->options.auth_file = opened->options.writer_name = NULL;
+	opened->options.tls_ca_file = opened->options.tls_cert_file = opened->options.tls_key_file =
+		NULL;
 	*db = opened;
 	return RPKV_OK;
 }

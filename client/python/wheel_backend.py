@@ -32,6 +32,7 @@ PACKAGE_OF_HEADER = {
     "libpmem.h": "libpmem-dev",
     "xxhash.h": "libxxhash-dev",
     "sodium.h": "libsodium-dev",
+    "openssl/ssl.h": "libssl-dev",
 }
 
 

@@ -40,13 +40,17 @@ void members_take_term(struct members *members, uint32_t term)
 	members->leads_in_a_row = 0;
 }
 
-static bool read_place(const uint8_t *frame, struct primary_place *place, struct address *address)
+/* A handle that was given TLS is never led out of it, and no other could follow into it. */
+static bool read_place(const struct members *members, const uint8_t *frame,
+                       struct primary_place *place, struct address *address)
 {
 	if (frame_at(frame).type != FRAME_MOVED || !frame_payload(frame, place, sizeof(*place)))
 		return false;
 	END_TEXT(place->address);
 	return parse_address(place->address, address) == RPKV_OK &&
-	       address->scheme != SCHEME_PATH && address->scheme != SCHEME_REDIS;
+	       address->scheme != SCHEME_PATH && !scheme_is_redis(address->scheme) &&
+	       (address->scheme == SCHEME_TLS) ==
+	               (members->given.addresses[0].scheme == SCHEME_TLS);
 }
 
 int members_take_lead(struct members *members, const uint8_t *frame)
@@ -54,7 +58,7 @@ int members_take_lead(struct members *members, const uint8_t *frame)
 	struct primary_place place = {0};
 
 	members->is_group = members->was_sent_on = true;
-	members->has_lead = read_place(frame, &place, &members->lead);
+	members->has_lead = read_place(members, frame, &place, &members->lead);
 	members->term = (uint32_t)place.epoch;
 	if (members->has_lead)
 		format_address(&members->lead, members->lead_name);
@@ -77,7 +81,7 @@ static const struct address *next_to_scout(const struct members *members)
 	return turn < members->given.count ? &members->given.addresses[turn] : &members->lead;
 }
 
-static int ask(struct members *members, const struct secret *secret, uint64_t now_ns,
+static int ask(struct members *members, struct credentials *credentials, uint64_t now_ns,
                const uint8_t **frame)
 {
 	struct uplink *scout = &members->scout;
@@ -90,7 +94,7 @@ static int ask(struct members *members, const struct secret *secret, uint64_t no
 		members->next_scouted++;
 	}
 	if (status == RPKV_OK && scout->state < LINK_GREETING) {
-		status = uplink_connect(scout, secret, now_ns);
+		status = uplink_connect(scout, credentials, now_ns);
 		if (status != RPKV_OK || scout->state < LINK_GREETING)
 			return status;
 		status = frame_append(&scout->outgoing, FRAME_WHERE, NULL, 0);
@@ -108,7 +112,7 @@ static bool is_same_address(const struct address *a, const struct address *b)
 }
 
 bool members_scout(struct members *members, const struct uplink *server,
-                   const struct secret *secret, bool only_follows, uint64_t now_ns)
+                   struct credentials *credentials, bool only_follows, uint64_t now_ns)
 {
 	struct uplink *scout = &members->scout;
 	struct primary_place place = {0};
@@ -119,11 +123,11 @@ bool members_scout(struct members *members, const struct uplink *server,
 		return false;
 	if (scout->state == LINK_DOWN && is_same_address(next_to_scout(members), &server->address))
 		members->next_scouted++;
-	if (ask(members, secret, now_ns, &frame) == RPKV_OK && frame == NULL &&
+	if (ask(members, credentials, now_ns, &frame) == RPKV_OK && frame == NULL &&
 	    now_ns < members->scout_due_ns)
 		return false;
 
-	const bool is_newer = frame != NULL && read_place(frame, &place, &address) &&
+	const bool is_newer = frame != NULL && read_place(members, frame, &place, &address) &&
 	                      (int32_t)((uint32_t)place.epoch - members->term) > 0;
 
 	uplink_disconnect(scout);

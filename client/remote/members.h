@@ -43,7 +43,7 @@ void members_rest(struct members *members, uint64_t now_ns);
  * primary, to which the next connect then goes.
  */
 bool members_scout(struct members *members, const struct uplink *server,
-                   const struct secret *secret, bool only_follows, uint64_t now_ns);
+                   struct credentials *credentials, bool only_follows, uint64_t now_ns);
 
 /* When members_scout has work. */
 uint64_t members_due_ns(const struct members *members, uint64_t now_ns);

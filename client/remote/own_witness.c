@@ -189,7 +189,7 @@ int own_witness_take_offer(struct own_witness *witness, const uint8_t *frame,
 }
 
 static int join(const struct own_witness *witness, struct ring_copy *copy,
-                const struct secret *secret, uint64_t now_ns, bool *progressed)
+                struct credentials *credentials, uint64_t now_ns, bool *progressed)
 {
 	const struct join_request request = {witness->id, copy->incarnation};
 	struct uplink *backup = copy->uplink;
@@ -198,7 +198,7 @@ static int join(const struct own_witness *witness, struct ring_copy *copy,
 	int status = RPKV_OK;
 
 	if (backup->state < LINK_GREETING) {
-		status = uplink_connect(backup, secret, now_ns);
+		status = uplink_connect(backup, credentials, now_ns);
 		if (status != RPKV_OK || backup->state < LINK_GREETING)
 			return status;
 		status = frame_append(&backup->outgoing, FRAME_JOIN, &request, sizeof(request));
@@ -232,7 +232,7 @@ static int look_at(struct uplink *backup)
 	return has_spoken ? RPKV_IO : status;
 }
 
-int own_witness_tend(struct own_witness *witness, const struct secret *secret, uint64_t now_ns,
+int own_witness_tend(struct own_witness *witness, struct credentials *credentials, uint64_t now_ns,
                      bool *progressed)
 {
 	const bool is_joining = witness->state == OWN_WITNESS_JOINING;
@@ -247,7 +247,7 @@ int own_witness_tend(struct own_witness *witness, const struct secret *secret, u
 
 		copy->uplink->blocked = false;
 		if (copy->window == NULL)
-			status = join(witness, copy, secret, now_ns, progressed);
+			status = join(witness, copy, credentials, now_ns, progressed);
 		else if (looks)
 			status = look_at(copy->uplink);
 		if (status != RPKV_OK)

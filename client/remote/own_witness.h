@@ -66,7 +66,7 @@ int own_witness_take_offer(struct own_witness *witness, const uint8_t *frame,
                            uint64_t longest_patience_ns, uint64_t now_ns);
 
 /* Goes on joining, and looks for backups that have left. */
-int own_witness_tend(struct own_witness *witness, const struct secret *secret, uint64_t now_ns,
+int own_witness_tend(struct own_witness *witness, struct credentials *credentials, uint64_t now_ns,
                      bool *progressed);
 
 /* Gives an append's record its place, at `marks.placed` less its size. False if there is none yet.

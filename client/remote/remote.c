@@ -27,8 +27,7 @@ static void lose_link(rpkv *db, int status, uint64_t now_ns)
 	const bool was_ready = remote->server.state == LINK_READY;
 
 	if (remote->server.state == LINK_GREETING && status == RPKV_IO && !remote->members.is_group)
-		error_set("it hung up after admission (%s); see its log, for it may be at "
-		          "--max-connections",
+		error_set("it turned this client away after admission (%s); see its log",
 		          rpkv_errmsg());
 	snprintf(remote->server.obstacle, sizeof(remote->server.obstacle), "%s", rpkv_errmsg());
 	close_link(db);
@@ -60,7 +59,7 @@ static int connect_step(rpkv *db, uint64_t now_ns)
 		status = members_choose(&remote->members, server);
 	}
 	if (status == RPKV_OK)
-		status = uplink_connect(server, &remote->secret, now_ns);
+		status = uplink_connect(server, &remote->credentials, now_ns);
 	if (status != RPKV_OK || server->state != LINK_GREETING)
 		return status;
 	remote->doubted_lease = outcome_doubted_lease(db);
@@ -110,6 +109,9 @@ static int take_welcome(rpkv *db, const uint8_t *frame)
 	const bool is_first = db->store.protocol == 0;
 	const int status = handle_welcome(db, frame);
 
+	/* At a server's limit, its own last link may be in the way, or another member have room. */
+	if (status == RPKV_BUSY && (!is_first || remote->members.given.count > 1))
+		return fail(RPKV_IO, "%s", rpkv_errmsg());
 	if (status != RPKV_OK)
 		return status;
 	db->counters.reconnects += !is_first;
@@ -217,6 +219,8 @@ static int take_move(rpkv *db, const uint8_t *frame)
 	struct remote *remote = db->state;
 
 	outcome_after_move(db);
+	if (frame_at(frame).detail == MOVED_DISMISSED)
+		return fail(RPKV_IO, "the server has dismissed this client; see its log");
 	return members_take_lead(&remote->members, frame);
 }
 
@@ -295,7 +299,7 @@ static int exchange(rpkv *db, uint64_t now_ns)
 	if (status == RPKV_OK && looks && remote->progressed)
 		status = receive_frames(db, now_ns);
 	if (status == RPKV_OK && remote->witness.copy_count > 0)
-		status = own_witness_tend(&remote->witness, &remote->secret, now_ns,
+		status = own_witness_tend(&remote->witness, &remote->credentials, now_ns,
 		                          &remote->progressed);
 	if (status == RPKV_OK && remote->server.state == LINK_READY)
 		status = route_operations(db, now_ns);
@@ -360,7 +364,7 @@ static int look_for_newer_primary(rpkv *db, uint64_t now_ns)
 		members_rest(&remote->members, now_ns);
 		return RPKV_OK;
 	}
-	return members_scout(&remote->members, &remote->server, &remote->secret,
+	return members_scout(&remote->members, &remote->server, &remote->credentials,
 	                     db->finished == db->tail, now_ns)
 	               ? fail(RPKV_IO, "it is silent; see kvcli group")
 	               : RPKV_OK;
@@ -517,9 +521,28 @@ static void close_remote(rpkv *db)
 	uplink_close(&remote->members.scout);
 	uplink_close(&remote->server);
 	lookups_free(&remote->lookups);
-	secret_wipe(&remote->secret);
+	credentials_close(&remote->credentials);
 	buffer_free(&remote->results);
 	free(remote);
+}
+
+static int open_credentials(rpkv *db, const struct address_list *addresses)
+{
+	struct remote *remote = db->state;
+	const rpkv_options *options = &db->options;
+	const struct certificate_files files = {options->tls_ca_file, options->tls_cert_file,
+	                                        options->tls_key_file};
+	size_t secured = 0;
+
+	for (size_t i = 0; i < addresses->count; i++)
+		secured += addresses->addresses[i].scheme == SCHEME_TLS;
+	/* Or traffic would go in clear that its user takes for encrypted. */
+	if (secured < addresses->count && (secured > 0 || files.authority != NULL ||
+	                                   files.certificate != NULL || files.key != NULL))
+		return fail(RPKV_INVALID,
+		            "with TLS or its options, each address must begin with tls://");
+	return credentials_open(&remote->credentials, options->auth_file,
+	                        secured > 0 ? &files : NULL, TLS_CLIENT);
 }
 
 int remote_open(rpkv *db, const struct address_list *addresses)
@@ -545,7 +568,7 @@ int remote_open(rpkv *db, const struct address_list *addresses)
 	int status = uplink_open(&remote->server, addresses->addresses);
 
 	if (status == RPKV_OK)
-		status = secret_load(db->options.auth_file, &remote->secret);
+		status = open_credentials(db, addresses);
 	if (status == RPKV_OK)
 		status = queue_begin_call(db);
 	return status != RPKV_OK ? status : queue_call(db, OP_CONNECT, NULL, NULL);

@@ -24,7 +24,7 @@ struct remote {
 	struct uplink server;
 	struct members members;
 	struct own_witness witness;
-	struct secret secret;
+	struct credentials credentials;
 	uint64_t handle_id;
 	struct spinner spinner;
 	uint64_t stepped_at_ns;

@@ -29,14 +29,15 @@ int uplink_open(struct uplink *uplink, const struct address *address)
 	return transport_find(address->scheme, &uplink->transport);
 }
 
-int uplink_connect(struct uplink *uplink, const struct secret *secret, uint64_t now_ns)
+int uplink_connect(struct uplink *uplink, struct credentials *credentials, uint64_t now_ns)
 {
 	int status;
 
 	if (uplink->state == LINK_DOWN) {
 		standard_descriptors_guard();
-		status = uplink->transport->connect(&uplink->address, secret, uplink->attempts++,
-		                                    &uplink->link);
+		status = uplink->transport->connect(&uplink->address,
+		                                    credentials_refresh(credentials),
+		                                    uplink->attempts++, &uplink->link);
 		standard_descriptors_unguard();
 		if (status != RPKV_OK)
 			return status;

@@ -5,6 +5,7 @@
 #include "client/remote/direct.h"
 #include "client/remote/own_leases.h"
 #include "kv/base/error.h"
+#include "transport/auth/credentials.h"
 
 enum link_state {
 	LINK_DOWN,
@@ -52,7 +53,7 @@ void uplink_anchor(struct address *address);
 int uplink_open(struct uplink *uplink, const struct address *address);
 
 /* Begins or goes on connecting. On RPKV_OK the state says whether it is time to greet. */
-int uplink_connect(struct uplink *uplink, const struct secret *secret, uint64_t now_ns);
+int uplink_connect(struct uplink *uplink, struct credentials *credentials, uint64_t now_ns);
 
 /* Closes the link, with its leases and its view. */
 void uplink_disconnect(struct uplink *uplink);

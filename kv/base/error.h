@@ -34,6 +34,8 @@ void error_set_static(const char *text);
 /* Macros, so that compilers and analysers see that the result is never RPKV_OK. */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 #define fail_errno(...) (error_set_errno(__VA_ARGS__) == RPKV_DENIED ? RPKV_DENIED : RPKV_IO)
+#define fail_reader()                                                                              \
+	fail(RPKV_DENIED, "this client's secret may only read; give it one that may write")
 #define fail_memory() fail(RPKV_IO, "out of memory; free some, or raise the process's limit")
 
 #endif

@@ -19,8 +19,10 @@ static const struct {
 	const char *name;
 	uint16_t default_port;
 } schemes[] = {
-	[SCHEME_PATH] = {"", 0},   [SCHEME_TCP] = {"tcp", 7204}, [SCHEME_RDMA] = {"rdma", 7204},
-	[SCHEME_SHM] = {"shm", 0}, [SCHEME_OFI] = {"ofi", 7205}, [SCHEME_REDIS] = {"redis", 6379},
+	[SCHEME_PATH] = {"", 0},        [SCHEME_TCP] = {"tcp", 7204},
+	[SCHEME_RDMA] = {"rdma", 7204}, [SCHEME_SHM] = {"shm", 0},
+	[SCHEME_OFI] = {"ofi", 7205},   [SCHEME_REDIS] = {"redis", 6379},
+	[SCHEME_TLS] = {"tls", 7206},   [SCHEME_REDISS] = {"rediss", 6379},
 };
 
 static const char *const method_names[] = {"auto", "apm", "gpspm"};
@@ -169,6 +171,13 @@ const char *role_name(enum rpkv_role role)
 	return role < COUNT_OF(names) ? names[role] : "unknown";
 }
 
+const char *access_name(enum rpkv_access access)
+{
+	static const char *const names[] = {"write", "read", "member"};
+
+	return access < COUNT_OF(names) ? names[access] : "unknown";
+}
+
 const char *survival_name(bool survives_power_loss)
 {
 	return survives_power_loss ? "power-loss" : "process-crash";
@@ -237,7 +246,7 @@ int parse_address(const char *text, struct address *address)
 			address->scheme = (enum scheme)i;
 	if (address->scheme == SCHEME_PATH)
 		return fail_text(text, "%s",
-		                 "an address: the schemes are tcp://, rdma://, shm:// and "
+		                 "an address: the schemes are tcp://, tls://, rdma://, shm:// and "
 		                 "ofi://; put ./ in front for a file");
 	if (address->scheme != SCHEME_SHM)
 		return parse_host_and_port(text, rest, address);

@@ -15,7 +15,19 @@ enum scheme {
 	SCHEME_SHM,
 	SCHEME_OFI,
 	SCHEME_REDIS, /* only a server listens there */
+	SCHEME_TLS,
+	SCHEME_REDISS,
 };
+
+static inline bool scheme_is_redis(enum scheme scheme)
+{
+	return scheme == SCHEME_REDIS || scheme == SCHEME_REDISS;
+}
+
+static inline bool scheme_has_tls(enum scheme scheme)
+{
+	return scheme == SCHEME_TLS || scheme == SCHEME_REDISS;
+}
 
 struct address {
 	enum scheme scheme;
@@ -53,6 +65,7 @@ const char *method_name(enum rpkv_method method);
 const char *wait_name(enum rpkv_wait wait);
 const char *medium_name(enum rpkv_medium medium);
 const char *role_name(enum rpkv_role role);
+const char *access_name(enum rpkv_access access);
 const char *survival_name(bool survives_power_loss);
 
 #endif

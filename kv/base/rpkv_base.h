@@ -116,6 +116,28 @@ typedef struct rpkv_store_stats {
 	uint32_t copies;          /* in-sync members with the primary, as far as this one knows */
 } rpkv_store_stats;
 
+enum rpkv_access {
+	RPKV_ACCESS_WRITE = 0,
+	RPKV_ACCESS_READ = 1,   /* its secret may only read */
+	RPKV_ACCESS_MEMBER = 2, /* it is the group's primary, which ships to this member */
+};
+
+#define RPKV_MAX_PEER 64         /* with the final NUL */
+#define RPKV_MAX_CLIENT_NAME 128 /* likewise; a longer one is cut */
+
+/* A server's connection. One-sided reads and writes pass the server by, and are not counted. */
+typedef struct rpkv_client {
+	uint64_t id;
+	uint64_t age_ms;
+	uint64_t operations; /* requests, or Redis commands */
+	uint64_t bytes_in;
+	uint64_t bytes_out;
+	uint32_t access; /* enum rpkv_access */
+	uint32_t speaks_redis;
+	char peer[RPKV_MAX_PEER];        /* HOST:PORT; over shm://, its process and user */
+	char name[RPKV_MAX_CLIENT_NAME]; /* its writer's name, or that of CLIENT SETNAME */
+} rpkv_client;
+
 #define RPKV_MAX_MEMBERS 3
 #define RPKV_MAX_NAME 64     /* of a group or a member, with its final NUL */
 #define RPKV_MAX_ADDRESS 320 /* likewise */

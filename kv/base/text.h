@@ -12,6 +12,10 @@
  */
 char *escape_bytes(const void *bytes, size_t length, char *text, size_t capacity);
 
+/* For a text in an array. The result lasts until the end of the block. */
+#define ESCAPED(field)                                                                             \
+	escape_bytes(field, strlen(field), (char[4 * sizeof(field)]){0}, 4 * sizeof(field))
+
 /* The same for a whole message. Backslashes stay, so that nothing is escaped twice. */
 char *escape_line(const char *line, char *text, size_t capacity);
 

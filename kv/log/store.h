@@ -290,6 +290,7 @@ struct store {
 	struct lock names_lock; /* held while one session fences others, which may take a sync */
 	struct lock sessions_lock;
 	LIST_HEAD(, session) sessions;
+	uint64_t opened_sessions;
 	uint64_t gets_of_closed_sessions;
 	uint64_t one_sided_gets_of_closed_sessions;
 };

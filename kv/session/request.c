@@ -4,6 +4,7 @@
 #include "kv/base/error.h"
 #include "kv/log/segment.h"
 #include "kv/log/step.h"
+#include "kv/session/clients.h"
 #include "kv/session/long_reply.h"
 #include "kv/session/session.h"
 #include "kv/session/term.h"
@@ -106,6 +107,9 @@ static int serve_in_order(struct session *session, const struct commit_queue *qu
 		return session_configure(session, queue, frame);
 	case FRAME_CHECK:
 		return query_check(session, frame);
+	case FRAME_CLIENTS:
+	case FRAME_DISMISS:
+		return clients_serve(session, frame);
 	case FRAME_VIEW:
 		return session_serve_view(session);
 	default:
@@ -141,6 +145,8 @@ static int serve(struct session *session, struct commit_queue *queue, const uint
 
 	if (session->was_sent_on)
 		return RPKV_OK;
+	if (session->card.reads_only && !reader_may_send(frame))
+		return reader_refuse(session, frame);
 	if (type >= FRAME_WHERE && type <= FRAME_JOIN)
 		return serve_group(session, queue, frame);
 	if (session->store->replicas != NULL && session->sender.term == 0 && session->greeted &&
@@ -157,6 +163,8 @@ static int serve(struct session *session, struct commit_queue *queue, const uint
 		return RPKV_OK;
 	}
 	queue->requests[type < FRAME_TYPES ? type : 0] += !session->progress.counted;
+	counter_add(&session->card.operations,
+	            !session->progress.counted && !session->host.builds_records);
 	session->progress.counted = true;
 	if (type == FRAME_WRITE || type == FRAME_ADD)
 		return commit_queue_add(queue, session, frame);

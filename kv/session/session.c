@@ -2,6 +2,7 @@
 #include "kv/session/session.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "kv/base/error.h"
@@ -10,6 +11,7 @@
 #include "kv/log/history.h"
 #include "kv/read/snapshot.h"
 #include "kv/reclaim/expire.h"
+#include "kv/session/clients.h"
 #include "kv/session/long_reply.h"
 #include "kv/session/name.h"
 #include "kv/session/term.h"
@@ -29,7 +31,11 @@ void session_open(struct session *session, struct store *store, const struct ses
 	                            .host = *host,
 	                            .room = LARGEST_REPLY_ROOM,
 	                            .watcher.sender = &session->sender};
+	session->card.opened_ms = store_steady_ms(store);
+	snprintf(session->card.peer, sizeof(session->card.peer), "%s",
+	         host->peer != NULL ? host->peer : "");
 	lock_acquire(&store->sessions_lock);
+	session->card.id = ++store->opened_sessions;
 	LIST_INSERT_HEAD(&store->sessions, session, entry);
 	lock_release(&store->sessions_lock);
 }
@@ -69,6 +75,9 @@ static bool supersede(struct session *session, const struct hello *hello)
 	struct session *other;
 	bool any = false;
 
+	/* A reader has nothing in flight, and must not be able to fence a writer. */
+	if (session->card.reads_only)
+		return false;
 	lock_acquire(&session->store->sessions_lock);
 	LIST_FOREACH (other, &session->store->sessions, entry) {
 		if (other != session && other->handle_id == hello->handle_id) {
@@ -232,6 +241,7 @@ int session_greet(struct session *session, struct commit_queue *queue, const uin
 	if (status != RPKV_OK)
 		return frame_append_failure(&session->out, FRAME_HELLO, status);
 	session->abilities = hello.abilities;
+	client_set_name(session, frame + sizeof(struct frame) + sizeof(hello), hello.name_length);
 	/* Release 1.0 maps a shared file once for each connection. */
 	if (!(hello.abilities & HELLO_MAPS_GROWTH) && session->host.shares_mappings)
 		session->sender.mapped_segments = store->segment_count;

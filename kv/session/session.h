@@ -12,6 +12,7 @@
 /* What a session's surroundings offer. */
 struct session_host {
 	const struct medium *medium;
+	const char *peer;        /* or NULL; only for session_open */
 	bool embedded;           /* it is no connection, and its output has no limit */
 	bool builds_records;     /* in this process, so they need no second checksum */
 	bool shares_mappings;    /* its client maps the pool's file */
@@ -53,6 +54,20 @@ struct request_progress {
 	bool counted;
 };
 
+/* See clients.h. Its own thread changes what is not atomic only under the sessions lock. */
+struct client_card {
+	uint64_t id;
+	uint64_t opened_ms;
+	uint64_t secret_id; /* 0 until one has let it in */
+	bool reads_only;
+	const char *_Atomic dismissal; /* why it is to end; or NULL */
+	_Atomic int64_t operations;
+	_Atomic int64_t bytes_in;
+	_Atomic int64_t bytes_out;
+	char peer[RPKV_MAX_PEER];
+	char name[RPKV_MAX_CLIENT_NAME];
+};
+
 struct session {
 	struct sender sender; /* first, so that a sender leads to its session */
 	struct store *store;
@@ -77,9 +92,9 @@ struct session {
 	bool told_of_recall;
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
 	bool greeted;
-	bool ignoring;    /* until FRAME_RESUME */
-	bool was_sent_on; /* to the primary, so it is ignored for good */
-	bool is_primary;  /* its peer is, and ships to this member */
+	bool ignoring;           /* until FRAME_RESUME */
+	bool was_sent_on;        /* to the primary, so it is ignored for good */
+	_Atomic bool is_primary; /* its peer is, and ships to this member */
 	bool append_queued;
 	uint64_t last_group; /* the queue's `number` when this session last added to it */
 	_Atomic int64_t gets;
@@ -91,6 +106,7 @@ struct session {
 	/* Under its names lock. */
 	bool named;
 	uint64_t name_hash;
+	struct client_card card;
 };
 
 /* Work for a session that may have to wait for the medium. It is given a queue that may. */

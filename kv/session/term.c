@@ -115,6 +115,8 @@ bool term_is_needed_for(const struct session *session, const uint8_t *frame)
 	case FRAME_VIEW: /* which any member refuses, and which a handle may ask for as it opens */
 	case FRAME_STATS:
 	case FRAME_CHECK:
+	case FRAME_CLIENTS:
+	case FRAME_DISMISS:
 		return session->abilities & HELLO_SEEKS_PRIMARY;
 	default:
 		return true;

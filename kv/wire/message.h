@@ -38,7 +38,7 @@ enum frame_type {
 	FRAME_FOLLOW,  /* a struct follow_request; the reply is a listing */
 	FRAME_CHANGED, /* unasked, once after FOLLOW_IS_WATCHED; perhaps with the next listing */
 	FRAME_CONFIGURE, /* a struct configure_request; the reply is 1, or 0 to ask again */
-	/* The rest are for groups; see group_message.h. */
+	/* The next are for groups; see group_message.h. */
 	FRAME_MOVED, /* unasked: a struct primary_place. Nothing that is unanswered was executed */
 	FRAME_WHERE, /* in place of a greeting; the reply is FRAME_MOVED */
 	FRAME_GROUP, /* a struct group_request */
@@ -48,6 +48,9 @@ enum frame_type {
 	              */
 	FRAME_WITNESS, /* asks the primary for one; the reply is a struct witness_offer */
 	FRAME_COVER,   /* a struct cover_request */
+	/* These are for any server again. */
+	FRAME_CLIENTS, /* the reply is an rpkv_client for each */
+	FRAME_DISMISS, /* a client's id */
 	FRAME_TYPES,
 };
 
@@ -62,6 +65,9 @@ struct frame {
 	uint8_t status;
 	uint16_t detail;
 };
+
+/* In FRAME_MOVED's `detail`, from any server: it names no place, and only ends the connection. */
+#define MOVED_DISMISSED 1
 
 /* Followed by the writer's name. `protocol` keeps its place in every version. */
 struct hello {
@@ -259,6 +265,7 @@ struct item {
 	uint32_t key_length;
 };
 
+_Static_assert(sizeof(rpkv_client) == 240, "sent layout");
 _Static_assert(sizeof(struct frame) == 8 && sizeof(struct item) == 24, "sent layout");
 _Static_assert(sizeof(struct hello) == 64 && sizeof(struct welcome) == 56, "sent layout");
 _Static_assert(sizeof(struct lease_offer) == 88 && sizeof(struct view) == 4240, "sent layout");

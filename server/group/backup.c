@@ -82,7 +82,8 @@ static int submit(struct member *member, struct session *session,
 	state->stream_id = lineage_stream_id(&lineage);
 	state->position = member->stream_position;
 	state->marks = time_marks_stored(store);
-	session->greeted = session->is_primary = session->sender.answers_recalls = true;
+	session->greeted = session->sender.answers_recalls = true;
+	session->is_primary = true;
 	atomic_store(&member->source_is_known, true);
 	atomic_store(&member->heard_at_ns, clock_lease_ns());
 	view_note_primary(member, request->epoch, request->primary_address);

@@ -25,7 +25,7 @@ static int ask_member(struct member *member, const struct roster_entry *other,
 {
 	const uint64_t deadline_ns = clock_now_ns() + MEMBER_PATIENCE_NS;
 	const uint8_t *frame = NULL;
-	int status = peer_link_connect(link, other->address, &member->secret);
+	int status = peer_link_connect(link, other->address, &member->credentials);
 
 	if (status == RPKV_OK)
 		status = member_append_fence(member, other->name, 0, &link->outgoing);

@@ -216,7 +216,7 @@ static int read_address(struct member *member, const char *text, bool is_given)
 
 	if (status != RPKV_OK)
 		return status;
-	if (address.scheme == SCHEME_PATH || address.scheme == SCHEME_REDIS ||
+	if (address.scheme == SCHEME_PATH || scheme_is_redis(address.scheme) ||
 	    strchr(text, '\n') != NULL ||
 	    (address.scheme == SCHEME_SHM && address.host[0] != '/') ||
 	    strcmp(address.host, "0.0.0.0") == 0 || strcmp(address.host, "::") == 0 ||
@@ -280,9 +280,14 @@ int member_open(struct member *member, const rpkv_server_options *options, const
 		return fail_errno("cannot set up the server's event loop");
 
 	const int status = read_options(member, options, listener);
+	const struct certificate_files files = {options->tls_ca_file, options->tls_cert_file,
+	                                        options->tls_key_file};
 
 	view_update(member, 0);
-	return status == RPKV_OK ? secret_load(options->auth_file, &member->secret) : status;
+	return status == RPKV_OK
+	               ? credentials_open(&member->credentials, options->auth_file,
+	                                  files.certificate != NULL ? &files : NULL, TLS_MEMBER)
+	               : status;
 }
 
 int member_start(struct member *member)
@@ -310,6 +315,6 @@ void member_close(struct member *member)
 	buffer_free(&member->last_shipment);
 	buffer_free(&member->records);
 	buffer_free(&member->writes);
-	secret_wipe(&member->secret);
+	credentials_close(&member->credentials);
 	descriptor_close(member->bell_fd);
 }

@@ -92,7 +92,7 @@ struct member {
 	char group[RPKV_MAX_NAME];
 	char name[RPKV_MAX_NAME];
 	char address[RPKV_MAX_ADDRESS];
-	struct secret secret;
+	struct credentials credentials;
 	uint64_t failover_ns;
 	uint32_t min_copies;
 	bool may_found;

@@ -415,7 +415,7 @@ static int take_replies(struct member *member, struct peer *peer, uint64_t now_n
 
 static int connect_to(struct member *member, struct peer *peer, uint64_t now_ns)
 {
-	const int status = peer_link_connect(&peer->link, peer->address, &member->secret);
+	const int status = peer_link_connect(&peer->link, peer->address, &member->credentials);
 
 	peer->state = PEER_FENCING;
 	peer->sent_at_ns = now_ns;

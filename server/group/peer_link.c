@@ -5,7 +5,7 @@
 
 #define LARGEST_MEMBER_REPLY (4 * KIB)
 
-int peer_link_connect(struct peer_link *link, const char *address, const struct secret *secret)
+int peer_link_connect(struct peer_link *link, const char *address, struct credentials *credentials)
 {
 	const struct transport *transport = NULL;
 	struct address parsed;
@@ -16,7 +16,8 @@ int peer_link_connect(struct peer_link *link, const char *address, const struct 
 	if (status != RPKV_OK)
 		return status;
 	standard_descriptors_guard();
-	status = transport->connect(&parsed, secret, link->attempts++, &link->link);
+	status = transport->connect(&parsed, credentials_refresh(credentials), link->attempts++,
+	                            &link->link);
 	standard_descriptors_unguard();
 	return status;
 }

@@ -3,6 +3,7 @@
 #define SERVER_GROUP_PEER_LINK_H
 
 #include "kv/wire/message.h"
+#include "transport/auth/credentials.h"
 #include "transport/transport.h"
 
 /* What the other member has leased to this one. */
@@ -29,7 +30,7 @@ struct peer_link {
 	struct leased_range range;
 };
 
-int peer_link_connect(struct peer_link *link, const char *address, const struct secret *secret);
+int peer_link_connect(struct peer_link *link, const char *address, struct credentials *credentials);
 
 /* Goes on connecting, and sends what it can. */
 int peer_link_send(struct peer_link *link);

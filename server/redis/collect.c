@@ -121,6 +121,7 @@ static void count_commands(struct redis *redis)
 		add(&counts->commands[ran[start]].duration_ns,
 		    redis->turn_ns * (end - start) / total);
 	}
+	counter_add(&redis->session->card.operations, (int64_t)total);
 	buffer_clear(&redis->ran);
 	redis->turn_ns = 0;
 }

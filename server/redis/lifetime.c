@@ -10,8 +10,7 @@
 #define UNAUTHENTICATED_LIMIT (8 * KIB)
 #define TIME_LIMIT_NS NS_PER_S
 
-int redis_service_open(const struct gate *gate, uint32_t max_connections,
-                       struct redis_service **service)
+int redis_service_open(struct gate *gate, uint32_t max_connections, struct redis_service **service)
 {
 	struct redis_service *opened = calloc(1, sizeof(*opened));
 
@@ -73,10 +72,10 @@ void redis_open(struct redis *redis, struct session *session, struct redis_servi
 {
 	*redis = (struct redis){.session = session,
 	                        .service = service,
-	                        .id = 1 + atomic_fetch_add(&service->counts.connections, 1),
 	                        .port = port,
 	                        .reader.limit = UNAUTHENTICATED_LIMIT};
-	session->host.builds_records = session->sender.stops_at_conflict = true;
+	session->sender.stops_at_conflict = true;
+	atomic_fetch_add(&service->counts.connections, 1);
 	if (!gate_has_secret(service->gate))
 		redis_admit(redis);
 }

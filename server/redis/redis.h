@@ -11,8 +11,7 @@
 
 #include "server/redis/base/client.h"
 
-int redis_service_open(const struct gate *gate, uint32_t max_connections,
-                       struct redis_service **service);
+int redis_service_open(struct gate *gate, uint32_t max_connections, struct redis_service **service);
 
 /* Takes NULL. */
 void redis_service_close(struct redis_service *service);

@@ -15,6 +15,11 @@ bool is_remote(void)
 	return strstr(store_address, "://") != NULL;
 }
 
+bool carries_only_messages(void)
+{
+	return has_scheme("tcp://") || has_scheme("tls://");
+}
+
 bool has_scheme(const char *scheme)
 {
 	return strncmp(store_address, scheme, strlen(scheme)) == 0;

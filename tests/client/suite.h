@@ -38,6 +38,7 @@ extern rpkv_options store_options;
 
 bool is_remote(void);
 bool has_scheme(const char *scheme);
+bool carries_only_messages(void);
 
 rpkv *open_handle(void);
 rpkv *open_named(const char *writer_name);

@@ -227,14 +227,15 @@ static struct gate *open_gate(bool has_secret)
 	struct gate *gate;
 
 	require(gate_open(&secret, &gate) == RPKV_OK);
-	require(gate_knows_secret(gate, SECRET, strlen(SECRET)));
+	require(gate_knows_secret(gate, SECRET, strlen(SECRET), &(struct admission){0}));
 	return gate;
 }
 
 void fuzz_one(struct input input)
 {
 	static const struct medium medium = {.kind = RPKV_MEDIUM_DEVDAX};
-	const struct session_host host = {.medium = &medium, .wake = peer_wake};
+	const struct session_host host = {
+		.medium = &medium, .builds_records = true, .wake = peer_wake};
 	struct scene scene = {.arena = arena_format()};
 	struct steering steering;
 	struct redis_service *service = NULL;

@@ -116,6 +116,18 @@ apm_needs_the_operators_word() {
 	expect_output b client get a
 }
 
+a_reader_gets_no_access_to_memory() {
+	head -c 24 /dev/urandom | base64 >reader
+	start_rdma_server --read-auth-file reader --direct-write-to-pmem
+	client put key value
+	local auth=(--auth-file reader)
+	expect_output value client get key
+	expect_failure 3 'may only read' client --method gpspm put key other
+	expect_failure 3 'may only read' client --method apm put key other
+	expect_failure 3 'one-sided' client --reads one-sided get key
+	client clients | grep -E ' lqpn:[1-9][0-9]* +read '
+}
+
 only_the_right_secret_is_admitted() {
 	start_rdma_server
 	client put a b
@@ -309,6 +321,7 @@ check native_flush_writes_back_a_whole_put
 check tmpfs_pool_takes_apm
 check apm_needs_the_operators_word
 check only_the_right_secret_is_admitted
+check a_reader_gets_no_access_to_memory
 check open_listener_must_be_asked_for
 check dax_device_is_never_formatted_twice
 check doctor_reports_the_devices

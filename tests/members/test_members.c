@@ -35,7 +35,7 @@ static void a_lead_that_was_put_off_is_asked_while_the_given_address_is_silent(v
 		send_on(&members);
 		assert_int_equal(members_choose(&members, &server), RPKV_OK);
 	} while (strcmp(server.address.host, "/nonexistent/given") != 0);
-	assert_false(members_scout(&members, &server, &(struct secret){0}, false, NS_PER_S));
+	assert_false(members_scout(&members, &server, &(struct credentials){0}, false, NS_PER_S));
 	assert_string_equal(members.scout.address.host, "/nonexistent/lead");
 }
 

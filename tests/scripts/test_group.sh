@@ -14,6 +14,8 @@ source "$root/tests/support/kvcli.sh"
 source "$root/tests/support/group.sh"
 # shellcheck source=tests/support/group_load.sh
 source "$root/tests/support/group_load.sh"
+# shellcheck source=tests/support/certificates.sh
+source "$root/tests/support/certificates.sh"
 # shellcheck source=tests/release/mixed.sh
 source "$root/tests/release/mixed.sh"
 
@@ -22,6 +24,10 @@ prepare() {
 	need_own_network
 	if (($# > 0)); then
 		[[ $1 != ofi ]] || need_ofi
+		if [[ $1 == tls ]]; then
+			use_tls
+			member_options+=("${identity[@]}")
+		fi
 		need_tmpfs
 		scheme=$1 pools=$tmpfs
 	fi
@@ -57,6 +63,34 @@ the_client_suite_passes() {
 	member_options=(--threads 2 --failover-after 10s)
 	start_group a b
 	run_client_suite "$address" auto served
+}
+
+# A member shows the first of its secrets to the others, so the new one goes there in a second step.
+members_rotate_their_secrets_and_certificates() {
+	local step name epoch
+	prepare tls
+	require_secret
+	cp secret next
+	cp secret own
+	member_options+=(--auth-file next --failover-after 5s)
+	start_group a b c
+	auth=(--auth-file own)
+	start_ledgers
+	epoch=$(client group --json | jq .epoch)
+	head -c 24 /dev/urandom | base64 >new
+	for step in 'cp new next; issue server ca' 'cp secret next; cp new secret; cp new own' 'cp new next'; do
+		await_writes
+		eval "$step"
+		for name in b a c; do
+			reload "${member_of[$name]}" 'reread the secrets'
+		done
+	done
+	eventually grep -q 'its secret was withdrawn' server.err
+	await_writes
+	eventually has_in_sync 2
+	expect_output "$epoch" eval 'client group --json | jq .epoch'
+	kvcli --store "$(address_of b)" --auth-file own clients | grep ' member '
+	verify_ledgers
 }
 
 a_backup_says_what_it_is_and_sends_clients_on() {
@@ -548,6 +582,8 @@ metrics_tell_of_a_lost_copy() {
 for each in tcp shm ofi; do
 	check members_join_with_the_founders_data "$each"
 done
+check the_primary_is_destroyed_under_load tls 2 300ms
+check members_rotate_their_secrets_and_certificates
 check the_client_suite_passes tcp
 check the_client_suite_passes shm
 check a_backup_says_what_it_is_and_sends_clients_on

@@ -40,7 +40,7 @@ library_page_names_every_function() {
 }
 
 completion_follows_the_line() {
-	expect_output 'create copy check' completions kvcli c
+	expect_output 'create copy check clients' completions kvcli c
 	expect_output 'put' completions kvcli --store a.pool pu
 	expect_output '' completions kvcli get ''
 	expect_output '--if-absent --if-version' completions kvcli put a --if

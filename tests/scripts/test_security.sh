@@ -105,7 +105,7 @@ connections_beyond_the_limit_are_refused() {
 	kvbench load --store "$address" --workload a -threads 2 --timeout 1s 2>error >report &&
 		fail "both threads were served"
 	grep -q 'raise --max-connections' server.err
-	grep -q 'may be at --max-connections' error
+	grep -q 'raise --max-connections' error
 	eventually client put a b
 }
 

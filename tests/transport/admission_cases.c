@@ -5,7 +5,7 @@
 
 #include "transport/auth/verdict.h"
 
-static int gate_admit(struct gate *gate, const uint8_t greeting[GREETING_BYTES])
+static int judge_greeting(struct gate *gate, const uint8_t greeting[GREETING_BYTES])
 {
 	struct verdict verdict;
 
@@ -36,13 +36,13 @@ static void gate_refuses_replays_even_once_it_has_forgotten_them(void **state)
 	uint8_t later[GREETING_BYTES];
 
 	greeting_make(&f->secret, first);
-	assert_ok(gate_admit(f->gate, first));
-	assert_error(gate_admit(f->gate, first), RPKV_DENIED, "replay");
+	assert_ok(judge_greeting(f->gate, first));
+	assert_error(judge_greeting(f->gate, first), RPKV_DENIED, "replay");
 	for (int i = 0; i < 50000; i++) {
 		greeting_make(&f->secret, later);
-		gate_admit(f->gate, later);
+		judge_greeting(f->gate, later);
 	}
-	assert_int_equal(gate_admit(f->gate, first), RPKV_DENIED);
+	assert_int_equal(judge_greeting(f->gate, first), RPKV_DENIED);
 }
 
 static void gate_refuses_altered_and_stale_greetings(void **state)
@@ -59,7 +59,7 @@ static void gate_refuses_altered_and_stale_greetings(void **state)
 	for (size_t i = 0; i < GREETING_BYTES; i++) {
 		greeting_make(&f->secret, greeting);
 		greeting[i] ^= 2;
-		assert_int_equal(gate_admit(f->gate, greeting),
+		assert_int_equal(judge_greeting(f->gate, greeting),
 		                 i == VERSION_AT || i == VERSION_AT + 1 ? RPKV_UNSUPPORTED
 		                                                        : RPKV_DENIED);
 	}
@@ -67,7 +67,7 @@ static void gate_refuses_altered_and_stale_greetings(void **state)
 	memcpy(greeting + TIME_AT, &an_hour_ago, sizeof(an_hour_ago));
 	crypto_generichash(greeting + MAC_AT, GREETING_BYTES - MAC_AT, greeting, MAC_AT,
 	                   f->secret.key, sizeof(f->secret.key));
-	assert_error(gate_admit(f->gate, greeting), RPKV_DENIED, "skew");
+	assert_error(judge_greeting(f->gate, greeting), RPKV_DENIED, "skew");
 }
 
 static void strangers_are_refused_and_the_listener_goes_on(void **state)

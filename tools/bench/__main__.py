@@ -27,6 +27,7 @@ from reopening import measure_reopening
 from rig import BUILD, BenchError, Rig
 from sweeps import percentiles, sweep
 from table import Table
+from tls import measure_tls
 
 GUEST_PARTS = {"rdma headline": headline.inside_guest, "sustained rdma": sustained.inside_guest}
 
@@ -56,7 +57,7 @@ def read_options() -> argparse.Namespace:
         metavar="REGEX",
         help="parts to run: 'shm headline', 'rdma headline', 'sustained shm: CASE', "
         "'sustained rdma', 'peers: CASE', 'charts', 'redis-benchmark', 'redis transactions', "
-        "'reopening', 'beside a writer', 'late readers', 'python', 'large pools', 'ranges', 'groups'",
+        "'tls', 'reopening', 'beside a writer', 'late readers', 'python', 'large pools', 'ranges', 'groups'",
     )
     parser.add_argument(
         "--write-docs",
@@ -122,6 +123,7 @@ def run_parts(options: argparse.Namespace) -> tuple[list[Chart], list[Table]]:
     for part, measure in (
         ("redis-benchmark", measure_redis_protocol),
         ("redis transactions", measure_redis_transactions),
+        ("tls", measure_tls),
         ("reopening", measure_reopening),
         ("beside a writer", measure_get_beside_writer),
         ("late readers", measure_late_readers),

@@ -56,6 +56,7 @@ int command_copy(const struct invocation *call);
 int command_check(const struct invocation *call);
 int command_stats(const struct invocation *call);
 int command_group(const struct invocation *call);
+int command_clients(const struct invocation *call);
 int command_doctor(const struct invocation *call);
 
 /*

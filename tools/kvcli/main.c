@@ -18,6 +18,9 @@ enum option_id {
 	OPTION_WRITER,
 	OPTION_TIMEOUT,
 	OPTION_AUTH_FILE,
+	OPTION_TLS_CA,
+	OPTION_TLS_CERT,
+	OPTION_TLS_KEY,
 	OPTION_READ_ONLY,
 	OPTION_HELP,
 	OPTION_VERSION,
@@ -103,6 +106,12 @@ static const struct option_spec options[] = {
                             "how long to wait for the store (10s)"},
 	[OPTION_AUTH_FILE] = {"--auth-file", NULL, "FILE", option_text, FIELD(store.auth_file),
                               "holds the server's secret"},
+	[OPTION_TLS_CA] = {"--tls-ca", NULL, "FILE", option_text, FIELD(store.tls_ca_file),
+                           "for tls://, trust this authority (the system's)"},
+	[OPTION_TLS_CERT] = {"--tls-cert", NULL, "FILE", option_text, FIELD(store.tls_cert_file),
+                             "show the server this certificate"},
+	[OPTION_TLS_KEY] = {"--tls-key", NULL, "FILE", option_text, FIELD(store.tls_key_file),
+                            "with this key"},
 	[OPTION_READ_ONLY] = {"--read-only", NULL, NULL, option_flag, FIELD(store.read_only),
                               "change nothing, and share a pool with readers"},
 	[OPTION_HELP] = {"--help", "-h", NULL, option_flag, FIELD(help), "print this help"},
@@ -121,7 +130,7 @@ static const struct option_spec options[] = {
 	[OPTION_IF_VERSION] = {"--if-version", NULL, "N", option_version, FIELD(if_version),
                                "put, del: only if the key has this version"},
 	[OPTION_JSON] = {"--json", NULL, NULL, option_flag, FIELD(json),
-                         "get, stats, group: print one JSON object"},
+                         "get, stats, group, clients: print JSON"},
 	[OPTION_FORMAT] = {"--format", NULL, "FORMAT", option_format, FIELD(format),
                            "dump, load: jsonl or mdb (LMDB's dump format)"},
 	[OPTION_SALVAGE] = {"--salvage", NULL, NULL, option_flag, FIELD(salvage),
@@ -195,6 +204,8 @@ static const struct command {
 	{"stats", "stats", 0, 0, OPTION_BIT(OPTION_JSON), command_stats, "describe the store"},
 	{"group", "group [ORDER NAME]", 0, 2, OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_FORCE),
          command_group, "describe a group; or promote or remove a member"},
+	{"clients", "clients [kill ID]", 0, 2, OPTION_BIT(OPTION_JSON), command_clients,
+         "list a server's connections, or end one"},
 	{"doctor", "doctor", 0, 0, 0, command_doctor, "say what this machine offers and lacks"},
 };
 
@@ -205,9 +216,9 @@ static void print_help(void)
 		printf("  %-25s %s\n", commands[i].usage, commands[i].help);
 	putchar('\n');
 	options_print_help(options, COUNT_OF(options));
-	puts("\nAn address is a pool's path, shm://PATH, or HOST[:PORT] after tcp://, rdma://\n"
-	     "or ofi://. A group's are joined by commas. Options may also follow the command;\n"
-	     "-- ends them.\n\n"
+	puts("\nAn address is a pool's path, shm://PATH, or HOST[:PORT] after tcp://, tls://,\n"
+	     "rdma:// or ofi://. A group's are joined by commas. Options may also follow the\n"
+	     "command; -- ends them.\n\n"
 	     "Exit status: 0 done; 1 key not found or condition not met; 2 wrong usage;\n"
 	     "3 any other failure; 4 the write may or may not have happened.");
 }

@@ -11,10 +11,13 @@
 #include "tools/common/program.h"
 #include "tools/kvserver/etcd.h"
 #include "tools/kvserver/exporter.h"
+#include "tools/kvserver/reloader.h"
 
 struct settings {
 	rpkv_server_options server;
 	struct text_list listen;
+	struct text_list auth_files;
+	struct text_list read_auth_files;
 	const char *metrics;
 	struct etcd_options etcd;
 	bool help;
@@ -55,8 +58,15 @@ static const struct option_spec options[] = {
          "sort the keys at the start, not at the first range"},
 	{"--socket-mode", NULL, "MODE", option_mode, FIELD(server.socket_mode),
          "of shm:// sockets; who may write one may connect (600)"},
-	{"--auth-file", NULL, "FILE", option_text, FIELD(server.auth_file),
-         "admit only clients that know this file's secret"},
+	{"--auth-file", NULL, "FILE", option_list, FIELD(auth_files),
+         "admit only clients with its secret; may repeat"},
+	{"--read-auth-file", NULL, "FILE", option_list, FIELD(read_auth_files),
+         "a secret that may only read; may repeat"},
+	{"--tls-cert", NULL, "FILE", option_text, FIELD(server.tls_cert_file),
+         "the certificate for tls:// and rediss://"},
+	{"--tls-key", NULL, "FILE", option_text, FIELD(server.tls_key_file), "its key"},
+	{"--tls-ca", NULL, "FILE", option_text, FIELD(server.tls_ca_file),
+         "require clients' certificates, of this authority"},
 	{"--no-auth", NULL, NULL, option_flag, FIELD(server.no_auth),
          "admit everyone, even beyond loopback"},
 	{"--metrics", NULL, "HOST:PORT", option_text, FIELD(metrics),
@@ -89,9 +99,10 @@ static rpkv_server *_Atomic running_server;
 static void print_help(void)
 {
 	puts("Usage: kvserver --pool PATH [--size SIZE] [--listen ADDRESS]... [OPTIONS]\n\n"
-	     "Serves a pool at shm://PATH, or at HOST[:PORT] after tcp://, rdma:// or ofi://.\n"
-	     "At redis://HOST[:PORT] it serves Redis's clients.\n"
+	     "Serves a pool at shm://PATH, or at HOST[:PORT] after tcp://, tls://, rdma:// or\n"
+	     "ofi://. At redis:// and rediss:// it serves Redis's clients.\n"
 	     "Prints 'ready ADDRESS' for each listener. SIGTERM or SIGINT stops it cleanly.\n"
+	     "SIGHUP rereads the secrets and certificates.\n"
 	     "A listener beyond loopback needs --auth-file or --no-auth.\n");
 	options_print_help(options, COUNT_OF(options));
 	puts("\nExit status: 0 stopped cleanly; 2 wrong usage; 3 any other failure.");
@@ -132,6 +143,7 @@ static int announce(const rpkv_server *server, const struct exporter *exporter)
 static int serve(const rpkv_server_options *server_options, struct exporter *exporter)
 {
 	const struct sigaction action = {.sa_handler = stop_server, .sa_flags = SA_RESTART};
+	struct reloader reloader = {0};
 	rpkv_server *server;
 
 	mask_stop_signals(SIG_BLOCK);
@@ -143,14 +155,17 @@ static int serve(const rpkv_server_options *server_options, struct exporter *exp
 	running_server = server;
 	sigaction(SIGTERM, &action, NULL);
 	sigaction(SIGINT, &action, NULL);
-	/* Its thread must not take the signals. */
+	/* Their threads must not take the signals. */
 	status = exporter_start(exporter, server);
+	if (status == RPKV_OK)
+		status = reloader_start(&reloader, server);
 	mask_stop_signals(SIG_UNBLOCK);
 	if (status == RPKV_OK)
 		status = announce(server, exporter);
 	if (status == RPKV_OK)
 		status = rpkv_server_run(server);
 	mask_stop_signals(SIG_BLOCK);
+	reloader_stop(&reloader);
 	exporter_stop(exporter);
 	rpkv_server_close(server);
 	return status;
@@ -189,6 +204,13 @@ static int run(struct settings *settings, const struct command_line *line)
 		            "no pool was named; give --pool PATH, and --size SIZE to create it");
 	settings->server.listen = settings->listen.items;
 	settings->server.listen_count = settings->listen.count;
+	if (settings->auth_files.count > 0) {
+		settings->server.auth_file = settings->auth_files.items[0];
+		settings->server.more_auth_files = settings->auth_files.items + 1;
+		settings->server.more_auth_file_count = settings->auth_files.count - 1;
+	}
+	settings->server.read_auth_files = settings->read_auth_files.items;
+	settings->server.read_auth_file_count = settings->read_auth_files.count;
 	settings->server.log = log_line;
 	program_raise_descriptor_limit();
 	/* Left to itself, glibc raises this after a burst, and then keeps large buffers that we
@@ -216,11 +238,14 @@ int main(int argc, char **argv)
 	struct command_line line;
 
 	program_start("kvserver");
+	reloader_prepare();
 
 	int status = options_parse(options, COUNT_OF(options), argc, argv, &settings, &line);
 
 	if (status == RPKV_OK)
 		status = run(&settings, &line);
 	free(settings.listen.items);
+	free(settings.auth_files.items);
+	free(settings.read_auth_files.items);
 	return program_finish(status);
 }

@@ -25,7 +25,7 @@ transport
 transport/channel
 transport/tcp transport/shm transport/rdma transport/ofi
 transport/schemes'
-CLIENT="$KV transport
+CLIENT="$KV transport transport/auth
 client
 client/embedded client/remote
 client/api"

@@ -25,7 +25,7 @@ packages_of() {
 	case $1 in
 	build) echo gcc libc6-dev binutils librpma-dev librdmacm-dev libibverbs-dev \
 		libpmemobj-dev libpmem-dev libxxhash-dev libsodium-dev libjansson-dev libfabric-dev \
-		liblua5.1-0-dev libhiredis-dev \
+		liblua5.1-0-dev libhiredis-dev libssl-dev \
 		libmicrohttpd-dev libcurl4-openssl-dev ;;
 	install) echo scdoc pkgconf ;;
 	group) echo etcd-server jq curl ;;
@@ -48,7 +48,7 @@ packages_of() {
 	debootstrap) echo debootstrap debian-archive-keyring ;;
 	bench)
 		echo etcd-server python3 redis-server redis-tools libhiredis-dev liblmdb-dev librocksdb-dev
-		echo python3-dev python3-venv python3-lmdb
+		echo python3-dev python3-venv python3-lmdb openssl
 		;;
 	lint) echo clang-format clang-tidy shellcheck black flake8 mypy ;;
 	rdma)

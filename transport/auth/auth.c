@@ -49,8 +49,9 @@ struct replay_set {
 };
 
 struct gate {
-	struct secret secret;
+	bool has_secret;
 	struct lock lock;
+	struct gate_keys keys;
 	struct replay_set sets[]; /* REPLAY_SETS of them where there is a secret */
 };
 
@@ -163,7 +164,9 @@ int gate_open(const struct secret *secret, struct gate **gate)
 
 	if (opened == NULL)
 		return fail_memory();
-	opened->secret = *secret;
+	opened->has_secret = secret->present;
+	opened->keys.secrets[0] = *secret;
+	opened->keys.count = secret->present;
 	*gate = opened;
 	return RPKV_OK;
 }
@@ -172,27 +175,91 @@ void gate_close(struct gate *gate)
 {
 	if (gate == NULL)
 		return;
-	secret_wipe(&gate->secret);
+	certificates_free(gate->keys.certificates);
+	sodium_memzero(&gate->keys, sizeof(gate->keys));
 	free(gate);
+}
+
+void gate_replace_keys(struct gate *gate, const struct gate_keys *keys)
+{
+	lock_acquire(&gate->lock);
+
+	struct ssl_ctx_st *old = gate->keys.certificates;
+
+	gate->keys = *keys;
+	lock_release(&gate->lock);
+	certificates_free(old);
+}
+
+struct ssl_ctx_st *gate_borrow_certificates(struct gate *gate)
+{
+	lock_acquire(&gate->lock);
+	return gate->keys.certificates;
+}
+
+void gate_return_certificates(struct gate *gate)
+{
+	lock_release(&gate->lock);
 }
 
 bool gate_has_secret(const struct gate *gate)
 {
-	return gate->secret.present;
+	return gate->has_secret;
 }
 
-bool gate_knows_secret(const struct gate *gate, const void *bytes, size_t length)
+/* With the lock, like the next. The id tells nothing of the key. */
+static struct admission admission_by(const struct gate *gate, size_t index)
+{
+	uint8_t digest[crypto_generichash_BYTES_MIN];
+
+	crypto_generichash(digest, sizeof(digest), NULL, 0, gate->keys.secrets[index].key,
+	                   sizeof(gate->keys.secrets[index].key));
+	return (struct admission){load_u64(digest) | 1, gate->keys.reads_only[index]};
+}
+
+static bool find_signer(const struct gate *gate, const struct greeting *greeting,
+                        struct admission *admission)
+{
+	uint8_t mac[MAC_BYTES];
+
+	for (size_t i = 0; i < gate->keys.count; i++) {
+		compute_mac(&gate->keys.secrets[i], greeting, mac);
+		if (sodium_memcmp(mac, greeting->mac, MAC_BYTES) == 0) {
+			*admission = admission_by(gate, i);
+			return true;
+		}
+	}
+	return false;
+}
+
+bool gate_still_admits(struct gate *gate, struct admission admission)
+{
+	bool admits = !gate->has_secret;
+
+	lock_acquire(&gate->lock);
+	for (size_t i = 0; i < gate->keys.count && !admits; i++)
+		admits = admission_by(gate, i).secret_id == admission.secret_id &&
+		         gate->keys.reads_only[i] == admission.reads_only;
+	lock_release(&gate->lock);
+	return admits;
+}
+
+bool gate_knows_secret(struct gate *gate, const void *bytes, size_t length,
+                       struct admission *admission)
 {
 	struct secret offered;
 
-	if (!gate->secret.present)
+	*admission = (struct admission){0};
+	if (!gate->has_secret)
 		return true;
 	hash_secret(bytes, length, &offered);
-
-	const bool same = sodium_memcmp(offered.key, gate->secret.key, sizeof(offered.key)) == 0;
-
+	lock_acquire(&gate->lock);
+	for (size_t i = 0; i < gate->keys.count; i++)
+		if (sodium_memcmp(offered.key, gate->keys.secrets[i].key, sizeof(offered.key)) == 0)
+			*admission = admission_by(gate, i);
+	lock_release(&gate->lock);
 	secret_wipe(&offered);
-	return same;
+	return admission->secret_id != 0;
 }
 
 static enum verdict_reason remember(struct replay_set *set, const struct greeting *greeting)
@@ -221,33 +288,24 @@ static enum verdict_reason remember(struct replay_set *set, const struct greetin
 }
 
 static enum verdict_reason judge(struct gate *gate, const struct greeting *greeting,
-                                 int64_t *skew_ms)
+                                 int64_t *skew_ms, struct admission *admission)
 {
-	uint8_t mac[MAC_BYTES];
-
 	if (!greeting_may_begin(greeting->magic, MAGIC_BYTES))
 		return VERDICT_NOT_RPKV;
 	if (greeting->version != WIRE_VERSION)
 		return VERDICT_OTHER_VERSION;
-	if (!gate->secret.present)
+	if (!gate->has_secret)
 		return VERDICT_ADMITTED;
 	if (!greeting->has_secret)
 		return VERDICT_NO_SECRET;
-	compute_mac(&gate->secret, greeting, mac);
-	if (sodium_memcmp(mac, greeting->mac, MAC_BYTES) != 0)
+	if (!find_signer(gate, greeting, admission))
 		return VERDICT_WRONG_SECRET;
 
 	/* Only a holder of the secret gets this far, so others cannot fill the cache. */
 	*skew_ms = (int64_t)(greeting->time_ms - clock_wall_ms());
 	if (*skew_ms > CLOCK_WINDOW_MS || *skew_ms < -CLOCK_WINDOW_MS)
 		return VERDICT_SKEW;
-	lock_acquire(&gate->lock);
-
-	const enum verdict_reason reason =
-		remember(&gate->sets[greeting->nonce[0] % REPLAY_SETS], greeting);
-
-	lock_release(&gate->lock);
-	return reason;
+	return remember(&gate->sets[greeting->nonce[0] % REPLAY_SETS], greeting);
 }
 
 /* The words suit both the server's log and the client's error. */
@@ -288,14 +346,17 @@ static int explain(const struct verdict *verdict, unsigned client_version)
 	}
 }
 
-int gate_judge(struct gate *gate, const uint8_t greeting[GREETING_BYTES], struct verdict *verdict)
+int gate_admit(struct gate *gate, const uint8_t greeting[GREETING_BYTES], struct verdict *verdict,
+               struct admission *admission)
 {
 	struct greeting fields;
 
 	memcpy(&fields, greeting, sizeof(fields));
 	*verdict = (struct verdict){.version = WIRE_VERSION};
 	memcpy(verdict->magic, verdict_magic, MAGIC_BYTES);
-	verdict->reason = (uint16_t)judge(gate, &fields, &verdict->skew_ms);
+	lock_acquire(&gate->lock);
+	verdict->reason = (uint16_t)judge(gate, &fields, &verdict->skew_ms, admission);
+	lock_release(&gate->lock);
 	return explain(verdict, fields.version);
 }
 
@@ -303,7 +364,7 @@ int verdict_check(const struct verdict *verdict)
 {
 	if (!verdict_may_begin(verdict->magic, MAGIC_BYTES))
 		return fail(RPKV_UNSUPPORTED, "what answers there is no rpkv server; "
-		                              "check the address and the port");
+		                              "check the scheme, the address and the port");
 	return explain(verdict, WIRE_VERSION);
 }
 

@@ -25,7 +25,14 @@ struct verdict {
 /*
  * RPKV_DENIED for a wrong secret, a replay or a stale time; RPKV_UNSUPPORTED for another version.
  */
-int gate_judge(struct gate *gate, const uint8_t greeting[GREETING_BYTES], struct verdict *verdict);
+int gate_admit(struct gate *gate, const uint8_t greeting[GREETING_BYTES], struct verdict *verdict,
+               struct admission *admission);
+
+static inline int gate_judge(struct gate *gate, const uint8_t greeting[GREETING_BYTES],
+                             struct verdict *verdict)
+{
+	return gate_admit(gate, greeting, verdict, &(struct admission){0});
+}
 
 /* The client's side: RPKV_OK if it was admitted. */
 int verdict_check(const struct verdict *verdict);

@@ -10,7 +10,7 @@
 #include "kv/base/descriptor.h"
 #include "kv/base/error.h"
 #include "kv/base/fork.h"
-#include "transport/on_demand.h"
+#include "kv/base/on_demand.h"
 
 #define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"
 #define STEP_TIMEOUT_MS 2000

@@ -85,22 +85,27 @@ void ofi_stop(struct listener *listener)
 	free(ofi);
 }
 
-static int judge(struct gate *gate, const struct connection_event *event, struct verdict *verdict)
+static int judge(struct gate *gate, const struct connection_event *event, struct verdict *verdict,
+                 struct admission *admission)
 {
 	uint8_t greeting[GREETING_BYTES];
 
 	/* Any greeting supplies the byte that was omitted. */
 	greeting_make(&(struct secret){0}, greeting);
 	memcpy(greeting + GREETING_OMITTED, event->data, sizeof(greeting) - GREETING_OMITTED);
-	return gate_judge(gate, greeting, verdict);
+	return gate_admit(gate, greeting, verdict, admission);
 }
 
 static int admit(struct ofi_listener *ofi, const struct connection_event *event, struct link **link)
 {
 	struct ofi_link *opened = NULL;
 	struct verdict verdict;
-	int status = judge(ofi->gate, event, &verdict);
+	struct admission admission = {0};
+	char peer[RPKV_MAX_PEER] = "";
+	int status = judge(ofi->gate, event, &verdict, &admission);
 
+	if (event->request->dest_addr != NULL)
+		ip_format(event->request->dest_addr, peer);
 	if (status == RPKV_OK)
 		status = ofi_link_accept(ofi->base.transport, &ofi->provider, event->request,
 		                         &opened);
@@ -109,6 +114,8 @@ static int admit(struct ofi_listener *ofi, const struct connection_event *event,
 
 		if (result == 0) {
 			*link = &opened->channel.base;
+			(*link)->admission = admission;
+			memcpy((*link)->peer, peer, sizeof(peer));
 			return RPKV_OK;
 		}
 		status = ofi_fail_to_connect(result);
@@ -118,7 +125,7 @@ static int admit(struct ofi_listener *ofi, const struct connection_event *event,
 		fi_reject(ofi->endpoint, event->request->handle, &verdict, sizeof(verdict));
 	if (opened != NULL)
 		link_close(&opened->channel.base);
-	return status;
+	return fail(status, "%s (from %s)", rpkv_errmsg(), peer);
 }
 
 int ofi_accept(struct listener *listener, struct link **link)

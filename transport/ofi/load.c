@@ -5,10 +5,10 @@
 
 #include "kv/base/bytes.h"
 #include "kv/base/descriptor.h"
+#include "kv/base/on_demand.h"
 #include "transport/channel/device_search.h"
 #include "transport/failure.h"
 #include "transport/ofi/library.h"
-#include "transport/on_demand.h"
 
 #define LIBRARY_NAME "libfabric.so.1"
 

@@ -1,5 +1,6 @@
 /* A link's life: connecting, sleeping and waking, and closing. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "kv/base/descriptor.h"
@@ -100,6 +101,12 @@ int rdma_link_accept(const struct transport *transport, struct rpma_peer *peer,
 		rdma_link_close(&rdma->channel.base);
 		return status;
 	}
+
+	uint32_t queue_pair = 0;
+
+	/* librpma hides the address, but `rdma resource show cm_id lqpn N` gives it. */
+	rpma_conn_get_qp_num(rdma->connection, &queue_pair);
+	snprintf(rdma->channel.base.peer, RPKV_MAX_PEER, "lqpn:%u", (unsigned)queue_pair);
 	*link = &rdma->channel.base;
 	return RPKV_OK;
 }

@@ -175,14 +175,18 @@ static int admit(struct rdma_listener *rdma, struct rpma_conn_req **request, str
 	rpma_conn_req_get_private_data(*request, &data);
 	copy_bytes(greeting, data.ptr, min_u64(data.len, sizeof(greeting)));
 
-	const int status = gate_judge(rdma->gate, greeting, &verdict);
+	struct admission admission = {0};
+	int status = gate_admit(rdma->gate, greeting, &verdict, &admission);
 
 	if (status != RPKV_OK) {
 		rdma_request_close(request);
 		return status;
 	}
 	data = (struct rpma_conn_private_data){.ptr = &verdict, .len = sizeof(verdict)};
-	return rdma_link_accept(rdma->base.transport, rdma->peer, request, &data, link);
+	status = rdma_link_accept(rdma->base.transport, rdma->peer, request, &data, link);
+	if (status == RPKV_OK)
+		(*link)->admission = admission;
+	return status;
 }
 
 int rdma_listener_accept(struct listener *listener, struct link **link)

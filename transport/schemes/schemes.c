@@ -9,13 +9,13 @@ int transport_find(enum scheme scheme, const struct transport **transport)
 {
 	switch (scheme) {
 	case SCHEME_TCP:
+	case SCHEME_TLS:
+	case SCHEME_REDIS:
+	case SCHEME_REDISS:
 		*transport = &tcp_transport;
 		return RPKV_OK;
 	case SCHEME_RDMA:
 		*transport = &rdma_transport;
-		return RPKV_OK;
-	case SCHEME_REDIS:
-		*transport = &plain_tcp_transport;
 		return RPKV_OK;
 	case SCHEME_SHM:
 		*transport = &shm_transport;

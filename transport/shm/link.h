@@ -7,8 +7,8 @@
 #include "kv/base/buffer.h"
 #include "kv/base/bytes.h"
 #include "transport/failure.h"
+#include "transport/handshake.h"
 #include "transport/shm/shm.h"
-#include "transport/socket.h"
 
 #define RING_BYTES (32 * KIB)
 /* The rings; the pool to write; the pool to read; the table. */

@@ -121,6 +121,8 @@ static int new_link(int fd, struct gate *gate, struct link **link)
 	                          .watch = {{.fd = fd, .events = POLLIN}, {.fd = -1}},
 	                          .epoll_fd = -1};
 	shm->gate = gate;
+	if (gate != NULL)
+		socket_name_peer(fd, shm->base.peer);
 	*link = &shm->base;
 	return RPKV_OK;
 }
@@ -166,7 +168,8 @@ static int shm_establish(struct link *link)
 		return failure_report(&shm->failure);
 	if (!shm->admitted)
 		status = shm->gate == NULL ? handshake_as_client(&shm->handshake, fd)
-		                           : handshake_as_server(&shm->handshake, fd, shm->gate);
+		                           : handshake_as_server(&shm->handshake, fd, shm->gate,
+		                                                 &link->admission);
 	shm->admitted = status == RPKV_OK;
 	if (shm->admitted)
 		status = shm_rings_open(shm);

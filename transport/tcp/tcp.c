@@ -8,8 +8,8 @@
 
 #include "kv/base/descriptor.h"
 #include "transport/failure.h"
+#include "transport/handshake.h"
 #include "transport/resolve.h"
-#include "transport/socket.h"
 
 /* An idle peer whose machine has vanished is noticed within a minute. */
 #define KEEPALIVE_IDLE_S 30
@@ -25,8 +25,9 @@ struct tcp_listener {
 struct tcp_link {
 	struct link base;
 	struct gate *gate; /* NULL in a client */
+	bool is_secured;   /* its TLS handshake, if it has one, has ended */
 	bool established;
-	bool plain; /* no handshake, and it still sends after the end of its input */
+	bool plain; /* no greeting, and it still sends after the end of its input */
 	struct handshake handshake;
 	struct failure failure;
 };
@@ -39,11 +40,15 @@ static int set_option(int fd, int level, int name, int value)
 static bool tcp_arm(struct link *link, bool blocked)
 {
 	const struct tcp_link *tcp = (struct tcp_link *)link;
-	const bool connecting = tcp->gate == NULL && tcp->handshake.greeting_moved < GREETING_BYTES;
+	const struct tls *tls = tcp->handshake.tls;
+	const bool connecting =
+		tcp->is_secured
+			? tcp->gate == NULL && tcp->handshake.greeting_moved < GREETING_BYTES
+			: tls_has_unsent(tls);
 
 	link->watch[0].events =
 		connecting || (blocked && tcp->established) ? POLLIN | POLLOUT : POLLIN;
-	return tcp->failure.status != RPKV_OK;
+	return tcp->failure.status != RPKV_OK || (tls != NULL && tls_has_received(tls));
 }
 
 /* Takes over `fd`, also when it fails. */
@@ -64,9 +69,25 @@ static int new_link(int fd, struct gate *gate, struct link **link)
 	tcp->base = (struct link){
 		.transport = &tcp_transport, .watch = {{.fd = fd}, {.fd = -1}}, .epoll_fd = -1};
 	tcp->gate = gate;
+	tcp->is_secured = true;
 	tcp_arm(&tcp->base, false);
 	*link = &tcp->base;
 	return RPKV_OK;
+}
+
+/* `status` is that of opening its TLS. On failure the link is gone. */
+static int begin_securing(struct link **link, int status)
+{
+	struct tcp_link *tcp = (struct tcp_link *)*link;
+
+	tcp->is_secured = false;
+	if (status == RPKV_OK)
+		return RPKV_OK;
+	tls_free(tcp->handshake.tls);
+	descriptor_close(tcp->base.watch[0].fd);
+	free(tcp);
+	*link = NULL;
+	return status;
 }
 
 static int fail_to_listen(const struct address *address)
@@ -146,9 +167,22 @@ static int tcp_accept(struct listener *listener, struct link **link)
 {
 	struct tcp_listener *tcp = (struct tcp_listener *)listener;
 	int fd = -1;
-	const int status = socket_accept(listener->fd, &tcp->spare_fd, &fd);
+	int status = socket_accept(listener->fd, &tcp->spare_fd, &fd);
 
-	return status == RPKV_OK ? new_link(fd, tcp->gate, link) : status;
+	if (status == RPKV_OK)
+		status = new_link(fd, tcp->gate, link);
+	if (status != RPKV_OK)
+		return status;
+
+	struct tcp_link *accepted = (struct tcp_link *)*link;
+
+	socket_name_peer(fd, accepted->base.peer);
+	accepted->plain = scheme_is_redis(listener->address.scheme);
+	if (scheme_has_tls(listener->address.scheme))
+		return begin_securing(link,
+		                      tls_open_as_server(fd, tcp->gate, &accepted->handshake.tls));
+	accepted->established = accepted->plain;
+	return RPKV_OK;
 }
 
 static void tcp_stop(struct listener *listener)
@@ -182,6 +216,16 @@ static int tcp_connect(const struct address *address, const struct secret *secre
                        struct link **link)
 {
 	struct ip_address ip;
+
+	if (scheme_is_redis(address->scheme))
+		return fail(RPKV_INVALID,
+		            "redis:// is for Redis's clients; give the server a tcp:// "
+		            "listener too, and use that");
+	if (scheme_has_tls(address->scheme) && secret->certificates == NULL)
+		return fail(RPKV_INVALID,
+		            "this side is not set up for TLS; give it only tls:// addresses, "
+		            "or for a member --tls-cert");
+
 	int status = resolve_ip(address, attempt, &ip);
 
 	if (status != RPKV_OK)
@@ -197,9 +241,16 @@ static int tcp_connect(const struct address *address, const struct secret *secre
 		return fail(status, "%s; check that a server listens there", rpkv_errmsg());
 	}
 	status = new_link(fd, NULL, link);
-	if (status == RPKV_OK)
-		greeting_make(secret, ((struct tcp_link *)*link)->handshake.greeting);
-	return status;
+	if (status != RPKV_OK)
+		return status;
+
+	struct handshake *handshake = &((struct tcp_link *)*link)->handshake;
+
+	greeting_make(secret, handshake->greeting);
+	return scheme_has_tls(address->scheme)
+	               ? begin_securing(link, tls_open_as_client(fd, secret->certificates,
+	                                                         address->host, &handshake->tls))
+	               : RPKV_OK;
 }
 
 static int tcp_establish(struct link *link)
@@ -210,9 +261,13 @@ static int tcp_establish(struct link *link)
 	if (tcp->established || tcp->failure.status != RPKV_OK)
 		return failure_report(&tcp->failure);
 
-	const int status = tcp->gate == NULL ? handshake_as_client(&tcp->handshake, fd)
-	                                     : handshake_as_server(&tcp->handshake, fd, tcp->gate);
+	int status = tcp->is_secured ? RPKV_OK : tls_handshake(tcp->handshake.tls);
 
+	tcp->is_secured = status == RPKV_OK;
+	if (tcp->is_secured && !tcp->plain)
+		status = tcp->gate == NULL ? handshake_as_client(&tcp->handshake, fd)
+		                           : handshake_as_server(&tcp->handshake, fd, tcp->gate,
+		                                                 &link->admission);
 	tcp->established = status == RPKV_OK;
 	if (status == RPKV_OK || status == RPKV_AGAIN)
 		return status;
@@ -227,7 +282,7 @@ static int tcp_send(struct link *link, const void *bytes, size_t length, size_t 
 	if (tcp->failure.status != RPKV_OK)
 		return failure_report(&tcp->failure);
 
-	const int status = socket_send(link->watch[0].fd, bytes, length, sent);
+	const int status = wire_send(tcp->handshake.tls, link->watch[0].fd, bytes, length, sent);
 
 	return status == RPKV_OK ? RPKV_OK : failure_keep(&tcp->failure, status);
 }
@@ -241,7 +296,8 @@ static int tcp_receive(struct link *link, void *bytes, size_t capacity, size_t *
 		return failure_report(&tcp->failure);
 
 	/* Even after a failed send: the peer's last words may still wait in the socket. */
-	const int status = socket_receive(link->watch[0].fd, bytes, capacity, received);
+	const int status =
+		wire_receive(tcp->handshake.tls, link->watch[0].fd, bytes, capacity, received);
 
 	if (status != RPKV_OK)
 		return tcp->plain ? status : failure_keep(&tcp->failure, status);
@@ -254,8 +310,18 @@ static void tcp_woken(struct link *link)
 	(void)link;
 }
 
+static void tcp_forget(struct link *link)
+{
+	tls_free(((struct tcp_link *)link)->handshake.tls);
+}
+
 static void tcp_close(struct link *link)
 {
+	const struct tcp_link *tcp = (struct tcp_link *)link;
+
+	if (tcp->established && tcp->handshake.tls != NULL)
+		tls_say_goodbye(tcp->handshake.tls);
+	tcp_forget(link);
 	descriptor_close(link->watch[0].fd);
 	free(link);
 }
@@ -271,46 +337,5 @@ const struct transport tcp_transport = {
 	.arm = tcp_arm,
 	.woken = tcp_woken,
 	.close = tcp_close,
-};
-
-static int plain_listen(const struct address *address, struct gate *gate,
-                        struct listener **listener)
-{
-	const int status = tcp_listen(address, gate, listener);
-
-	if (status == RPKV_OK)
-		(*listener)->transport = &plain_tcp_transport;
-	return status;
-}
-
-static int plain_accept(struct listener *listener, struct link **link)
-{
-	const int status = tcp_accept(listener, link);
-
-	if (status != RPKV_OK)
-		return status;
-
-	struct tcp_link *tcp = (struct tcp_link *)*link;
-
-	tcp->established = tcp->plain = true;
-	return RPKV_OK;
-}
-
-static int plain_connect(const struct address *address, const struct secret *secret,
-                         uint32_t attempt, struct link **link)
-{
-	(void)address;
-	(void)secret;
-	(void)attempt;
-	(void)link;
-	return fail(RPKV_INVALID, "redis:// is for Redis's clients; give the server a tcp:// "
-	                          "listener too, and use that");
-}
-
-/* Its links are tcp_transport's. */
-const struct transport plain_tcp_transport = {
-	.listen = plain_listen,
-	.accept = plain_accept,
-	.stop = tcp_stop,
-	.connect = plain_connect,
+	.forget = tcp_forget,
 };

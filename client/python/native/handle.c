@@ -122,22 +122,28 @@ bool handle_enter(struct handle *handle)
 	return handle->db != NULL || open_again(handle);
 }
 
+static int text_or_null(PyObject *object, void *text)
+{
+	return object == Py_None || PyArg_Parse(object, "y", text);
+}
+
 /* The one argument is a Settings of rpkv/_settings.py, whose values are checked there. */
 PyObject *handle_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
 	rpkv_options options = RPKV_OPTIONS_INIT;
-	PyObject *settings, *auth_file, *writer_name;
+	PyObject *settings;
 	const char *address;
 	unsigned long long pool_size, max_value;
 	int method, wait, reads, require_power_loss, read_only, background_thread;
 
 	(void)keywords;
 	if (!PyArg_ParseTuple(arguments, "O!", &PyTuple_Type, &settings) ||
-	    !PyArg_ParseTuple(settings, "yOOKKiiiIppp", &address, &auth_file, &writer_name,
-	                      &pool_size, &max_value, &method, &wait, &reads, &options.timeout_ms,
-	                      &require_power_loss, &read_only, &background_thread) ||
-	    (auth_file != Py_None && !PyArg_Parse(auth_file, "y", &options.auth_file)) ||
-	    (writer_name != Py_None && !PyArg_Parse(writer_name, "y", &options.writer_name)))
+	    !PyArg_ParseTuple(settings, "yO&O&O&O&O&KKiiiIppp", &address, text_or_null,
+	                      &options.auth_file, text_or_null, &options.tls_ca_file, text_or_null,
+	                      &options.tls_cert_file, text_or_null, &options.tls_key_file,
+	                      text_or_null, &options.writer_name, &pool_size, &max_value, &method,
+	                      &wait, &reads, &options.timeout_ms, &require_power_loss, &read_only,
+	                      &background_thread))
 		return NULL;
 	options.pool_size = pool_size;
 	options.max_value = max_value;

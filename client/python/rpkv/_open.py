@@ -9,6 +9,10 @@ from ._settings import METHODS, READS, WAITS, Path, Settings, anchored, anchored
 from ._store import Store
 
 
+def optional_file(path: Path | None, name: str) -> bytes | None:
+    return None if path is None else anchored(c_string(path, name))
+
+
 def open(
     address: Path,
     create: bool = False,
@@ -20,6 +24,9 @@ def open(
     background_thread: bool = False,
     timeout: float = 10,
     auth_file: Path | None = None,
+    tls_ca_file: Path | None = None,
+    tls_cert_file: Path | None = None,
+    tls_key_file: Path | None = None,
     writer_name: str | None = None,
     method: Literal["auto", "apm", "gpspm"] = "auto",
     reads: Literal["auto", "one-sided", "served"] = "auto",
@@ -33,7 +40,10 @@ def open(
     given = c_string(address, "the address")
     settings = Settings(
         anchored_address(given),
-        None if auth_file is None else anchored(c_string(auth_file, "auth_file")),
+        optional_file(auth_file, "auth_file"),
+        optional_file(tls_ca_file, "tls_ca_file"),
+        optional_file(tls_cert_file, "tls_cert_file"),
+        optional_file(tls_key_file, "tls_key_file"),
         None if writer_name is None else c_string(writer_name, "writer_name"),
         whole(pool_size, "pool_size"),
         whole(max_value, "max_value"),

@@ -23,6 +23,9 @@ class Settings(NamedTuple):
 
     address: bytes
     auth_file: bytes | None
+    tls_ca_file: bytes | None
+    tls_cert_file: bytes | None
+    tls_key_file: bytes | None
     writer_name: bytes | None
     pool_size: int
     max_value: int

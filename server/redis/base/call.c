@@ -60,6 +60,14 @@ void call_refuse_arity(const struct call *call)
 	           call->command->name);
 }
 
+void call_refuse_reader(const struct call *call)
+{
+	resp_error(call->reply,
+	           "NOPERM this user has no permissions to run the '%s' command; its secret may "
+	           "only read",
+	           call->command->name);
+}
+
 void call_refuse_subcommand(const struct call *call, const char *served)
 {
 	resp_error(call->reply,
@@ -102,6 +110,9 @@ bool call_is_admissible(const struct call *call)
 		call_refuse_arity(call);
 	} else if (!call->redis->session->greeted && !(command->traits & BEFORE_AUTH)) {
 		resp_error(call->reply, NEEDS_AUTH);
+	} else if ((command->traits & (WRITES | SCRIPTED)) == WRITES &&
+	           call->redis->session->card.reads_only) {
+		call_refuse_reader(call);
 	} else if (command->traits & (READS | WRITES | SCRIPTED) &&
 	           redis_is_on_backup(call->redis)) {
 		term_explain_backup(call->redis->session, RPKV_READ_ONLY);

@@ -96,6 +96,7 @@ bool call_database(const struct call *call, size_t word);
 
 void call_reply_value(const struct call *call, const struct held_key *held);
 void call_refuse_arity(const struct call *call);
+void call_refuse_reader(const struct call *call);
 void call_refuse_subcommand(const struct call *call, const char *served);
 
 /* A word as one line of text. */

@@ -5,8 +5,6 @@
 #include "server/redis/base/reply.h"
 #include "server/redis/base/service.h"
 
-#define CLIENT_NAME_BYTES 128
-
 struct redis;
 
 /* What commands change, and is put back when one must run again. */
@@ -56,9 +54,8 @@ struct redis_walk {
 struct redis {
 	struct session *session;
 	struct redis_service *service;
-	uint64_t id;
-	uint16_t port; /* of its listener */
-	char name[CLIENT_NAME_BYTES];
+	uint16_t port;      /* of its listener */
+	size_t admitted_at; /* in `out`, the place of the answer that let it in */
 	uint32_t wrong_guesses;
 	struct resp_reader reader;
 	struct buffer out;

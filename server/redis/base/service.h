@@ -53,7 +53,7 @@ struct redis_counts {
 };
 
 struct redis_service {
-	const struct gate *gate;
+	struct gate *gate;
 	uint32_t max_connections;
 	uint64_t time_limit_ns;
 	uint64_t started_ns;

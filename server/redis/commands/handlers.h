@@ -40,6 +40,14 @@ const char *addition_read_amount(const struct call *call, int64_t *amount);
  */
 void addition_ask(const struct call *call, int64_t amount);
 
+static inline const char *user_name(bool reads_only)
+{
+	return reads_only ? "reader" : "default";
+}
+
+/* This replies if it refuses the name. */
+bool redis_take_name(struct call *call, struct word name);
+
 /* In place of running it, after MULTI. */
 void multi_enqueue(struct call *call, const uint8_t *request, size_t length);
 

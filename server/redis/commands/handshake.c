@@ -1,9 +1,8 @@
 /* Commands about the connection: admission, and what clients send as they connect. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <time.h>
 
 #include "kv/base/decimal.h"
+#include "kv/session/clients.h"
 #include "server/redis/commands/handlers.h"
 
 #define MOST_WRONG_GUESSES 16
@@ -41,22 +40,35 @@ void redis_quit(struct call *call)
 }
 
 /* Unlike a command's name, a user's has one case. */
-static bool is_default_user(struct word user)
+static bool is_user(struct word user, bool reads_only)
 {
-	static const char name[] = "default";
+	const char *name = user_name(reads_only);
 
 	return user.length == strlen(name) && memcmp(user.bytes, name, user.length) == 0;
 }
 
-/* `user` may be NULL. This replies if the secret is wrong. */
+/* Without a `user`, the secret says which it is. This replies if the secret is wrong. */
 static bool try_secret(struct call *call, const struct word *user, struct word secret)
 {
 	struct redis *redis = call->redis;
+	struct gate *gate = redis->service->gate;
+	struct admission admission;
 
-	if ((user == NULL || is_default_user(*user)) &&
-	    gate_knows_secret(redis->service->gate, secret.bytes, secret.length)) {
-		redis_admit(redis);
-		return true;
+	/* What a transaction may do must not change as it runs, nor between two of its runs. */
+	if (call->place != CALL_ALONE) {
+		resp_error(call->reply, "ERR a secret cannot be given within MULTI");
+		return false;
+	}
+	if (gate_knows_secret(gate, secret.bytes, secret.length, &admission) &&
+	    (user == NULL || is_user(*user, admission.reads_only))) {
+		client_admit(redis->session, admission.secret_id, admission.reads_only);
+		/* Again, since a reload in between would have missed this client. */
+		if (gate_still_admits(gate, admission)) {
+			redis->admitted_at = buffer_length(&redis->out);
+			redis_admit(redis);
+			return true;
+		}
+		redis->session->greeted = false;
 	}
 	session_note_refusal(redis->session, fail(RPKV_DENIED, "it gave the wrong secret"));
 	redis->mode.is_closing |=
@@ -77,23 +89,6 @@ void redis_auth(struct call *call)
 		resp_ok(call->reply);
 }
 
-/* It is shown among blanks, on a line. This replies if it refuses. */
-static bool take_name(struct call *call, struct word name)
-{
-	for (size_t i = 0; i < name.length; i++) {
-		if (name.bytes[i] <= ' ' || name.bytes[i] > '~') {
-			resp_error(call->reply,
-			           "ERR Client names cannot contain spaces, newlines or "
-			           "special characters.");
-			return false;
-		}
-	}
-	/* Cut, since a client that is refused its name may give up. */
-	snprintf(call->redis->name, sizeof(call->redis->name), "%.*s",
-	         (int)min_u64(name.length, CLIENT_NAME_BYTES), (const char *)name.bytes);
-	return true;
-}
-
 static void introduce(struct call *call)
 {
 	struct reply *reply = call->reply;
@@ -106,7 +101,7 @@ static void introduce(struct call *call)
 	resp_text(reply, "proto");
 	resp_integer(reply, reply->is_resp3 ? 3 : 2);
 	resp_text(reply, "id");
-	resp_integer(reply, (int64_t)call->redis->id);
+	resp_integer(reply, (int64_t)call->redis->session->card.id);
 	resp_text(reply, "mode");
 	resp_text(reply, "standalone");
 	resp_text(reply, "role");
@@ -140,7 +135,7 @@ void redis_hello(struct call *call)
 		resp_error(call->reply, NEEDS_AUTH);
 		return;
 	}
-	if (name != NULL && !take_name(call, *name))
+	if (name != NULL && !redis_take_name(call, *name))
 		return;
 	if (call->count > 1)
 		call->reply->is_resp3 = call->redis->mode.is_resp3 = word_is(words[1], "3");
@@ -153,7 +148,7 @@ void redis_reset(struct call *call)
 
 	redis_discard(redis);
 	redis->mode.is_resp3 = false;
-	redis->name[0] = '\0';
+	client_set_name(redis->session, NULL, 0);
 	redis->session->greeted = !gate_has_secret(redis->service->gate);
 	resp_status(call->reply, "RESET");
 }
@@ -162,45 +157,6 @@ void redis_select(struct call *call)
 {
 	if (call_database(call, 1))
 		resp_ok(call->reply);
-}
-
-static void describe_client(struct call *call)
-{
-	const struct redis *redis = call->redis;
-	char line[CLIENT_NAME_BYTES + 128];
-	const int length =
-		snprintf(line, sizeof(line), "id=%" PRIu64 " name=%s db=0 user=default resp=%d\n",
-	                 redis->id, redis->name, redis->mode.is_resp3 ? 3 : 2);
-
-	resp_verbatim(call->reply, line, (size_t)length);
-}
-
-static bool is_subcommand(const struct call *call, const char *name, size_t words)
-{
-	return call->count == words && word_is(call->words[1], name);
-}
-
-void redis_client(struct call *call)
-{
-	const struct redis *redis = call->redis;
-
-	if (is_subcommand(call, "setname", 3)) {
-		if (take_name(call, call->words[2]))
-			resp_ok(call->reply);
-	} else if (is_subcommand(call, "getname", 2) && redis->name[0] == '\0') {
-		resp_nil(call->reply);
-	} else if (is_subcommand(call, "getname", 2)) {
-		resp_text(call->reply, redis->name);
-	} else if (is_subcommand(call, "id", 2)) {
-		resp_integer(call->reply, (int64_t)redis->id);
-	} else if (is_subcommand(call, "info", 2)) {
-		describe_client(call);
-	} else if (word_is(call->words[1], "setinfo") || is_subcommand(call, "no-evict", 3)) {
-		resp_ok(call->reply);
-	} else {
-		call_refuse_subcommand(call,
-		                       "CLIENT ID, INFO, SETNAME, GETNAME, SETINFO and NO-EVICT");
-	}
 }
 
 /* Drops an HTTP client, or a web page could make a browser send commands in a request's body. */

@@ -36,6 +36,8 @@ void redis_script(struct call *call)
 			resp_integer(call->reply,
 			             script_cache_find(cache, &digest, NULL) == RPKV_OK);
 		}
+	} else if (word_is(words[1], "flush") && call->redis->session->card.reads_only) {
+		call_refuse_reader(call);
 	} else if (word_is(words[1], "flush") && call->count <= 3) {
 		script_cache_empty(cache);
 		resp_ok(call->reply);

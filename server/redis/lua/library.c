@@ -1,8 +1,8 @@
 #include "server/redis/lua/library.h"
 
 #include "kv/base/error.h"
+#include "kv/base/on_demand.h"
 #include "kv/base/wait.h"
-#include "transport/on_demand.h"
 
 struct lua_library lua_library;
 

@@ -15,7 +15,7 @@ static void assert_remote_writes(rpkv *db, const rpkv_handle_counters *counts)
 	assert_int_equal(counts->apm_puts + counts->apm_appends + counts->gpspm_writes +
 	                         counts->gpspm_messages,
 	                 WRITES);
-	if (has_scheme("tcp://") || stats.medium == RPKV_MEDIUM_FILE) {
+	if (carries_only_messages() || stats.medium == RPKV_MEDIUM_FILE) {
 		assert_int_equal(counts->gpspm_messages, WRITES);
 	} else if (store_options.method == RPKV_METHOD_APM) {
 		assert_int_equal(counts->apm_puts, PUTS);
@@ -50,7 +50,7 @@ static void apm_opens_only_where_it_is_offered(void **state)
 {
 	rpkv_store_stats stats;
 	assert_ok(rpkv_stats(*state, &stats, sizeof(stats)));
-	if (has_scheme("tcp://") || stats.medium == RPKV_MEDIUM_FILE)
+	if (carries_only_messages() || stats.medium == RPKV_MEDIUM_FILE)
 		assert_false(stats.offers_apm);
 
 	rpkv_options options = store_options;

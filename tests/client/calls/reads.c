@@ -25,7 +25,7 @@ static _Atomic uint64_t one_sided_gets;
 
 static bool offers_one_sided_gets(rpkv *db)
 {
-	if (!is_remote() || has_scheme("tcp://") || stats_of(db).role != RPKV_ROLE_ALONE)
+	if (!is_remote() || carries_only_messages() || stats_of(db).role != RPKV_ROLE_ALONE)
 		return false;
 	return has_scheme("shm://") || stats_of(db).medium != RPKV_MEDIUM_FILE;
 }

@@ -13,7 +13,8 @@ int wire_find_transport(const char *text, struct address *address,
 	if (status != RPKV_OK)
 		return status;
 	/* The transport of redis:// admits everyone, and leaves the secret to the AUTH command. */
-	if (address->scheme == SCHEME_PATH || address->scheme == SCHEME_REDIS)
+	if (address->scheme == SCHEME_PATH || scheme_is_redis(address->scheme) ||
+	    scheme_has_tls(address->scheme))
 		return fail(RPKV_INVALID, "kvbench wire needs an address that begins with "
 		                          "shm://, tcp://, rdma:// or ofi://");
 	return transport_find(address->scheme, transport);

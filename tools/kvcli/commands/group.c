@@ -12,9 +12,6 @@
 #include "tools/kvcli/commands.h"
 #include "tools/kvcli/formats/json_lines.h"
 
-#define ESCAPED(field)                                                                             \
-	escape_bytes(field, strlen(field), (char[4 * sizeof(field)]){0}, 4 * sizeof(field))
-
 static int by_name(const void *a, const void *b)
 {
 	return strcmp(((const rpkv_member *)a)->name, ((const rpkv_member *)b)->name);

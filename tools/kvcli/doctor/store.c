@@ -78,6 +78,9 @@ static int examine_server(const struct doctor *doctor, const char *address,
 	rpkv_store_stats stats;
 
 	options.auth_file = given->auth_file;
+	options.tls_ca_file = given->tls_ca_file;
+	options.tls_cert_file = given->tls_cert_file;
+	options.tls_key_file = given->tls_key_file;
 	options.timeout_ms = given->timeout_ms != 0 ? given->timeout_ms : PATIENCE_MS;
 	options.method = RPKV_METHOD_GPSPM;
 	options.reads = RPKV_READS_SERVED;

@@ -45,6 +45,12 @@ kvbench - measure an rpkv store or one of its transports
 *--auth-file* _FILE_
 	Holds the shared secret.
 
+*--tls-ca* _FILE_
+	For tls://, trust this authority, and not the system's.
+
+*--tls-cert* _FILE_, *--tls-key* _FILE_
+	A certificate to show a server that requires one, and its key.
+
 *--no-auth*
 	Use no secret. A wire listener then admits everyone, even beyond loopback.
 

@@ -11,7 +11,7 @@ kvcli - read and write an rpkv store
 # DESCRIPTION
 
 A store is a pool on this machine, named by its path, or a *kvserver*(1) at
-shm://_PATH_, or at _HOST_[:_PORT_] after tcp://, rdma:// or ofi://. A pool takes
+shm://_PATH_, or at _HOST_[:_PORT_] after tcp://, tls://, rdma:// or ofi://. A pool takes
 one process at a time: a second *kvcli* waits its turn, and a pool that a server
 holds is refused with the server's address. For a group, give its members'
 addresses with commas between.
@@ -61,7 +61,7 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 	snapshot. Keys of other types are counted and left, and the first of each type
 	are named; the status stays 0. A string that cannot be copied, such as one past
 	the store's limits, makes it 3. The user and password are percent-decoded.
-	There is no TLS.
+	It reads without TLS.
 
 *copy* _DEST_
 	Write the store, as of one instant, into a new local pool that opens only
@@ -84,6 +84,10 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 
 *group* [promote|remove _NAME_]
 	Describe a group's members. Or make one the primary, or forget one.
+
+*clients* [kill _ID_]
+	List a server's connections, with their peers and what they have done; or end
+	one.
 
 *doctor*
 	Say what this machine offers and lacks, with each remedy. It changes nothing.
@@ -109,6 +113,12 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 
 *--auth-file* _FILE_
 	Holds the server's secret.
+
+*--tls-ca* _FILE_
+	For tls://, trust this authority, and not the system's.
+
+*--tls-cert* _FILE_, *--tls-key* _FILE_
+	A certificate to show a server that requires one, and its key.
 
 *--size* _SIZE_
 	For create and copy: the pool's size, from 64M. By default 256M, or the

@@ -14,7 +14,9 @@ Recovers the pool, prints "ready _ADDRESS_" on standard output for each listener
 and serves until SIGTERM or SIGINT. A write is acknowledged only when it is
 durable. Log lines go to standard error.
 
-Traffic is not encrypted, and admitted clients trust each other. A listener
+SIGHUP rereads the secrets and certificates; if any is bad, all the old stay.
+
+Only tls:// and rediss:// are encrypted; one-sided traffic never is. A listener
 beyond loopback needs *--auth-file* or *--no-auth*.
 
 # OPTIONS
@@ -27,7 +29,8 @@ beyond loopback needs *--auth-file* or *--no-auth*.
 	say so and serve that.
 
 *--listen* _ADDRESS_
-	shm://_PATH_, or _HOST_[:_PORT_] after tcp://, rdma://, ofi:// or redis://. It may
+	shm://_PATH_, or _HOST_[:_PORT_] after tcp://, tls://, rdma://, ofi://, redis://
+	or rediss://. It may
 	repeat. By default tcp://127.0.0.1:7204.
 
 *--direct-write-to-pmem*
@@ -56,7 +59,16 @@ beyond loopback needs *--auth-file* or *--no-auth*.
 	the whole pool.
 
 *--auth-file* _FILE_
-	Admit only clients that know this file's secret.
+	Admit only clients that know this file's secret. It may repeat, for rotation.
+
+*--read-auth-file* _FILE_
+	A secret that may only read; on redis:// its user is reader. It may repeat.
+
+*--tls-cert* _FILE_, *--tls-key* _FILE_
+	The certificate for tls:// and rediss://, and its key, in PEM.
+
+*--tls-ca* _FILE_
+	Require of each client of those a certificate of this authority.
 
 *--no-auth*
 	Admit everyone, even beyond loopback.

@@ -26,7 +26,7 @@ cc program.c $(pkg-config --cflags --libs rpkv)
 This page is an overview. The headers state each call's contract.
 
 An address is a pool's path, which embeds the store in the calling process, or a
-server's: shm://_PATH_, or _HOST_[:_PORT_] after tcp://, rdma:// or ofi://. NULL options
+server's: shm://_PATH_, or _HOST_[:_PORT_] after tcp://, tls://, rdma:// or ofi://. NULL options
 are the defaults; begin your own with RPKV_OPTIONS_INIT.
 
 A write that returns RPKV_OK survives the crash of any process and, where
@@ -66,6 +66,9 @@ library never prints, exits, installs a signal handler or raises SIGPIPE.
 *rpkv_group*, *rpkv_group_promote*, *rpkv_group_refound*, *rpkv_group_remove*
 	Describe a group of servers, change its primary, or forget a member.
 
+*rpkv_clients*, *rpkv_dismiss_client*
+	List a server's connections, or end one.
+
 *rpkv_grow*, *rpkv_upgrade*
 	Grow a pool in place; bring it to the newest format.
 
@@ -102,6 +105,9 @@ library never prints, exits, installs a signal handler or raises SIGPIPE.
 
 *rpkv_server_open*, *rpkv_server_run*, *rpkv_server_stop*, *rpkv_server_close*
 	Serve a pool from your own program. They are in <rpkv_server.h>.
+
+*rpkv_server_reload*
+	Read its secrets and certificates again.
 
 *rpkv_server_address*, *rpkv_server_metrics*
 	Where a server listens; its metrics, in Prometheus's text format.

@@ -1,6 +1,6 @@
 /* Functions of libraries that are loaded when they are needed, so that no program links them. */
-#ifndef TRANSPORT_ON_DEMAND_H
-#define TRANSPORT_ON_DEMAND_H
+#ifndef KV_BASE_ON_DEMAND_H
+#define KV_BASE_ON_DEMAND_H
 
 #include <dlfcn.h>
 #include <stdbool.h>

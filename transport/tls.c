@@ -1,0 +1,337 @@
+#include "transport/tls.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "kv/base/buffer.h"
+#include "kv/base/bytes.h"
+#include "kv/base/error.h"
+#include "transport/auth/openssl.h"
+#include "transport/socket.h"
+
+/* So much is encrypted for one system call. */
+#define SEND_BYTES (64 * KIB)
+#define KEPT_BYTES (16 * KIB)
+
+struct tls {
+	SSL *ssl;
+	int fd;
+	bool is_server;
+	bool has_more;       /* for a receive, even if the socket has nothing */
+	bool has_ended;      /* its input */
+	bool owes_last_byte; /* see tls_send */
+	int failure;         /* of TLS itself, which is final */
+	bool is_streaming;   /* the last look at the socket brought much */
+	struct buffer unread;
+	struct buffer unsent;
+};
+
+/* OpenSSL's own sockets raise SIGPIPE, and want a write that was cut short repeated exactly. */
+static int take_output(BIO *bio, const char *bytes, int length)
+{
+	struct tls *tls = BIO_get_data(bio);
+
+	return buffer_append(&tls->unsent, bytes, (size_t)length) == RPKV_OK ? length : -1;
+}
+
+/* Also at the end of the input it only lacks more, or OpenSSL would not send what is still owed. */
+static int give_input(BIO *bio, char *bytes, int capacity)
+{
+	struct tls *tls = BIO_get_data(bio);
+	const size_t count = min_u64(buffer_length(&tls->unread), (size_t)capacity);
+
+	if (count == 0) {
+		BIO_set_retry_read(bio);
+		return -1;
+	}
+	memcpy(bytes, buffer_data(&tls->unread), count);
+	buffer_consume(&tls->unread, count);
+	return (int)count;
+}
+
+static long take_order(BIO *bio, int order, long number, void *pointer)
+{
+	(void)bio, (void)number, (void)pointer;
+	return order == BIO_CTRL_FLUSH;
+}
+
+static BIO_METHOD *method;
+
+static void make_method(void)
+{
+	method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "rpkv");
+	if (method == NULL)
+		return;
+	BIO_meth_set_write(method, take_output);
+	BIO_meth_set_read(method, give_input);
+	BIO_meth_set_ctrl(method, take_order);
+}
+
+static int open_on(int fd, SSL_CTX *context, struct tls **opened)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct tls *tls = calloc(1, sizeof(*tls));
+	BIO *bio = NULL;
+
+	pthread_once(&once, make_method);
+	if (tls == NULL || method == NULL || (tls->ssl = SSL_new(context)) == NULL ||
+	    (bio = BIO_new(method)) == NULL) {
+		tls_free(tls);
+		return fail_memory();
+	}
+	tls->fd = fd;
+	BIO_set_data(bio, tls);
+	BIO_set_init(bio, 1);
+	SSL_set_bio(tls->ssl, bio, bio);
+	*opened = tls;
+	return RPKV_OK;
+}
+
+int tls_open_as_server(int fd, struct gate *gate, struct tls **tls)
+{
+	const int status = open_on(fd, gate_borrow_certificates(gate), tls);
+
+	gate_return_certificates(gate);
+	if (status != RPKV_OK)
+		return status;
+	(*tls)->is_server = true;
+	SSL_set_accept_state((*tls)->ssl);
+	return RPKV_OK;
+}
+
+int tls_open_as_client(int fd, SSL_CTX *certificates, const char *host, struct tls **tls)
+{
+	char name[256];
+	const int status = open_on(fd, certificates, tls);
+
+	if (status != RPKV_OK)
+		return status;
+
+	SSL *ssl = (*tls)->ssl;
+
+	SSL_set_connect_state(ssl);
+	/* Without an IPv6 address's zone, which no certificate has. */
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(host, "%"), host);
+	if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), name) == 1 ||
+	    (SSL_set1_host(ssl, name) == 1 && SSL_set_tlsext_host_name(ssl, name) == 1))
+		return RPKV_OK;
+	return fail(RPKV_INVALID, "no certificate can name that host; give its name or address");
+}
+
+static int flush(struct tls *tls)
+{
+	size_t sent = 0;
+	const int status =
+		socket_send(tls->fd, buffer_data(&tls->unsent), buffer_length(&tls->unsent), &sent);
+
+	buffer_consume(&tls->unsent, sent);
+	if (buffer_length(&tls->unsent) == 0 && tls->unsent.capacity > KEPT_BYTES)
+		buffer_free(&tls->unsent);
+	return status;
+}
+
+/* Here, so that a loop which polls an idle link does not go through OpenSSL each time. */
+static int fill(struct tls *tls)
+{
+	size_t received = 0;
+
+	if (buffer_length(&tls->unread) > 0)
+		return RPKV_OK;
+	if (!tls->is_streaming && tls->unread.capacity > KEPT_BYTES)
+		buffer_free(&tls->unread);
+
+	const size_t capacity = tls->is_streaming ? SEND_BYTES : KEPT_BYTES / 2;
+	uint8_t *room = buffer_reserve(&tls->unread, capacity);
+	const int status =
+		room != NULL ? socket_receive(tls->fd, room, capacity, &received) : RPKV_IO;
+
+	buffer_commit(&tls->unread, received);
+	tls->is_streaming = received > KEPT_BYTES / 4;
+	tls->has_ended = status != RPKV_OK;
+	return status;
+}
+
+static const char *remedy_for_certificate(const struct tls *tls, long verdict)
+{
+	switch (verdict) {
+	case X509_V_ERR_HOSTNAME_MISMATCH:
+	case X509_V_ERR_IP_ADDRESS_MISMATCH:
+		return "connect by a name that it lists, or add this one to it";
+	case X509_V_ERR_CERT_HAS_EXPIRED:
+	case X509_V_ERR_CERT_NOT_YET_VALID:
+		return "renew it, or check the clocks";
+	default:
+		return tls->is_server ? "give the client one from the authority in --tls-ca"
+		                      : "give --tls-ca the authority that issued it";
+	}
+}
+
+static int explain(const struct tls *tls)
+{
+	const char *peer = tls->is_server ? "client" : "server";
+	const long verdict = SSL_get_verify_result(tls->ssl);
+
+	if (verdict != X509_V_OK)
+		return fail(RPKV_DENIED, "the %s's certificate is refused: %s; %s", peer,
+		            X509_verify_cert_error_string(verdict),
+		            remedy_for_certificate(tls, verdict));
+	switch (ERR_GET_REASON(ERR_peek_error())) {
+	case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
+	case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
+		return fail(RPKV_DENIED, "the server requires a certificate; give the client "
+		                         "--tls-cert and --tls-key");
+	case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
+	case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
+	case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
+	case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED:
+	case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
+	case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
+		return fail(
+			RPKV_DENIED,
+			"the %s refused our certificate (%s); check its names and dates, and the "
+			"%s's --tls-ca",
+			peer, openssl_reason(), peer);
+	case SSL_R_WRONG_VERSION_NUMBER:
+	case SSL_R_PACKET_LENGTH_TOO_LONG:
+	case SSL_R_HTTP_REQUEST:
+		return fail(RPKV_UNSUPPORTED,
+		            "the %s does not speak TLS; use the same scheme and port on both sides",
+		            peer);
+	default:
+		return fail(RPKV_UNSUPPORTED, "TLS failed: %s; check the %s's TLS settings",
+		            openssl_reason(), peer);
+	}
+}
+
+/* For a call of OpenSSL's that did not succeed. RPKV_OK if it only lacks input. */
+static int judge(struct tls *tls, int result)
+{
+	const int error = SSL_get_error(tls->ssl, result);
+
+	if (error == SSL_ERROR_WANT_READ)
+		return RPKV_OK;
+	if (error == SSL_ERROR_ZERO_RETURN)
+		return fail(RPKV_IO, "the peer closed the connection");
+	/* It has an alert for the peer, who can then name the cause too. */
+	flush(tls);
+	tls->failure = explain(tls);
+	ERR_clear_error();
+	return tls->failure;
+}
+
+static bool holds_input(const struct tls *tls)
+{
+	return buffer_length(&tls->unread) > 0 || SSL_has_pending(tls->ssl);
+}
+
+int tls_handshake(struct tls *tls)
+{
+	int status = fill(tls);
+	int result = 0;
+
+	ERR_clear_error();
+	if (status == RPKV_OK && (result = SSL_do_handshake(tls->ssl)) != 1)
+		status = judge(tls, result);
+	if (status == RPKV_OK)
+		status = flush(tls);
+	if (status == RPKV_IO && !tls->is_server)
+		return fail(status, "%s; check that a tls:// listener is there", rpkv_errmsg());
+	tls->has_more = result == 1 && holds_input(tls);
+	if (status != RPKV_OK || (result == 1 && !tls_has_unsent(tls)))
+		return status;
+	error_set_static("the TLS handshake has not ended; check the address and any firewall");
+	return RPKV_AGAIN;
+}
+
+/*
+ * What is encrypted cannot be taken back, and so counts as sent: all but its last byte, until the
+ * socket has taken the whole. The caller thus comes again, and does not close the link too soon.
+ */
+int tls_send(struct tls *tls, const void *bytes, size_t length, size_t *sent)
+{
+	int status = tls->failure == RPKV_OK ? RPKV_OK : fail(RPKV_IO, "TLS has failed");
+
+	*sent = 0;
+	while (status == RPKV_OK && *sent < length) {
+		size_t taken = 0;
+
+		if (!tls->owes_last_byte) {
+			if (SSL_write_ex(tls->ssl, (const uint8_t *)bytes + *sent,
+			                 min_u64(length - *sent, SEND_BYTES), &taken) != 1)
+				return fail(RPKV_IO, "TLS failed: %s", openssl_reason());
+			*sent += taken - 1;
+			tls->owes_last_byte = true;
+		}
+		status = flush(tls);
+		if (tls_has_unsent(tls))
+			break;
+		*sent += 1;
+		tls->owes_last_byte = false;
+	}
+	return status;
+}
+
+int tls_receive(struct tls *tls, void *bytes, size_t capacity, size_t *received)
+{
+	size_t count = 0;
+
+	*received = 0;
+	if (tls->failure != RPKV_OK)
+		return fail(RPKV_IO, "TLS has failed");
+	if (capacity == 0)
+		return RPKV_OK;
+
+	/* The end of the input comes again, after the bytes in front of it. */
+	const int filling = tls->has_more ? RPKV_OK : fill(tls);
+
+	if (!tls->has_more && buffer_length(&tls->unread) == 0)
+		return filling;
+	/* An error that the program has left would be taken for this call's. */
+	if (ERR_peek_error() != 0)
+		ERR_clear_error();
+	do {
+		if (SSL_read_ex(tls->ssl, (uint8_t *)bytes + *received, capacity - *received,
+		                &count) != 1) {
+			const int status = judge(tls, 0);
+
+			tls->has_more = status != RPKV_OK && *received > 0;
+			return *received > 0 && tls->failure == RPKV_OK ? RPKV_OK : status;
+		}
+		*received += count;
+		tls->has_more = holds_input(tls);
+	} while (*received < capacity && tls->has_more);
+	return RPKV_OK;
+}
+
+bool tls_has_unsent(const struct tls *tls)
+{
+	return buffer_length(&tls->unsent) > 0;
+}
+
+bool tls_has_received(const struct tls *tls)
+{
+	return tls->has_more;
+}
+
+void tls_say_goodbye(struct tls *tls)
+{
+	/* Nothing may leave that was not counted as sent. */
+	if (tls->failure != RPKV_OK || tls->has_ended || tls_has_unsent(tls))
+		return;
+	SSL_shutdown(tls->ssl);
+	ERR_clear_error();
+	/* Not by flush, since the error that led to closing must stand. */
+	send(tls->fd, buffer_data(&tls->unsent), buffer_length(&tls->unsent), MSG_NOSIGNAL);
+}
+
+void tls_free(struct tls *tls)
+{
+	if (tls == NULL)
+		return;
+	if (tls->ssl != NULL)
+		SSL_free(tls->ssl);
+	buffer_free(&tls->unread);
+	buffer_free(&tls->unsent);
+	free(tls);
+}
