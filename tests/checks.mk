@@ -24,10 +24,10 @@ $(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o \
 
 .PHONY: sanitize fuzz fuzzers asan-programs tsan-programs
 fuzzers: $(FUZZERS)
-tsan-programs: $(BUILD)/bin/kvcli $(BUILD)/bin/kvserver $(BUILD)/tests/test_client $(BUILD)/tests/ledger
+tsan-programs: $(BUILD)/bin/kvcli $(BUILD)/bin/kvserver $(addprefix $(BUILD)/tests/,test_client ledger teller)
 # The suites that tests/sanitize.sh runs.
-asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client ledger test_crashes test_outage test_bad_peers \
-	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit pool order steps transport tools)))))
+asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client ledger teller test_crashes test_outage test_bad_peers \
+	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit access pool order steps transport tools)))))
 
 sanitize:
 	@$(INSTALL_PACKAGES) build test sanitizers

@@ -7,9 +7,9 @@
 #define MAC_BYTES 24
 #define SIGNED_BYTES (GREETING_BYTES - MAC_BYTES)
 
-static const struct secret secret = {true, "the server's key"};
+static const struct secret secret = {.present = true, .key = "the server's key"};
 /* A stranger's greetings are under this one. */
-static const struct secret other_secret = {true, "another key"};
+static const struct secret other_secret = {.present = true, .key = "another key"};
 
 const unsigned fuzz_usual_runs = 10000;
 

@@ -23,12 +23,13 @@ def measure_tls(rig: Rig, rounds: int) -> Table:
     server = rig.start([*command, "--tls-cert", certificate, "--tls-key", key], 2, prefault=True)
     load(server.address("tcp"), rig.keys, "--depth", "64")
 
+    flags: dict[str, list[str]] = {"tcp": [], "tls": ["--tls-ca", certificate]}
     cases: list[str] = []
     runs: dict[str, Run] = {}
     for operation in ("put", "get"):
         for depth in ("1", "64"):
             cases.append(f"{operation}, depth {depth}")
-            for scheme, trust in (("tcp", []), ("tls", ["--tls-ca", certificate])):
+            for scheme, trust in flags.items():
                 runs[f"{scheme} {cases[-1]}"] = partial(
                     operate, rig, server.address(scheme), operation, "--depth", depth, *trust
                 )
