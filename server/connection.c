@@ -196,10 +196,14 @@ void connection_take_input(struct connection *connection)
 		const struct admission admission = link->admission;
 
 		shared_link_give_back(&connection->link);
-		if (status == RPKV_AGAIN)
+		if (status == RPKV_AGAIN) {
+			connection->failed =
+				load_relaxed(&connection->session.card.dismissal) != NULL;
 			return;
+		}
 		connection->established = connection->progressed = status == RPKV_OK;
-		if (status == RPKV_OK && !protocol->admits_by_greeting)
+		if (status == RPKV_OK &&
+		    (!protocol->admits_by_greeting || connection->session.greeted))
 			note_admission(connection, admission);
 	}
 	if (status == RPKV_OK)
@@ -232,6 +236,22 @@ static bool may_send(struct connection *connection)
 	if (answering == ANSWER_NEVER)
 		connection_drop(connection, RPKV_IO);
 	return answering == ANSWER_NOW;
+}
+
+/* A client that we send away may be writing still, and a reset would cost it its last replies. */
+static bool lingers(struct connection *connection)
+{
+	const struct transport *transport = connection->endpoint->listener->transport;
+
+	if (connection->closes_at_ns == 0 || connection->hung_up || transport->end_output == NULL)
+		return false;
+	buffer_clear(&connection->in);
+	if (!connection->has_ended_output) {
+		transport->end_output(shared_link_borrow(&connection->link));
+		shared_link_give_back(&connection->link);
+	}
+	connection->has_ended_output = true;
+	return true;
 }
 
 void connection_give_output(struct connection *connection)
@@ -269,7 +289,8 @@ void connection_give_output(struct connection *connection)
 	if (sent > 0 && term_is_ending(session))
 		connection->busy = true;
 	if (buffer_length(out) == 0 && !connection->busy &&
-	    (connection->closing || (connection->hung_up && !connection->progressed)))
+	    (connection->closing ? !lingers(connection)
+	                         : connection->hung_up && !connection->progressed))
 		connection->failed = true;
 	connection->lacks_input = buffer_length(&connection->in) > 0 && !advanced && sent == 0 &&
 	                          buffer_length(out) == 0 && !connection->busy &&
@@ -346,7 +367,7 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 			connection_drop(connection, RPKV_IO);
 		return true;
 	}
-	if (!connection->session.greeted) {
+	if (!connection->established || !connection->session.greeted) {
 		if (idle_ns > GREETING_NS)
 			connection_drop(connection,
 			                fail(RPKV_TIMEOUT, "it did not finish its greeting"));

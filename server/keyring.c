@@ -102,6 +102,17 @@ int keyring_open(struct keyring *keyring, const rpkv_server_options *options, st
 	return put_in_force(*gate, &keys, status);
 }
 
+int keyring_check_dates(const struct keyring *keyring, struct gate *gate)
+{
+	const struct ssl_ctx_st *certificates = gate_borrow_certificates(gate);
+	const int status = certificates != NULL
+	                           ? certificates_check_dates(certificates, keyring->tls_files[1])
+	                           : RPKV_OK;
+
+	gate_return_certificates(gate);
+	return status;
+}
+
 /* A pipe would be empty by now, or keep the reload waiting for ever. */
 static int check_rereadable(char *const *paths, size_t count)
 {

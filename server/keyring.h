@@ -17,6 +17,9 @@ struct keyring {
 
 int keyring_open(struct keyring *keyring, const rpkv_server_options *options, struct gate **gate);
 
+/* RPKV_INVALID if the certificate in force has expired, or is not valid yet. */
+int keyring_check_dates(const struct keyring *keyring, struct gate *gate);
+
 /* All or nothing. */
 int keyring_reload(struct keyring *keyring, struct gate *gate);
 

@@ -127,6 +127,9 @@ static int open_endpoints(rpkv_server *server)
 {
 	int status = keyring_open(&server->keyring, &server->options, &server->gate);
 
+	/* It still starts, for its other listeners, and for a renewal by a reload. */
+	if (status == RPKV_OK && keyring_check_dates(&server->keyring, server->gate) != RPKV_OK)
+		server_log_once(server, "clients will refuse TLS: %s", rpkv_errmsg());
 	if (status == RPKV_OK)
 		status = redis_service_open(server->gate, server->options.max_connections,
 		                            &server->redis);

@@ -79,6 +79,7 @@ struct connection {
 	bool eager;               /* the last receive filled its room */
 	bool busy;                /* its protocol has work even without input */
 	bool closing;             /* once its output is sent */
+	bool has_ended_output;
 	bool failed;
 	bool in_epoll_set;
 	bool has_leased;

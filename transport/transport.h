@@ -194,6 +194,12 @@ struct transport {
 	void (*keepalive)(struct link *link);
 
 	/*
+	 * Tells the peer that nothing more will be sent. NULL unless closing a link that the peer
+	 * still writes to could discard what it has yet to read.
+	 */
+	void (*end_output)(struct link *link);
+
+	/*
 	 * Once it returns, the peer writes nothing more through this link, unless mappings are
 	 * shared. Any thread may call it, provided that no other call on the link is running.
 	 */

@@ -539,7 +539,7 @@ static int open_credentials(rpkv *db, const struct address_list *addresses)
 	/* Or traffic would go in clear that its user takes for encrypted. */
 	if (secured < addresses->count && (secured > 0 || files.authority != NULL ||
 	                                   files.certificate != NULL || files.key != NULL))
-		return fail(RPKV_INVALID,
+		return fail(RPKV_UNSUPPORTED,
 		            "with TLS or its options, each address must begin with tls://");
 	return credentials_open(&remote->credentials, options->auth_file,
 	                        secured > 0 ? &files : NULL, TLS_CLIENT);

@@ -173,7 +173,7 @@ const char *role_name(enum rpkv_role role)
 
 const char *access_name(enum rpkv_access access)
 {
-	static const char *const names[] = {"write", "read", "member"};
+	static const char *const names[] = {"write", "read", "member", "none"};
 
 	return access < COUNT_OF(names) ? names[access] : "unknown";
 }

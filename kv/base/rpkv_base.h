@@ -120,6 +120,7 @@ enum rpkv_access {
 	RPKV_ACCESS_WRITE = 0,
 	RPKV_ACCESS_READ = 1,   /* its secret may only read */
 	RPKV_ACCESS_MEMBER = 2, /* it is the group's primary, which ships to this member */
+	RPKV_ACCESS_NONE = 3,   /* it has not been admitted */
 };
 
 #define RPKV_MAX_PEER 64         /* with the final NUL */

@@ -14,6 +14,7 @@ static int show_nothing(void *context, struct view *view, struct view_extras *ex
 void client_admit(struct session *session, uint64_t secret_id, bool reads_only)
 {
 	lock_acquire(&session->store->sessions_lock);
+	session->card.is_admitted = true;
 	session->card.secret_id = secret_id;
 	session->card.reads_only = reads_only;
 	lock_release(&session->store->sessions_lock);
@@ -42,9 +43,10 @@ rpkv_client client_describe(const struct session *session)
 	                      .operations = (uint64_t)load_relaxed(&card->operations),
 	                      .bytes_in = (uint64_t)load_relaxed(&card->bytes_in),
 	                      .bytes_out = (uint64_t)load_relaxed(&card->bytes_out),
-	                      .access = session->is_primary ? RPKV_ACCESS_MEMBER
-	                                : card->reads_only  ? RPKV_ACCESS_READ
-	                                                    : RPKV_ACCESS_WRITE,
+	                      .access = !card->is_admitted    ? RPKV_ACCESS_NONE
+	                                : session->is_primary ? RPKV_ACCESS_MEMBER
+	                                : card->reads_only    ? RPKV_ACCESS_READ
+	                                                      : RPKV_ACCESS_WRITE,
 	                      .speaks_redis = session->host.builds_records};
 
 	memcpy(client.peer, card->peer, sizeof(client.peer));

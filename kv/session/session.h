@@ -59,6 +59,7 @@ struct client_card {
 	uint64_t id;
 	uint64_t opened_ms;
 	uint64_t secret_id; /* 0 until one has let it in */
+	bool is_admitted;
 	bool reads_only;
 	const char *_Atomic dismissal; /* why it is to end; or NULL */
 	_Atomic int64_t operations;

@@ -178,6 +178,22 @@ def hot_key(port):
         expect(sums.result()[-1], b":%d\r\n" % count)
 
 
+def dismissed(port):
+    """It goes on sending, and must still get the answer to each write that was made."""
+    connection, other, count = Connection(port), Connection(port), 200
+    expect(connection.ask("SET", "large", bytes(4000)), OK)
+    number = connection.ask("CLIENT", "ID")[1:-2]
+    connection.send(b"INCR n\r\nGET large\r\n" * count)
+    while other.ask("GET", "n") != bulk(count):
+        pass
+    expect(other.ask("CLIENT", "KILL", "ID", number), b":1\r\n")
+    for _ in range(20):
+        expect(other.ask("PING"), PONG)
+    connection.send(b"INCR n\r\n")
+    expect(connection.input.read().count(b"\r\n:"), count - 1)
+    expect(other.ask("GET", "n"), bulk(count))
+
+
 def guesser(port):
     connection = Connection(port)
     connection.send(request("AUTH", "guess") * 20)

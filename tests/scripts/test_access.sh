@@ -175,6 +175,11 @@ clients_are_shown_and_ended() {
 	grep -E 'dismissed a client: another client asked for that \(from 127.0.0.1:[0-9]+\)' server.err
 }
 
+a_dismissed_client_gets_its_answers() {
+	serve
+	run_python scenarios dismissed "$port"
+}
+
 one_too_many_is_told_at_once() {
 	local held
 	serve_on tmpfs --max-connections 1
@@ -197,4 +202,5 @@ check bad_secrets_are_refused_at_the_start
 check a_withdrawn_secret_loses_its_connections
 check bad_new_files_leave_the_old_in_force
 check clients_are_shown_and_ended
+check a_dismissed_client_gets_its_answers
 check one_too_many_is_told_at_once

@@ -72,6 +72,7 @@ the_server_is_verified() {
 	issue server ca IP:127.0.0.1 -1
 	serve_tls
 	expect_failure 3 'certificate has expired; renew' client --tls-ca ca.pem get key
+	grep 'clients will refuse TLS: .* has expired' server.err
 }
 
 the_server_may_require_certificates() {
@@ -91,6 +92,22 @@ the_server_may_require_certificates() {
 	! cli --tls --cacert ca.pem get key || fail "a client without a certificate was served"
 }
 
+a_handle_keeps_its_certificate_until_it_has_a_good_one() {
+	local id
+	use_tls
+	issue own ca
+	serve_tls --tls-ca ca.pem
+	client --tls-cert own.pem --tls-key own.key --writer loader load <(yes '{"key":"k","value":"v"}') &
+	for _ in 1 2; do
+		eventually eval "kvcli --store $plain clients | grep -E ' [0-9]{3,} +[0-9]+ +[0-9]+  loader$' >row"
+		read -r id _ <row
+		issue own ca IP:127.0.0.1 -1
+		kvcli --store "$plain" clients kill "$id"
+		eventually eval "! kvcli --store $plain clients | grep -E '^ +$id '"
+	done
+	! grep expired server.err || fail "it showed the expired one"
+}
+
 mistakes_are_named() {
 	local server_only=(kvserver --pool pool --size 64M)
 	use_tls
@@ -108,8 +125,8 @@ mistakes_are_named() {
 	serve_tls
 	expect_failure 3 'does not speak TLS' kvcli --store "tls://${plain#*//}" get key
 	expect_failure 3 'scheme' kvcli --store "tcp://${address#*//}" --timeout 1s get key
-	expect_failure 2 'must begin with tls://' kvcli --store "$plain" --tls-ca ca.pem get key
-	expect_failure 2 'must begin with tls://' kvcli --store "$address,$plain" get key
+	expect_failure 3 'must begin with tls://' kvcli --store "$plain" --tls-ca ca.pem get key
+	expect_failure 3 'must begin with tls://' kvcli --store "$address,$plain" get key
 }
 
 files_from_windows_work() {
@@ -132,7 +149,11 @@ slow_handshakes_hold_up_nobody() {
 	done
 	client put key value
 	expect_output value cli --tls --cacert ca.pem get key
-	expect_output 51 eval 'client clients --json | wc -l'
+	expect_output 50 eval 'client clients | grep -c " none "'
+	client clients kill 50
+	timeout 5 cat <&"$caller"
+	exec {caller}<>"/dev/tcp/127.0.0.1/$port"
+	timeout 30 cat <&"$caller"
 }
 
 check the_client_suite_passes_over_tls
@@ -141,6 +162,7 @@ check redis_clients_work_over_tls
 check nothing_travels_in_clear
 check the_server_is_verified
 check the_server_may_require_certificates
+check a_handle_keeps_its_certificate_until_it_has_a_good_one
 check mistakes_are_named
 check files_from_windows_work
 check slow_handshakes_hold_up_nobody

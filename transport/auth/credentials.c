@@ -95,6 +95,11 @@ static void refresh_certificates(struct credentials *credentials)
 	credentials->certificates_age = age;
 	if (certificates_load(&files, credentials->side, &fresh) != RPKV_OK)
 		return;
+	if (files.certificate != NULL &&
+	    certificates_check_dates(fresh, files.certificate) != RPKV_OK) {
+		certificates_free(fresh);
+		return;
+	}
 	certificates_free(credentials->secret.certificates);
 	credentials->secret.certificates = fresh;
 }

@@ -315,12 +315,23 @@ static void tcp_forget(struct link *link)
 	tls_free(((struct tcp_link *)link)->handshake.tls);
 }
 
-static void tcp_close(struct link *link)
+static void say_goodbye(struct link *link)
 {
 	const struct tcp_link *tcp = (struct tcp_link *)link;
 
 	if (tcp->established && tcp->handshake.tls != NULL)
 		tls_say_goodbye(tcp->handshake.tls);
+}
+
+static void tcp_end_output(struct link *link)
+{
+	say_goodbye(link);
+	shutdown(link->watch[0].fd, SHUT_WR);
+}
+
+static void tcp_close(struct link *link)
+{
+	say_goodbye(link);
 	tcp_forget(link);
 	descriptor_close(link->watch[0].fd);
 	free(link);
@@ -336,6 +347,7 @@ const struct transport tcp_transport = {
 	.receive = tcp_receive,
 	.arm = tcp_arm,
 	.woken = tcp_woken,
+	.end_output = tcp_end_output,
 	.close = tcp_close,
 	.forget = tcp_forget,
 };

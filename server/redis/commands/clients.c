@@ -26,6 +26,12 @@ bool redis_take_name(struct call *call, struct word name)
 	return true;
 }
 
+static const char *user_of(const rpkv_client *client)
+{
+	return client->access == RPKV_ACCESS_NONE ? ""
+	                                          : user_name(client->access == RPKV_ACCESS_READ);
+}
+
 static int add_line(struct buffer *text, rpkv_client client)
 {
 	char line[sizeof(client) + 256];
@@ -41,9 +47,8 @@ static int add_line(struct buffer *text, rpkv_client client)
 	                            " tot-net-out=%" PRIu64 " tot-cmds=%" PRIu64 " protocol=%s\n",
 	                            client.id, client.peer, client.name, client.age_ms / 1000,
 	                            client.access == RPKV_ACCESS_MEMBER ? "M" : "N",
-	                            user_name(client.access == RPKV_ACCESS_READ), client.bytes_in,
-	                            client.bytes_out, client.operations,
-	                            client.speaks_redis ? "redis" : "rpkv");
+	                            user_of(&client), client.bytes_in, client.bytes_out,
+	                            client.operations, client.speaks_redis ? "redis" : "rpkv");
 
 	return buffer_append(text, line, (size_t)length);
 }
@@ -73,7 +78,7 @@ static bool passes(const struct word *field, const rpkv_client *client)
 	if (word_is(*field, "addr"))
 		return word_equals(field[1], client->peer);
 	if (word_is(*field, "user"))
-		return word_equals(field[1], user_name(client->access == RPKV_ACCESS_READ));
+		return word_equals(field[1], user_of(client));
 	if (word_is(*field, "type"))
 		return word_is(field[1],
 		               client->access == RPKV_ACCESS_MEMBER ? "master" : "normal");
