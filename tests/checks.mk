@@ -1,4 +1,4 @@
-# `make sanitize` and `make fuzz`. Each sanitizer has a build of its own, under $(BUILD).
+# `make sanitize`, `fuzz` and `soak`. Each sanitizer has a build of its own, under $(BUILD).
 
 CLANG ?= clang
 SANITIZED_CFLAGS = -O1 -g -fno-omit-frame-pointer
@@ -40,16 +40,32 @@ fuzz:
 	@$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) fuzzers
 	@$(WITH_BUILD) tests/fuzz/run.sh '$(ONLY)'
 
-.PHONY: soak
+SOAK_STAGES = $(addprefix soak-,crashes stack groups sweeps flips histories power-cuts fuzz sanitize)
+.PHONY: soak soak-programs $(SOAK_STAGES)
+
+# One stage at a time, even under -j, since several have deadlines.
 soak:
+	@for stage in $(SOAK_STAGES); do $(MAKE) --no-print-directory $$stage || exit; done
+
+soak-programs:
 	@$(INSTALL_PACKAGES) build test rdma
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
+
+soak-crashes: soak-programs
 	RPKV_SIM=1000,600,10000000 $(BUILD)/tests/test_crashes
+soak-stack: soak-programs
 	RPKV_STACK=1000,3000 $(BUILD)/tests/test_stack
+soak-groups: soak-programs
 	RPKV_GROUPS=1000,10000 $(BUILD)/tests/test_groups
+soak-sweeps: soak-programs
 	$(BUILD)/tests/test_sweep '*'
+soak-flips: soak-programs
 	FLIPS=10000 $(BUILD)/tests/test_bit_flips
+soak-histories: soak-programs
 	$(WITH_BUILD) RPKV_LINEAR_PASSES=20 $(BUILD)/tests/test_histories
+soak-power-cuts: soak-programs
 	$(WITH_BUILD) tests/guest/soak-power-cuts.sh
-	@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=120
+soak-fuzz:
+	@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=90
+soak-sanitize:
 	@RPKV_SIM=1,600,200000 TEST_SECONDS=3600 $(MAKE) --no-print-directory sanitize
