@@ -2,6 +2,8 @@
 # Ballast that fills half of a 64M pool. Rewriting it at random keeps the cleaner copying.
 
 ballast_records=2000
+# shellcheck disable=SC2034 # crash.sh reads it
+writer_options=(--deletes)
 
 # ballast load|run WORKLOAD [OPTION OF KVBENCH]...
 ballast() {

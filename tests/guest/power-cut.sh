@@ -1,5 +1,5 @@
 #!/bin/bash
-# In the guest: cuts the power while clients put over rdma:// into a pool on ext4.
+# In the guest: cuts the power while clients put and delete over rdma://, in a pool on ext4.
 # shellcheck source=tests/support/all.sh
 source "$(dirname "$0")/../support/all.sh"
 
@@ -20,6 +20,8 @@ apm_is_refused_on_a_disk() {
 # It never returns. The host compares the disk with the acknowledgements in /shared.
 power_cut_loses_no_acknowledged_put() {
 	start_server_on_disk
+	# shellcheck disable=SC2034 # crash.sh reads it
+	writer_options=(--deletes)
 	start_writers auto put /shared
 	echo POWERCUT >&3
 	sleep 60

@@ -52,7 +52,7 @@ power_cuts_lose_nothing() {
 			status=$?
 		((status == 124)) || fail "the guest ended with status $status, before cut $cut"
 		verify_cuts_up_to "$cut"
-		echo "# cut $cut: all $(cat shared/*.acks | wc -l) logged puts are there;" \
+		echo "# cut $cut: all $(cat shared/*.acks | wc -l) logged writes are there;" \
 			"cleaner in this boot: $(<"shared/$cut.cleaner")" >&3
 	done
 }

@@ -29,6 +29,7 @@ struct ledger {
 	uint64_t stops[MAX_STOPS];
 	size_t stop_count;
 	unsigned pause_us;
+	bool deletes; /* every eighth write deletes an earlier one's key */
 	bool syncs;   /* before it verifies */
 	bool retries; /* a write whose outcome is unknown, or that a group lacks the copies for */
 };
@@ -38,19 +39,35 @@ struct entry {
 	size_t key_len;
 	uint64_t seed;
 	size_t value_len;
+	bool deletion;
 };
 
-/* Odd writes have a key each, so any loss shows. Even ones share a few, so a wrong order does. */
-static uint64_t key_number(uint64_t number)
+/* Write 8n + 7 deletes write 4n + 1, which is ever older, and so in a segment that is cleaned. */
+static bool is_deletion(const struct ledger *ledger, uint64_t number)
 {
+	return ledger->deletes && number % 8 == 7;
+}
+
+/* Odd writes have a key each, so any loss shows. Even ones share a few, so a wrong order does. */
+static uint64_t key_number(const struct ledger *ledger, uint64_t number)
+{
+	if (is_deletion(ledger, number))
+		return (number - 5) / 2;
 	return number % 2 ? number : number % REWRITE_PERIOD;
+}
+
+/* Whether a write below `end` replaces or deletes this one's value. */
+static bool is_superseded(const struct ledger *ledger, uint64_t number, uint64_t end)
+{
+	const uint64_t later = number % 2 ? 2 * number + 5 : number + REWRITE_PERIOD;
+	return later < end && key_number(ledger, later) == key_number(ledger, number);
 }
 
 static struct entry entry_at(const struct ledger *ledger, uint64_t number)
 {
-	struct entry entry = {.seed = number};
+	struct entry entry = {.seed = number, .deletion = is_deletion(ledger, number)};
 	entry.key_len = (size_t)snprintf(entry.key, sizeof(entry.key), "%.32s/%" PRIu64,
-	                                 ledger->writer, key_number(number));
+	                                 ledger->writer, key_number(ledger, number));
 	for (const char *letter = ledger->writer; *letter; letter++)
 		entry.seed = seeded_next(&entry.seed) + (unsigned char)*letter;
 	entry.value_len = number % 100 == 99 ? LONG_VALUE : 16 + entry.seed % 400;
@@ -60,6 +77,8 @@ static struct entry entry_at(const struct ledger *ledger, uint64_t number)
 static int write_entry(const struct ledger *ledger, bool append, const struct entry *entry,
                        const char *value)
 {
+	if (entry->deletion)
+		return rpkv_delete(ledger->db, entry->key, entry->key_len);
 	for (;;) {
 		const int status = (append ? rpkv_append : rpkv_put)(
 			ledger->db, entry->key, entry->key_len, value, entry->value_len);
@@ -98,9 +117,12 @@ static int find_entry(const struct ledger *ledger, uint64_t number)
 	const void *value;
 	size_t length;
 	int status = rpkv_get(ledger->db, entry.key, entry.key_len, &value, &length);
+	if (status == RPKV_NOT_FOUND && entry.deletion)
+		return RPKV_OK;
 	if (status != RPKV_OK)
 		return status;
-	bool same = length == entry.value_len && seeded_matches(value, length, entry.seed);
+	bool same = !entry.deletion && length == entry.value_len &&
+	            seeded_matches(value, length, entry.seed);
 	return same ? RPKV_OK : RPKV_CONFLICT;
 }
 
@@ -113,7 +135,7 @@ static int verify_entries(const struct ledger *ledger)
 
 	/* The write that the crash interrupted may be there, but only whole. */
 	int interrupted = find_entry(ledger, ledger->count);
-	bool had_older_value = key_number(ledger->count) != ledger->count;
+	bool had_older_value = key_number(ledger, ledger->count) != ledger->count;
 	if (interrupted != RPKV_OK && interrupted != RPKV_NOT_FOUND && !had_older_value) {
 		fprintf(stderr, "ledger: the interrupted write is torn\n");
 		return EXIT_FAILURE;
@@ -121,8 +143,7 @@ static int verify_entries(const struct ledger *ledger)
 	uint64_t applied = ledger->count + (interrupted == RPKV_OK);
 
 	for (uint64_t number = 0; number < applied; number++) {
-		uint64_t rewrite = number + REWRITE_PERIOD;
-		if (rewrite < applied && key_number(rewrite) == key_number(number))
+		if (is_superseded(ledger, number, applied))
 			continue;
 		int status = find_entry(ledger, number);
 		if (status != RPKV_OK) {
@@ -143,12 +164,15 @@ static bool parse_options(int argc, char **argv, rpkv_options *options, struct l
 		{"stop-after", required_argument, NULL, 's'},
 		{"pause-us", required_argument, NULL, 'p'},
 		{"sync", no_argument, NULL, 'y'},
+		{"deletes", no_argument, NULL, 'd'},
 		{"retry", no_argument, NULL, 'r'},
 		{0},
 	};
 	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
 		if (option == 'a')
 			options->auth_file = optarg;
+		else if (option == 'd')
+			ledger->deletes = true;
 		else if (option == 'r')
 			ledger->retries = true;
 		else if (option == 'y')
@@ -167,7 +191,7 @@ static int usage(void)
 {
 	fprintf(stderr, "usage: ledger put|append|verify ADDRESS WRITER COUNT [--method METHOD]\n"
 	                "              [--auth-file FILE] [--stop-after COUNT]...\n"
-	                "              [--pause-us TIME] [--retry] [--sync]\n");
+	                "              [--pause-us TIME] [--retry | --deletes] [--sync]\n");
 	return EXIT_USAGE;
 }
 

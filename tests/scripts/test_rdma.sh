@@ -33,7 +33,7 @@ power_cut_loses_no_acknowledged_put() {
 	((guest_status == 124)) || fail "the guest ended with status $guest_status, before the cut"
 	e2fsck -y -E journal_only "$machine/disk" || (($? == 1))
 	debugfs -R "dump /pool pool" "$machine/disk"
-	verify_writers pool "$machine/shared"
+	verify_writers pool "$machine/shared" --deletes
 }
 
 check power_cut_loses_no_acknowledged_put

@@ -2,6 +2,8 @@
 # Crashes under load, on whichever server the case has started.
 
 writer_names=(north east south west)
+# What start_writers and verify_writers both give to the ledger.
+writer_options=()
 
 # start_writers METHOD put|append FOLDER: returns once each has logged 150 acknowledgements there.
 start_writers() {
@@ -10,7 +12,7 @@ start_writers() {
 	for name in "${writer_names[@]}"; do
 		: >"$folder/$name.acks"
 		ledger "$call" "$address" "$name" 50000 --method "$method" "${auth[@]}" \
-			>>"$folder/$name.acks" &
+			"${writer_options[@]}" >>"$folder/$name.acks" &
 		writers+=($!)
 	done
 	for name in "${writer_names[@]}"; do
@@ -31,7 +33,8 @@ has_logged() {
 verify_writers() {
 	local name
 	for name in "${writer_names[@]}"; do
-		ledger verify "$1" "$name" "$(wc -l <"$2/$name.acks")" "${@:3}" "${auth[@]}"
+		ledger verify "$1" "$name" "$(wc -l <"$2/$name.acks")" "${@:3}" "${auth[@]}" \
+			"${writer_options[@]}"
 	done
 }
 
