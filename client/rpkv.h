@@ -65,7 +65,7 @@ typedef struct rpkv_options {
 	 * For tls://, in PEM. The server's certificate must name the address's host, and come from
 	 * an authority in the first file, or without it from one of the system's. The other two are
 	 * for a server that requires a certificate; the key may be in the certificate's file.
-	 * With any other transport they are RPKV_UNSUPPORTED. An embedded store ignores them.
+	 * Opening any other kind of address with them is RPKV_UNSUPPORTED.
 	 */
 	const char *tls_ca_file;
 	const char *tls_cert_file;

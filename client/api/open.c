@@ -37,6 +37,12 @@ static int start(rpkv *db, const char *text, const rpkv_options *options,
 	if (db->options.read_only && (db->options.create || db->options.writer_name != NULL))
 		return fail(RPKV_INVALID, "a read-only handle can neither create a pool nor take a "
 		                          "writer's name; leave one of the options out");
+	if (list.addresses[0].scheme == SCHEME_PATH &&
+	    (db->options.tls_ca_file != NULL || db->options.tls_cert_file != NULL ||
+	     db->options.tls_key_file != NULL))
+		return fail(RPKV_UNSUPPORTED,
+		            "an embedded store has no TLS; leave out its options, "
+		            "or give an address that begins with tls://");
 	if (db->options.writer_name != NULL)
 		snprintf(db->writer_name, sizeof(db->writer_name), "%s", db->options.writer_name);
 
