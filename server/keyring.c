@@ -5,7 +5,6 @@
 
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
-#include "transport/auth/credentials.h"
 
 static int check_options(const rpkv_server_options *options)
 {
@@ -58,12 +57,11 @@ static int load_secrets(const struct keyring *keyring, struct gate_keys *keys)
 
 static int load(const struct keyring *keyring, struct gate_keys *keys)
 {
-	char *const *paths = keyring->tls_files;
-	const struct certificate_files files = {paths[0], paths[1], paths[2]};
 	const int status = load_secrets(keyring, keys);
 
-	return status == RPKV_OK && files.certificate != NULL
-	               ? certificates_load(&files, TLS_SERVER, &keys->certificates)
+	return status == RPKV_OK && keyring->tls_files.certificate != NULL
+	               ? certificate_paths_load(&keyring->tls_files, TLS_SERVER,
+	                                        &keys->certificates)
 	               : status;
 }
 
@@ -80,8 +78,6 @@ static int put_in_force(struct gate *gate, struct gate_keys *keys, int status)
 
 int keyring_open(struct keyring *keyring, const rpkv_server_options *options, struct gate **gate)
 {
-	const char *const tls_files[] = {options->tls_ca_file, options->tls_cert_file,
-	                                 options->tls_key_file};
 	struct gate_keys keys = {0};
 	int status = check_options(options);
 
@@ -94,7 +90,7 @@ int keyring_open(struct keyring *keyring, const rpkv_server_options *options, st
 	               keyring->auth_files + 1) != RPKV_OK ||
 	    keep_paths(options->read_auth_files, options->read_auth_file_count,
 	               keyring->auth_files + keyring->writer_count) != RPKV_OK ||
-	    keep_paths(tls_files, COUNT_OF(tls_files), keyring->tls_files) != RPKV_OK)
+	    certificate_paths_keep(&CERTIFICATE_FILES_OF(options), &keyring->tls_files) != RPKV_OK)
 		return RPKV_IO;
 	status = load(keyring, &keys);
 	if (status == RPKV_OK)
@@ -105,9 +101,10 @@ int keyring_open(struct keyring *keyring, const rpkv_server_options *options, st
 int keyring_check_dates(const struct keyring *keyring, struct gate *gate)
 {
 	const struct ssl_ctx_st *certificates = gate_borrow_certificates(gate);
-	const int status = certificates != NULL
-	                           ? certificates_check_dates(certificates, keyring->tls_files[1])
-	                           : RPKV_OK;
+	const int status =
+		certificates != NULL
+			? certificates_check_dates(certificates, keyring->tls_files.certificate)
+			: RPKV_OK;
 
 	gate_return_certificates(gate);
 	return status;
@@ -127,16 +124,19 @@ static int check_rereadable(char *const *paths, size_t count)
 
 int keyring_reload(struct keyring *keyring, struct gate *gate)
 {
+	const struct certificate_paths *files = &keyring->tls_files;
+	char *const tls_paths[] = {files->authority, files->certificate, files->key};
 	struct gate_keys keys = {0};
 	int status = check_rereadable(keyring->auth_files, keyring->count);
 
 	if (status == RPKV_OK)
-		status = check_rereadable(keyring->tls_files, COUNT_OF(keyring->tls_files));
+		status = check_rereadable(tls_paths, COUNT_OF(tls_paths));
 	lock_acquire(&keyring->lock);
 	if (status == RPKV_OK)
 		status = load(keyring, &keys);
 	if (status == RPKV_OK && keys.certificates != NULL)
-		status = certificates_check_dates(keys.certificates, keyring->tls_files[1]);
+		status =
+			certificates_check_dates(keys.certificates, keyring->tls_files.certificate);
 	status = put_in_force(gate, &keys, status);
 	lock_release(&keyring->lock);
 	return status;
@@ -146,6 +146,5 @@ void keyring_close(struct keyring *keyring)
 {
 	for (size_t i = 0; i < MOST_SECRETS; i++)
 		free(keyring->auth_files[i]);
-	for (size_t i = 0; i < COUNT_OF(keyring->tls_files); i++)
-		free(keyring->tls_files[i]);
+	certificate_paths_free(&keyring->tls_files);
 }

@@ -4,7 +4,7 @@
 
 #include "kv/base/wait.h"
 #include "server/rpkv_server.h"
-#include "transport/auth/auth.h"
+#include "transport/auth/credentials.h"
 
 /* Zeroed, it can be closed. */
 struct keyring {
@@ -12,7 +12,7 @@ struct keyring {
 	size_t count;
 	size_t writer_count; /* the secrets that may write come first */
 	char *auth_files[MOST_SECRETS];
-	char *tls_files[3]; /* in the order of struct certificate_files */
+	struct certificate_paths tls_files;
 };
 
 int keyring_open(struct keyring *keyring, const rpkv_server_options *options, struct gate **gate);

@@ -23,6 +23,18 @@ int rpkv_create(const char *path, const rpkv_options *options)
 	return pool_create(path, handle_create_options(&chosen));
 }
 
+/* Traffic would then go in clear that its user takes for encrypted. */
+static bool mixes_tls_with_clear(const rpkv_options *options, const struct address_list *list)
+{
+	size_t secured = 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		secured += list->addresses[i].scheme == SCHEME_TLS;
+	return secured < list->count &&
+	       (secured > 0 || options->tls_ca_file != NULL || options->tls_cert_file != NULL ||
+	        options->tls_key_file != NULL);
+}
+
 static int start(rpkv *db, const char *text, const rpkv_options *options,
                  const struct store_options *rescue)
 {
@@ -37,12 +49,9 @@ static int start(rpkv *db, const char *text, const rpkv_options *options,
 	if (db->options.read_only && (db->options.create || db->options.writer_name != NULL))
 		return fail(RPKV_INVALID, "a read-only handle can neither create a pool nor take a "
 		                          "writer's name; leave one of the options out");
-	if (list.addresses[0].scheme == SCHEME_PATH &&
-	    (db->options.tls_ca_file != NULL || db->options.tls_cert_file != NULL ||
-	     db->options.tls_key_file != NULL))
+	if (mixes_tls_with_clear(&db->options, &list))
 		return fail(RPKV_UNSUPPORTED,
-		            "an embedded store has no TLS; leave out its options, "
-		            "or give an address that begins with tls://");
+		            "with TLS or its options, each address must begin with tls://");
 	if (db->options.writer_name != NULL)
 		snprintf(db->writer_name, sizeof(db->writer_name), "%s", db->options.writer_name);
 

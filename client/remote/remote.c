@@ -530,19 +530,11 @@ static int open_credentials(rpkv *db, const struct address_list *addresses)
 {
 	struct remote *remote = db->state;
 	const rpkv_options *options = &db->options;
-	const struct certificate_files files = {options->tls_ca_file, options->tls_cert_file,
-	                                        options->tls_key_file};
-	size_t secured = 0;
+	const struct certificate_files files = CERTIFICATE_FILES_OF(options);
+	const bool has_tls = addresses->addresses[0].scheme == SCHEME_TLS;
 
-	for (size_t i = 0; i < addresses->count; i++)
-		secured += addresses->addresses[i].scheme == SCHEME_TLS;
-	/* Or traffic would go in clear that its user takes for encrypted. */
-	if (secured < addresses->count && (secured > 0 || files.authority != NULL ||
-	                                   files.certificate != NULL || files.key != NULL))
-		return fail(RPKV_UNSUPPORTED,
-		            "with TLS or its options, each address must begin with tls://");
-	return credentials_open(&remote->credentials, options->auth_file,
-	                        secured > 0 ? &files : NULL, TLS_CLIENT);
+	return credentials_open(&remote->credentials, options->auth_file, has_tls ? &files : NULL,
+	                        TLS_CLIENT);
 }
 
 int remote_open(rpkv *db, const struct address_list *addresses)

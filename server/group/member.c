@@ -280,8 +280,7 @@ int member_open(struct member *member, const rpkv_server_options *options, const
 		return fail_errno("cannot set up the server's event loop");
 
 	const int status = read_options(member, options, listener);
-	const struct certificate_files files = {options->tls_ca_file, options->tls_cert_file,
-	                                        options->tls_key_file};
+	const struct certificate_files files = CERTIFICATE_FILES_OF(options);
 
 	view_update(member, 0);
 	return status == RPKV_OK

@@ -126,7 +126,7 @@ mistakes_are_named() {
 	expect_failure 3 'does not speak TLS' kvcli --store "tls://${plain#*//}" get key
 	expect_failure 3 'scheme' kvcli --store "tcp://${address#*//}" --timeout 1s get key
 	expect_failure 3 'must begin with tls://' kvcli --store "$plain" --tls-ca ca.pem get key
-	expect_failure 3 'embedded store has no TLS' kvcli --store other --tls-ca ca.pem put key value
+	expect_failure 3 'must begin with tls://' kvcli --store other --tls-ca ca.pem put key value
 	client copy copied
 	expect_failure 3 'must begin with tls://' kvcli --store "$address,$plain" get key
 }

@@ -14,6 +14,11 @@ struct certificate_files {
 	const char *key;         /* NULL: it is in the certificate's file */
 };
 
+/* From a client's options or a server's, which name them alike. */
+#define CERTIFICATE_FILES_OF(options)                                                              \
+	((struct certificate_files){(options)->tls_ca_file, (options)->tls_cert_file,              \
+	                            (options)->tls_key_file})
+
 enum tls_side {
 	TLS_SERVER, /* with an authority, it requires a certificate of each client */
 	TLS_CLIENT, /* without one, it trusts the system's */

@@ -24,6 +24,29 @@ int path_keep(const char *path, char **kept)
 	return fail_memory();
 }
 
+int certificate_paths_keep(const struct certificate_files *files, struct certificate_paths *kept)
+{
+	return path_keep(files->authority, &kept->authority) == RPKV_OK &&
+	                       path_keep(files->certificate, &kept->certificate) == RPKV_OK
+	               ? path_keep(files->key, &kept->key)
+	               : RPKV_IO;
+}
+
+int certificate_paths_load(const struct certificate_paths *paths, enum tls_side side,
+                           struct ssl_ctx_st **context)
+{
+	const struct certificate_files files = {paths->authority, paths->certificate, paths->key};
+
+	return certificates_load(&files, side, context);
+}
+
+void certificate_paths_free(struct certificate_paths *paths)
+{
+	free(paths->authority);
+	free(paths->certificate);
+	free(paths->key);
+}
+
 /* It differs once any of them is rewritten or replaced. 0 if one cannot be read again. */
 static uint64_t age_of(char *const *paths, size_t count)
 {
@@ -44,22 +67,22 @@ static uint64_t age_of(char *const *paths, size_t count)
 
 static uint64_t age_of_certificates(const struct credentials *credentials)
 {
-	return age_of(credentials->paths + FILE_OF_AUTHORITY, CREDENTIAL_FILES - FILE_OF_AUTHORITY);
+	const struct certificate_paths *files = &credentials->tls_files;
+
+	return age_of((char *const[]){files->authority, files->certificate, files->key}, 3);
 }
 
 int credentials_open(struct credentials *credentials, const char *auth_file,
                      const struct certificate_files *files, enum tls_side side)
 {
-	const struct certificate_files given =
-		files != NULL ? *files : (struct certificate_files){0};
-	const char *const paths[] = {auth_file, given.authority, given.certificate, given.key};
-	int status = RPKV_OK;
-
 	*credentials = (struct credentials){.side = side};
-	for (size_t i = 0; i < CREDENTIAL_FILES && status == RPKV_OK; i++)
-		status = path_keep(paths[i], &credentials->paths[i]);
+
+	int status = path_keep(auth_file, &credentials->auth_file);
+
+	if (status == RPKV_OK && files != NULL)
+		status = certificate_paths_keep(files, &credentials->tls_files);
 	/* First, so that a change while they are read is seen later. */
-	credentials->secret_age = age_of(credentials->paths, 1);
+	credentials->secret_age = age_of(&credentials->auth_file, 1);
 	credentials->certificates_age = age_of_certificates(credentials);
 	if (status == RPKV_OK)
 		status = secret_load(auth_file, &credentials->secret);
@@ -70,11 +93,11 @@ int credentials_open(struct credentials *credentials, const char *auth_file,
 
 static void refresh_secret(struct credentials *credentials)
 {
-	const uint64_t age = age_of(credentials->paths, 1);
+	const uint64_t age = age_of(&credentials->auth_file, 1);
 	struct secret fresh;
 
 	if (age == 0 || age == credentials->secret_age ||
-	    secret_load(credentials->paths[FILE_OF_SECRET], &fresh) != RPKV_OK)
+	    secret_load(credentials->auth_file, &fresh) != RPKV_OK)
 		return;
 	fresh.certificates = credentials->secret.certificates;
 	credentials->secret = fresh;
@@ -84,19 +107,17 @@ static void refresh_secret(struct credentials *credentials)
 
 static void refresh_certificates(struct credentials *credentials)
 {
-	char *const *paths = credentials->paths;
-	const struct certificate_files files = {paths[FILE_OF_AUTHORITY],
-	                                        paths[FILE_OF_CERTIFICATE], paths[FILE_OF_KEY]};
+	const struct certificate_paths *files = &credentials->tls_files;
 	const uint64_t age = age_of_certificates(credentials);
 	struct ssl_ctx_st *fresh = NULL;
 
 	if (age == 0 || age == credentials->certificates_age)
 		return;
 	credentials->certificates_age = age;
-	if (certificates_load(&files, credentials->side, &fresh) != RPKV_OK)
+	if (certificate_paths_load(files, credentials->side, &fresh) != RPKV_OK)
 		return;
-	if (files.certificate != NULL &&
-	    certificates_check_dates(fresh, files.certificate) != RPKV_OK) {
+	if (files->certificate != NULL &&
+	    certificates_check_dates(fresh, files->certificate) != RPKV_OK) {
 		certificates_free(fresh);
 		return;
 	}
@@ -116,6 +137,6 @@ void credentials_close(struct credentials *credentials)
 {
 	certificates_free(credentials->secret.certificates);
 	secret_wipe(&credentials->secret);
-	for (size_t i = 0; i < CREDENTIAL_FILES; i++)
-		free(credentials->paths[i]);
+	free(credentials->auth_file);
+	certificate_paths_free(&credentials->tls_files);
 }

@@ -7,18 +7,23 @@
 
 #include "transport/auth/auth.h"
 
-enum credential_file {
-	FILE_OF_SECRET,
-	FILE_OF_AUTHORITY,
-	FILE_OF_CERTIFICATE,
-	FILE_OF_KEY,
-	CREDENTIAL_FILES,
+/* A struct certificate_files that is kept for reading again. Zeroed, it can be freed. */
+struct certificate_paths {
+	char *authority;
+	char *certificate;
+	char *key;
 };
+
+int certificate_paths_keep(const struct certificate_files *files, struct certificate_paths *kept);
+int certificate_paths_load(const struct certificate_paths *paths, enum tls_side side,
+                           struct ssl_ctx_st **context);
+void certificate_paths_free(struct certificate_paths *paths);
 
 /* Zeroed, it can be closed. */
 struct credentials {
 	struct secret secret;
-	char *paths[CREDENTIAL_FILES]; /* each may be NULL */
+	char *auth_file; /* or NULL */
+	struct certificate_paths tls_files;
 	enum tls_side side;
 	uint64_t secret_age; /* of their files when they were read */
 	uint64_t certificates_age;
