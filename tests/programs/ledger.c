@@ -184,7 +184,7 @@ static bool parse_options(int argc, char **argv, rpkv_options *options, struct l
 		else if (option != 'm' || parse_method(optarg, &options->method) != RPKV_OK)
 			return false;
 	}
-	return argc - optind == 4;
+	return argc - optind == 4 && !(ledger->retries && ledger->deletes);
 }
 
 static int usage(void)

@@ -33,7 +33,9 @@ power_cut_loses_no_acknowledged_put() {
 	((guest_status == 124)) || fail "the guest ended with status $guest_status, before the cut"
 	e2fsck -y -E journal_only "$machine/disk" || (($? == 1))
 	debugfs -R "dump /pool pool" "$machine/disk"
-	verify_writers pool "$machine/shared" --deletes
+	# shellcheck disable=SC2034 # crash.sh reads it
+	writer_options=(--deletes)
+	verify_writers pool "$machine/shared"
 }
 
 check power_cut_loses_no_acknowledged_put
