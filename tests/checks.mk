@@ -27,7 +27,7 @@ fuzzers: $(FUZZERS)
 tsan-programs: $(BUILD)/bin/kvcli $(BUILD)/bin/kvserver $(addprefix $(BUILD)/tests/,test_client ledger teller)
 # The suites that tests/sanitize.sh runs.
 asan-programs: $(PROGRAMS) $(addprefix $(BUILD)/tests/,test_client ledger teller test_crashes test_outage test_bad_peers \
-	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit access pool order steps transport tools)))))
+	$(basename $(notdir $(wildcard $(patsubst %,tests/%/test_*.c,unit access pool order steps tls transport tools)))))
 
 sanitize:
 	@$(INSTALL_PACKAGES) build test sanitizers

@@ -35,7 +35,7 @@ run_under tsan 'test_access|test_redis_transactions|test_client_stores|test_grou
 threads=$!
 # Not test_stack: ASan does not follow its coroutines.
 # Not test_crowd: it weighs memory, and its thousand processes would each carry a shadow.
-run_under asan '/(unit|access|pool|order|steps|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_access|test_tls|test_redis(_transactions)?.sh|test_client_stores|test_group.sh' \
+run_under asan '/(unit|access|pool|order|steps|tls|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_access|test_tls|test_redis(_transactions)?.sh|test_client_stores|test_group.sh' \
 	"$both|shm_on_tmpfs apm one-sided|transport_suite|over_tls$|may_require|mistakes_are|bad_new_files|too_many_is|those_of_redis 0|patterns_match|holds (limits|sandbox|many_keys|full)|an_emptied_member|a_rescued_pool|large_shipments_go_one_sided shm"
 status=$?
 wait "$threads" || status=1

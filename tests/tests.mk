@@ -30,6 +30,8 @@ $(BUILD)/tests/$(basename $(notdir $(1))): $(call objects,$(1)) \
 endef
 $(foreach source,$(TEST_SOURCES),$(eval $(call suite_objects,$(source))))
 
+$(BUILD)/tests/test_tls_peer: private LIBS += -lssl -lcrypto
+
 $(TEST_HELPERS): $(BUILD)/tests/%: $(BUILD)/obj/tests/programs/%.o
 $(BUILD)/tests/group_history: $(call objects,$(addprefix tests/linear/,checker.c operation.c recorder.c))
 

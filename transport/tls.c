@@ -1,6 +1,7 @@
 #include "transport/tls.h"
 
 #include <pthread.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
@@ -9,13 +10,16 @@
 #include "kv/base/error.h"
 #include "transport/auth/openssl.h"
 #include "transport/socket.h"
+#include "transport/tls_records.h"
 
 /* So much is encrypted for one system call. */
 #define SEND_BYTES (64 * KIB)
 #define KEPT_BYTES (16 * KIB)
 
 struct tls {
-	SSL *ssl;
+	SSL *ssl; /* NULL once `records` has taken over */
+	struct tls_records records;
+	struct traffic_secrets secrets; /* until then */
 	int fd;
 	bool is_server;
 	bool has_more;       /* for a receive, even if the socket has nothing */
@@ -76,7 +80,7 @@ static int open_on(int fd, SSL_CTX *context, struct tls **opened)
 
 	pthread_once(&once, make_method);
 	if (tls == NULL || method == NULL || (tls->ssl = SSL_new(context)) == NULL ||
-	    (bio = BIO_new(method)) == NULL) {
+	    SSL_set_app_data(tls->ssl, &tls->secrets) != 1 || (bio = BIO_new(method)) == NULL) {
 		tls_free(tls);
 		return fail_memory();
 	}
@@ -136,9 +140,8 @@ static int fill(struct tls *tls)
 {
 	size_t received = 0;
 
-	if (buffer_length(&tls->unread) > 0)
-		return RPKV_OK;
-	if (!tls->is_streaming && tls->unread.capacity > KEPT_BYTES)
+	if (!tls->is_streaming && tls->unread.capacity > KEPT_BYTES &&
+	    buffer_length(&tls->unread) == 0)
 		buffer_free(&tls->unread);
 
 	const size_t capacity = tls->is_streaming ? SEND_BYTES : KEPT_BYTES / 2;
@@ -167,16 +170,17 @@ static const char *remedy_for_certificate(const struct tls *tls, long verdict)
 	}
 }
 
-static int explain(const struct tls *tls)
+/* `reason` is one of OpenSSL's SSL_R_*, and `words` say the same. */
+static int explain(const struct tls *tls, int reason, const char *words)
 {
 	const char *peer = tls->is_server ? "client" : "server";
-	const long verdict = SSL_get_verify_result(tls->ssl);
+	const long verdict = tls->ssl != NULL ? SSL_get_verify_result(tls->ssl) : X509_V_OK;
 
 	if (verdict != X509_V_OK)
 		return fail(RPKV_DENIED, "the %s's certificate is refused: %s; %s", peer,
 		            X509_verify_cert_error_string(verdict),
 		            remedy_for_certificate(tls, verdict));
-	switch (ERR_GET_REASON(ERR_peek_error())) {
+	switch (reason) {
 	case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
 	case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
 		return fail(RPKV_DENIED, "the server requires a certificate; give the client "
@@ -191,7 +195,7 @@ static int explain(const struct tls *tls)
 			RPKV_DENIED,
 			"the %s refused our certificate (%s); check its names and dates, and the "
 			"%s's --tls-ca",
-			peer, openssl_reason(), peer);
+			peer, words, peer);
 	case SSL_R_WRONG_VERSION_NUMBER:
 	case SSL_R_PACKET_LENGTH_TOO_LONG:
 	case SSL_R_HTTP_REQUEST:
@@ -199,49 +203,130 @@ static int explain(const struct tls *tls)
 		            "the %s does not speak TLS; use the same scheme and port on both sides",
 		            peer);
 	default:
-		return fail(RPKV_UNSUPPORTED, "TLS failed: %s; check the %s's TLS settings",
-		            openssl_reason(), peer);
+		return fail(RPKV_UNSUPPORTED, "TLS failed: %s; check the %s's TLS settings", words,
+		            peer);
 	}
 }
 
-/* For a call of OpenSSL's that did not succeed. RPKV_OK if it only lacks input. */
-static int judge(struct tls *tls, int result)
+/* What follows a goodbye means nothing, and must not pile up. */
+static int fail_as_closed(struct tls *tls)
+{
+	buffer_clear(&tls->unread);
+	return fail(RPKV_IO, "the peer closed the connection");
+}
+
+/* For a call of OpenSSL's that did not succeed. RPKV_AGAIN if it only lacks input. */
+static int judge_call(struct tls *tls, int result)
 {
 	const int error = SSL_get_error(tls->ssl, result);
 
 	if (error == SSL_ERROR_WANT_READ)
-		return RPKV_OK;
+		return RPKV_AGAIN;
 	if (error == SSL_ERROR_ZERO_RETURN)
-		return fail(RPKV_IO, "the peer closed the connection");
+		return fail_as_closed(tls);
 	/* It has an alert for the peer, who can then name the cause too. */
 	flush(tls);
-	tls->failure = explain(tls);
+	tls->failure = explain(tls, ERR_GET_REASON(ERR_peek_error()), openssl_reason());
+	ERR_clear_error();
+	return tls->failure;
+}
+
+/* For a tls_records_read that failed. */
+static int judge_record(struct tls *tls)
+{
+	const int alert = tls->records.alert;
+	const int reason = SSL_AD_REASON_OFFSET + alert;
+	const char *words = ERR_reason_error_string(ERR_PACK(ERR_LIB_SSL, 0, reason));
+
+	if (tls->records.alert_came) {
+		tls->failure = explain(tls, reason, words != NULL ? words : "an unknown alert");
+	} else {
+		tls_records_write_alert(&tls->records, alert, &tls->unsent);
+		flush(tls);
+		tls->failure =
+			fail(RPKV_IO,
+		             "a TLS record is refused (%s); check what lies between the two sides",
+		             SSL_alert_desc_string_long(alert));
+	}
 	ERR_clear_error();
 	return tls->failure;
 }
 
 static bool holds_input(const struct tls *tls)
 {
-	return buffer_length(&tls->unread) > 0 || SSL_has_pending(tls->ssl);
+	return buffer_length(&tls->unread) > 0 || (tls->ssl != NULL && SSL_has_pending(tls->ssl));
+}
+
+/*
+ * libssl keeps TLS 1.2, rare suites, and peers that ask for short records. It neither reads ahead
+ * nor sends tickets, so under the new keys no record has gone through it in either direction.
+ */
+static int take_over_records(struct tls *tls)
+{
+	const struct cipher_suite *suite =
+		cipher_suite_find(SSL_CIPHER_get_protocol_id(SSL_get_current_cipher(tls->ssl)));
+	const uint8_t limit = SSL_SESSION_get_max_fragment_length(SSL_get_session(tls->ssl));
+	int status = RPKV_OK;
+
+	if (suite != NULL && tls->secrets.client.length > 0 && tls->secrets.server.length > 0 &&
+	    (limit < TLSEXT_max_fragment_length_512 || limit > TLSEXT_max_fragment_length_4096)) {
+		status = tls_records_open(&tls->records, suite, &tls->secrets, tls->is_server);
+		SSL_free(tls->ssl);
+		tls->ssl = NULL;
+	}
+	sodium_memzero(&tls->secrets, sizeof(tls->secrets));
+	tls->failure = status;
+	return status;
 }
 
 int tls_handshake(struct tls *tls)
 {
-	int status = fill(tls);
+	int status = buffer_length(&tls->unread) > 0 ? RPKV_OK : fill(tls);
 	int result = 0;
 
 	ERR_clear_error();
 	if (status == RPKV_OK && (result = SSL_do_handshake(tls->ssl)) != 1)
-		status = judge(tls, result);
-	if (status == RPKV_OK)
+		status = judge_call(tls, result);
+	if (status == RPKV_OK || status == RPKV_AGAIN)
 		status = flush(tls);
 	if (status == RPKV_IO && !tls->is_server)
 		return fail(status, "%s; check that a tls:// listener is there", rpkv_errmsg());
 	tls->has_more = result == 1 && holds_input(tls);
-	if (status != RPKV_OK || (result == 1 && !tls_has_unsent(tls)))
+	if (status != RPKV_OK)
 		return status;
+	if (result == 1 && !tls_has_unsent(tls))
+		return take_over_records(tls);
 	error_set_static("the TLS handshake has not ended; check the address and any firewall");
 	return RPKV_AGAIN;
+}
+
+static int encrypt_all(struct tls *tls, const uint8_t *bytes, size_t length)
+{
+	size_t taken = 0;
+
+	if (tls->ssl == NULL)
+		tls->failure = tls_records_write(&tls->records, bytes, length, &tls->unsent);
+	else if (SSL_write_ex(tls->ssl, bytes, length, &taken) != 1)
+		tls->failure = fail(RPKV_IO, "TLS failed: %s", openssl_reason());
+	return tls->failure;
+}
+
+/* RPKV_AGAIN if it lacks input. */
+static int decrypt_some(struct tls *tls, uint8_t *bytes, size_t capacity, size_t *count)
+{
+	if (tls->ssl != NULL) {
+		/* An error that the program has left would be taken for this call's. */
+		if (ERR_peek_error() != 0)
+			ERR_clear_error();
+		return SSL_read_ex(tls->ssl, bytes, capacity, count) == 1 ? RPKV_OK
+		                                                          : judge_call(tls, 0);
+	}
+
+	const int status = tls_records_read(&tls->records, &tls->unread, bytes, capacity, count);
+
+	if (tls->records.has_ended)
+		return fail_as_closed(tls);
+	return status == RPKV_OK || status == RPKV_AGAIN ? status : judge_record(tls);
 }
 
 /*
@@ -254,13 +339,13 @@ int tls_send(struct tls *tls, const void *bytes, size_t length, size_t *sent)
 
 	*sent = 0;
 	while (status == RPKV_OK && *sent < length) {
-		size_t taken = 0;
-
 		if (!tls->owes_last_byte) {
-			if (SSL_write_ex(tls->ssl, (const uint8_t *)bytes + *sent,
-			                 min_u64(length - *sent, SEND_BYTES), &taken) != 1)
-				return fail(RPKV_IO, "TLS failed: %s", openssl_reason());
-			*sent += taken - 1;
+			const size_t count = min_u64(length - *sent, SEND_BYTES);
+
+			status = encrypt_all(tls, (const uint8_t *)bytes + *sent, count);
+			if (status != RPKV_OK)
+				return status;
+			*sent += count - 1;
 			tls->owes_last_byte = true;
 		}
 		status = flush(tls);
@@ -274,8 +359,6 @@ int tls_send(struct tls *tls, const void *bytes, size_t length, size_t *sent)
 
 int tls_receive(struct tls *tls, void *bytes, size_t capacity, size_t *received)
 {
-	size_t count = 0;
-
 	*received = 0;
 	if (tls->failure != RPKV_OK)
 		return fail(RPKV_IO, "TLS has failed");
@@ -283,25 +366,21 @@ int tls_receive(struct tls *tls, void *bytes, size_t capacity, size_t *received)
 		return RPKV_OK;
 
 	/* The end of the input comes again, after the bytes in front of it. */
-	const int filling = tls->has_more ? RPKV_OK : fill(tls);
+	int status = tls->has_more ? RPKV_OK : fill(tls);
 
-	if (!tls->has_more && buffer_length(&tls->unread) == 0)
-		return filling;
-	/* An error that the program has left would be taken for this call's. */
-	if (ERR_peek_error() != 0)
-		ERR_clear_error();
+	if (status != RPKV_OK || (!tls->has_more && buffer_length(&tls->unread) == 0))
+		return status;
 	do {
-		if (SSL_read_ex(tls->ssl, (uint8_t *)bytes + *received, capacity - *received,
-		                &count) != 1) {
-			const int status = judge(tls, 0);
+		size_t count = 0;
 
-			tls->has_more = status != RPKV_OK && *received > 0;
-			return *received > 0 && tls->failure == RPKV_OK ? RPKV_OK : status;
-		}
+		status = decrypt_some(tls, (uint8_t *)bytes + *received, capacity - *received,
+		                      &count);
 		*received += count;
-		tls->has_more = holds_input(tls);
-	} while (*received < capacity && tls->has_more);
-	return RPKV_OK;
+	} while (status == RPKV_OK && *received < capacity && holds_input(tls));
+	tls->has_more =
+		status == RPKV_OK ? holds_input(tls) : status != RPKV_AGAIN && *received > 0;
+	return status == RPKV_AGAIN || (*received > 0 && tls->failure == RPKV_OK) ? RPKV_OK
+	                                                                          : status;
 }
 
 bool tls_has_unsent(const struct tls *tls)
@@ -319,7 +398,10 @@ void tls_say_goodbye(struct tls *tls)
 	/* Nothing may leave that was not counted as sent. */
 	if (tls->failure != RPKV_OK || tls->has_ended || tls_has_unsent(tls))
 		return;
-	SSL_shutdown(tls->ssl);
+	if (tls->ssl != NULL)
+		SSL_shutdown(tls->ssl);
+	else
+		tls_records_write_alert(&tls->records, SSL_AD_CLOSE_NOTIFY, &tls->unsent);
 	ERR_clear_error();
 	/* Not by flush, since the error that led to closing must stand. */
 	send(tls->fd, buffer_data(&tls->unsent), buffer_length(&tls->unsent), MSG_NOSIGNAL);
@@ -331,6 +413,8 @@ void tls_free(struct tls *tls)
 		return;
 	if (tls->ssl != NULL)
 		SSL_free(tls->ssl);
+	tls_records_free(&tls->records);
+	sodium_memzero(&tls->secrets, sizeof(tls->secrets));
 	buffer_free(&tls->unread);
 	buffer_free(&tls->unsent);
 	free(tls);

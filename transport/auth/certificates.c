@@ -3,6 +3,7 @@
 #include "kv/base/descriptor.h"
 #include "kv/base/error.h"
 #include "transport/auth/openssl.h"
+#include "transport/auth/traffic_keys.h"
 
 /* OpenSSL would ask at the terminal. */
 static int give_no_passphrase(char *text, int capacity, int is_for_writing, void *context)
@@ -58,7 +59,7 @@ static int furnish(SSL_CTX *context, const struct certificate_files *files, enum
 	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
 	SSL_CTX_set_num_tickets(context, 0);
 	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-	SSL_CTX_set_read_ahead(context, 1);
+	SSL_CTX_set_keylog_callback(context, traffic_secrets_note);
 	SSL_CTX_set_default_passwd_cb(context, give_no_passphrase);
 
 	const int status = load_identity(context, files);
