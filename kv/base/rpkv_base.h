@@ -12,7 +12,7 @@ extern "C" {
 
 #define RPKV_API __attribute__((visibility("default")))
 
-#define RPKV_VERSION "1.0.0"
+#define RPKV_VERSION "1.1.0"
 
 #define RPKV_MAX_KEY 4096
 #define RPKV_DEFAULT_MAX_VALUE ((uint64_t)1 << 20)
