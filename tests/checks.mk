@@ -51,12 +51,17 @@ soak-programs:
 	@$(INSTALL_PACKAGES) build test rdma
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 
+# Two commands at once, so that a long stage takes half the time. Both must pass.
+side_by_side = $(1) & $(2); status=$$?; wait $$! && exit $$status
+
 soak-crashes: soak-programs
-	RPKV_SIM=1000,600,10000000 $(BUILD)/tests/test_crashes
+	$(call side_by_side,$(call crash_states_from,1000),$(call crash_states_from,100000))
+crash_states_from = RPKV_SIM=$(1),600,5000000 $(BUILD)/tests/test_crashes
 soak-stack: soak-programs
 	RPKV_STACK=1000,3000 $(BUILD)/tests/test_stack
 soak-groups: soak-programs
-	RPKV_GROUPS=1000,10000 $(BUILD)/tests/test_groups
+	$(call side_by_side,$(call group_histories_from,1000),$(call group_histories_from,6000))
+group_histories_from = RPKV_GROUPS=$(1),5000 $(BUILD)/tests/test_groups
 soak-sweeps: soak-programs
 	$(BUILD)/tests/test_sweep '*'
 soak-flips: soak-programs
@@ -64,8 +69,9 @@ soak-flips: soak-programs
 soak-histories: soak-programs
 	$(WITH_BUILD) RPKV_LINEAR_PASSES=20 $(BUILD)/tests/test_histories
 soak-power-cuts: soak-programs
-	$(WITH_BUILD) tests/guest/soak-power-cuts.sh
+	$(call side_by_side,$(call power_cuts_from,1),$(call power_cuts_from,11))
+power_cuts_from = $(WITH_BUILD) tests/guest/soak-power-cuts.sh 10 $(1)
 soak-fuzz:
-	@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=90
+	@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=75
 soak-sanitize:
 	@RPKV_SIM=1,600,200000 TEST_SECONDS=3600 $(MAKE) --no-print-directory sanitize

@@ -2,14 +2,17 @@
 # Cuts the guest's power again and again while clients write and the cleaner runs. One disk goes
 # from boot to boot, and after each cut every write acknowledged so far must be on it.
 #
-#   soak-power-cuts.sh [CUTS]
+#   soak-power-cuts.sh [CUTS [FIRST]]
+#
+# The cuts are numbered from FIRST, and a cut's number is its seed.
 # shellcheck source=tests/support/all.sh
 source "$(dirname "$0")/../support/all.sh"
 # shellcheck source=tests/guest/churn.sh
 source "$root/tests/guest/churn.sh"
 
-cuts=${1:-20}
-[[ $cuts =~ ^[1-9][0-9]*$ ]] || fail "usage: soak-power-cuts.sh [CUTS], with at least one cut"
+cuts=${1:-10} first=${2:-1}
+[[ $cuts,$first =~ ^[1-9][0-9]*,[1-9][0-9]*$ ]] ||
+	fail "usage: soak-power-cuts.sh [CUTS [FIRST]], each at least 1"
 if [[ $(uname -m) != x86_64 ]]; then
 	echo "ok - power_cuts # SKIP the guest needs x86-64"
 	exit
@@ -36,7 +39,7 @@ verify_cuts_up_to() {
 	address=pool
 	client check >check.out
 	verify_ballast
-	for ((cut = 1; cut <= $1; cut++)); do
+	for ((cut = first; cut <= $1; cut++)); do
 		name_writers_of_cut "$cut"
 		verify_writers pool shared
 	done
@@ -45,7 +48,7 @@ verify_cuts_up_to() {
 power_cuts_lose_nothing() {
 	local cut status
 	make_disk
-	for ((cut = 1; cut <= cuts; cut++)); do
+	for ((cut = first; cut < first + cuts; cut++)); do
 		status=0
 		GUEST_DISK=$PWD/disk GUEST_SHARED=$PWD/shared GUEST_DAX_SIZE=0 GUEST_SECONDS=1200 \
 			"$root/tests/guest/run-guest.sh" tests/guest/cut-while-cleaning.sh "$cut" ||
