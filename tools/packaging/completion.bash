@@ -1,4 +1,4 @@
-# Bash completion for kvcli, kvserver and kvbench. It reads the program's --help, so it cannot drift.
+# Bash completion for kvcli, kvserver and kvbench. Commands and options come from the program's --help.
 
 # The commands that a help text lists, or names in its usage lines.
 _rpkv_commands() {
@@ -13,11 +13,11 @@ _rpkv_options() {
 # Prints "ARGUMENT description" if the option takes an argument.
 _rpkv_argument() {
 	[[ $2 =~ ^-[a-zA-Z-]+$ ]] || return 0
-	sed -nE "s/^  (-[a-z-]+, )?$2(, -[a-z-]+)? ([A-Z][A-Z=:]*) +/\3 /p" <<<"$1"
+	sed -nE "s/^  (-[a-z-]+, )?$2(, -[a-z-]+)? ([A-Z][][A-Z=:,]*) +/\3 /p" <<<"$1"
 }
 
 _rpkv() {
-	local program=${1/#\~\//$HOME/} current=$2 previous=$3 help commands word argument words=
+	local program=${1/#\~\//$HOME/} current=$2 previous=$3 help commands word command='' argument words=
 	local choices=' (([a-z-]+, )*[a-z-]+ or [a-z-]+)( \(.*\))?$'
 
 	COMPREPLY=()
@@ -27,7 +27,7 @@ _rpkv() {
 	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
 		if [[ -n $word && $'\n'$commands$'\n' == *$'\n'"$word"$'\n'* ]]; then
 			help=$("$program" "$word" --help 2>/dev/null)
-			commands=
+			command=$word commands=
 			break
 		fi
 	done
@@ -39,6 +39,10 @@ _rpkv() {
 		return 0
 	elif [[ $current == -* ]] || ((COMP_CWORD == 1 && ${#commands} == 0)); then
 		words=$(_rpkv_options "$help")
+	elif [[ $command == group && $previous == group ]]; then
+		words='promote remove'
+	elif [[ $command == clients && $previous == clients ]]; then
+		words='kill'
 	else
 		words=$commands
 	fi

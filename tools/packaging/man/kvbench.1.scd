@@ -45,12 +45,6 @@ kvbench - measure an rpkv store or one of its transports
 *--auth-file* _FILE_
 	Holds the shared secret.
 
-*--tls-ca* _FILE_
-	For tls://, trust this authority, and not the system's.
-
-*--tls-cert* _FILE_, *--tls-key* _FILE_
-	A certificate to show a server that requires one, and its key.
-
 *--no-auth*
 	Use no secret. A wire listener then admits everyone, even beyond loopback.
 
@@ -64,6 +58,12 @@ kvbench - measure an rpkv store or one of its transports
 
 *--store* _ADDRESS_
 	As for *kvcli*(1). By default $RPKV_STORE, else rpkv.pool.
+
+*--tls-ca* _FILE_
+	For tls://, trust this authority, and not the system's.
+
+*--tls-cert* _FILE_, *--tls-key* _FILE_
+	A certificate to show a server that requires one, and its key.
 
 *--workload* a|b|c|d|e|f
 	One of YCSB's standard workloads.

@@ -12,7 +12,7 @@ kvcli - read and write an rpkv store
 
 A store is a pool on this machine, named by its path, or a *kvserver*(1) at
 shm://_PATH_, or at _HOST_[:_PORT_] after tcp://, tls://, rdma:// or ofi://. A pool takes
-one process at a time: a second *kvcli* waits its turn, and a pool that a server
+one writing process at a time: a second *kvcli* waits its turn, and a pool that a server
 holds is refused with the server's address. For a group, give its members'
 addresses with commas between.
 
@@ -75,6 +75,7 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 
 *upgrade*
 	Bring a pool of release 1.0 to format 2, in place. grow and history do so too.
+	Release 1.0 then no longer opens it; see docs/upgrading.md.
 
 *check*
 	Verify every record, and name what is damaged.
@@ -141,7 +142,7 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 	For put and del: only if the key has this version.
 
 *--json*
-	Print one JSON object.
+	For get, stats and group: print one JSON object. For clients: one a line.
 
 *--format* jsonl|mdb
 	For dump and load: JSON Lines, or LMDB's format.
@@ -187,12 +188,14 @@ Keys are up to 4,096 bytes. Sizes are written as 4096, 64M or 1.5g, in powers of
 *--read-only*
 	Refuse writes. A pool is opened without changing a byte of it, and is shared
 	with other readers. Reading commands do so by themselves where they may not
-	write; check, dump and copy also for a pool that was closed cleanly.
+	write; check, dump, copy and follow also for a pool that was closed cleanly.
 
 *-h*, *--help*, *--version*
 	Print and exit.
 
 # ENVIRONMENT
+
+RPKV_STORE names the store where *--store* does not.
 
 REDISCLI_AUTH holds the password for a redis:// URL that has none.
 

@@ -17,7 +17,7 @@ durable. Log lines go to standard error.
 SIGHUP rereads the secrets and certificates; if any is bad, all the old stay.
 
 Only tls:// and rediss:// are encrypted; one-sided traffic never is. A listener
-beyond loopback needs *--auth-file* or *--no-auth*.
+beyond loopback needs *--auth-file* or *--no-auth*, or else TLS with *--tls-ca*.
 
 # OPTIONS
 
@@ -30,8 +30,9 @@ beyond loopback needs *--auth-file* or *--no-auth*.
 
 *--listen* _ADDRESS_
 	shm://_PATH_, or _HOST_[:_PORT_] after tcp://, tls://, rdma://, ofi://, redis://
-	or rediss://. It may
-	repeat. By default tcp://127.0.0.1:7204.
+	or rediss://. It may repeat. By default tcp://127.0.0.1:7204. The default port
+	is 7204 for tcp:// and rdma://, 7205 for ofi://, 7206 for tls://, and 6379 for
+	redis:// and rediss://.
 
 *--direct-write-to-pmem*
 	Your word that the NIC's writes reach the medium; on Intel, that DDIO is off.
@@ -62,13 +63,14 @@ beyond loopback needs *--auth-file* or *--no-auth*.
 	Admit only clients that know this file's secret. It may repeat, for rotation.
 
 *--read-auth-file* _FILE_
-	A secret that may only read; on redis:// its user is reader. It may repeat.
+	A secret that may only read, beside *--auth-file*; on redis:// its user is
+	reader. It may repeat.
 
 *--tls-cert* _FILE_, *--tls-key* _FILE_
 	The certificate for tls:// and rediss://, and its key, in PEM.
 
 *--tls-ca* _FILE_
-	Require of each client of those a certificate of this authority.
+	Each client of tls:// and rediss:// must show a certificate of this authority.
 
 *--no-auth*
 	Admit everyone, even beyond loopback.
@@ -116,7 +118,25 @@ options of
 As installed, it creates /var/lib/rpkv/data.pool of 256M, opens no port, and
 serves the group rpkv at shm:///run/rpkv/rpkv.sock.
 
-Its sandbox allows RDMA and DAX devices; docs/operation.md has the udev rules that
+Keep secrets and keys where the user rpkv can read them, outside /home, /root and
+/tmp. *systemctl reload rpkv* rereads them, and the journal says whether they were
+good. Changed options need a restart. These serve TLS, with a secret for readers:
+
+```
+--listen tls://192.0.2.1 --auth-file /etc/rpkv/secret
+--read-auth-file /etc/rpkv/reader
+--tls-cert /etc/rpkv/server.pem --tls-key /etc/rpkv/server.key
+```
+
+A member of a group also needs *--advertise*, since its first listener is the local
+socket:
+
+```
+--group orders --member a --advertise tls://192.0.2.1
+--etcd http://192.0.2.1:2379,http://192.0.2.2:2379
+```
+
+The sandbox allows RDMA and DAX devices; docs/operation.md has the udev rules that
 give a DAX device to the user. For a pool in a folder other than
 /var/lib/rpkv or /dev/shm, give that folder to the user rpkv, and add this with
 *systemctl edit rpkv*:

@@ -26,7 +26,8 @@ cc program.c $(pkg-config --cflags --libs rpkv)
 This page is an overview. The headers state each call's contract.
 
 An address is a pool's path, which embeds the store in the calling process, or a
-server's: shm://_PATH_, or _HOST_[:_PORT_] after tcp://, tls://, rdma:// or ofi://. NULL options
+server's: shm://_PATH_, or _HOST_[:_PORT_] after tcp://, tls://, rdma:// or ofi://. For a
+group, give its members' addresses with commas between. NULL options
 are the defaults; begin your own with RPKV_OPTIONS_INIT.
 
 A write that returns RPKV_OK survives the crash of any process and, where
@@ -107,7 +108,7 @@ library never prints, exits, installs a signal handler or raises SIGPIPE.
 	Serve a pool from your own program. They are in <rpkv_server.h>.
 
 *rpkv_server_reload*
-	Read its secrets and certificates again.
+	Read a server's secrets and certificates again.
 
 *rpkv_server_address*, *rpkv_server_metrics*
 	Where a server listens; its metrics, in Prometheus's text format.
