@@ -7,10 +7,14 @@ source "$root/tests/support/kvcli.sh"
 
 pinned=$root/tests/release
 
-abi_is_the_pinned_one() {
+describe_built_abi() {
 	[[ $(uname -m) == x86_64 ]] || skip "the baseline is for x86-64"
 	[[ $(readelf -S "$BUILD/lib/librpkv.so") == *.debug_info* ]] || skip "CFLAGS lacks -g"
 	"$pinned/pin.sh" abi built.abi
+}
+
+abi_is_the_pinned_one() {
+	describe_built_abi
 	abidiff --harmless --no-added-syms --suppressions "$pinned/additions.abignore" \
 		"$pinned/librpkv.abi" built.abi || fail "The ABI changed by more than additions."
 	# Newer releases of abidw give each type a hash, which this edit would leave stale.
@@ -20,18 +24,44 @@ abi_is_the_pinned_one() {
 	grep -q key_len report
 }
 
+# only_adds_to PINNED BUILT
+only_adds_to() {
+	python3 "$pinned/trim_abi.py" "$1" "$2" then.abi now.abi || fail "cannot trim $2"
+	abidiff --harmless --no-added-syms then.abi now.abi
+}
+
+# A suppression hides more than additions, so this case uses none.
+abi_keeps_every_field() {
+	local type
+	describe_built_abi
+	only_adds_to "$pinned/$1" built.abi || fail "The ABI changed by more than additions."
+	for type in rpkv_options rpkv_server_options; do
+		sed "/<class-decl name='$type' /,/<\/class-decl>/ s/offset-in-bits='64'/offset-in-bits='96'/" \
+			built.abi >moved.abi
+		if only_adds_to "$pinned/$1" moved.abi >report; then fail "a field of $type may move"; fi
+		grep -q 'offset changed from 64 to 96' report
+	done
+}
+
 constants_are_the_pinned_ones() {
 	cc -std=c11 -I"$BUILD/include" -fsyntax-only "$pinned/constants.c"
 	cc -std=c11 -D_GNU_SOURCE -I"$root" -fsyntax-only "$pinned/protocol.c"
 	cc -std=c11 -I"$BUILD/include" -fsyntax-only "$pinned/counters.c"
+	cc -std=c11 -I"$BUILD/include" -fsyntax-only "$pinned"/constants-*.c
+	cc -std=c11 -D_GNU_SOURCE -I"$root" -fsyntax-only "$pinned"/{protocol,format}-*.c
+}
+
+# unpack_pool NAME PATH
+unpack_pool() {
+	[[ $(uname -m) == x86_64 ]] || skip "libpmemobj opens this pool only on x86-64"
+	xz -dc "$pinned/$1.pool.xz" >"$2"
+	address=$2
 }
 
 # unpack NAME PATH
 unpack() {
-	[[ $(uname -m) == x86_64 ]] || skip "libpmemobj opens this pool only on x86-64"
-	xz -dc "$pinned/$1.pool.xz" >"$2"
+	unpack_pool "$@"
 	xz -dc "$pinned/$1.jsonl.xz" >manifest
-	address=$2
 }
 
 # Takes a dump.
@@ -71,6 +101,58 @@ pool_opens_whole() {
 	client put --if-version "$before" sent/overwritten newer
 	(($(version_of sent/overwritten) > before))
 	expect_output newer client get sent/overwritten
+}
+
+# expect_changes NAME: version 0 stands for any position that rises, and for any batching of appends.
+expect_changes() {
+	local from
+	from=$(jq 'select(.key == ("history/begins" | @base64)).version' manifest)
+	xz -dc "$pinned/$1.changes.jsonl.xz" >written
+	client follow --from "$from" --until now >followed
+	jq -cn --slurpfile written written '[inputs] | to_entries[] | $written[.key].version as $known |
+		.value | {key: (.key | @base64), value: (.value // "" | @base64),
+		expires_at_ms: (.expires_at_ms // 0), version: (if $known == 0 then 0 else .position end),
+		deleted: (.deleted // false), more: ($known > 0 and .more)}' followed | cmp - written
+	jq -es 'map(select(.more | not).position) | . == unique' followed
+}
+
+# history_is_as_written NAME embedded|served
+history_is_as_written() {
+	unpack "$1" pool
+	if [[ $2 == served ]]; then start_tcp_server --pool pool; fi
+	expect_changes "$1"
+	expect_output $((8 << 20)) stat_of "$address" history_bytes
+	expect_output $((96 << 20)) stat_of "$address" pool_bytes
+	expect_failure 3 'history|kept' client follow --from 1 --until now
+}
+
+pool_grows_again() {
+	unpack "$1" pool
+	client grow 128M
+	expect_output $((128 << 20)) stat_of pool pool_bytes
+	client dump | expect_manifest
+	client check
+}
+
+upgraded_pool_keeps_its_segments() {
+	unpack_pool format-2-old-segments pool
+	expect_output $((1280 << 10)) stat_of pool segment_bytes
+	expect_output upgrading client get before
+	expect_output upgrading client get after
+	client check
+}
+
+# Some of its appends are only in its ring, and one there must not come back over a later put.
+member_pool_is_whole() {
+	unpack "$1" pool
+	expect_failure 3 group client put key value
+	client copy copied
+	address=copied
+	client dump | expect_manifest
+	expect_output "$(jq 'select(.key == ("ring/covered" | @base64)).version' manifest)" version_of ring/covered
+	address=pool
+	client check
+	expect_changes "$1"
 }
 
 # upgraded_pool_is_whole NAME embedded|served COMMAND...
@@ -132,9 +214,10 @@ damage_stays_reported() {
 	kvcli --store rescued dump | expect_manifest
 }
 
+# released_client_is_understood CONVERSATIONS POOL [OPTION OF KVSERVER]...
 released_client_is_understood() {
-	unpack format-1-whole pool
-	start_tcp_server --pool pool
+	unpack "$2" pool
+	start_tcp_server --pool pool "${@:3}"
 	python3 "$pinned/replay.py" "$pinned/$1" "${address##*:}"
 	expect_output one client get replayed/put
 	expect_output three client get replayed/appended
@@ -143,19 +226,33 @@ released_client_is_understood() {
 }
 
 check abi_is_the_pinned_one
+for file in "$pinned"/librpkv*.abi; do
+	check abi_keeps_every_field "${file##*/}"
+done
 check constants_are_the_pinned_ones
-for file in "$pinned"/protocol-*.hex; do
-	check released_client_is_understood "${file##*/}"
-done
-for file in "$pinned"/format-*-whole.pool.xz; do
-	name=$(basename "$file" -whole.pool.xz)
+check released_client_is_understood protocol-1.hex format-1-whole
+check released_client_is_understood protocol-1.1.hex format-2-whole --ordered
+for file in "$pinned"/format-*-{whole,upgraded}.pool.xz; do
+	name=$(basename "$file" .pool.xz)
 	for place in disk tmpfs served; do
-		check pool_opens_whole "$name-whole" "$place"
+		check pool_opens_whole "$name" "$place"
 	done
-	check upgraded_pool_is_whole "$name-whole" embedded upgrade
-	check upgraded_pool_is_whole "$name-whole" served grow 300M
-	check upgraded_pool_is_whole "$name-whole" served history 1M
-	check ranges_report_damage "$name-damaged"
-	check pool_survives_cleaning "$name-whole"
-	check damage_stays_reported "$name-damaged"
+	check pool_survives_cleaning "$name"
+	[[ $name != format-1-* ]] || continue
+	check history_is_as_written "$name" embedded
+	check history_is_as_written "$name" served
+	check pool_grows_again "$name"
 done
+for file in "$pinned"/format-*-damaged.pool.xz; do
+	name=$(basename "$file" .pool.xz)
+	check ranges_report_damage "$name"
+	check damage_stays_reported "$name"
+	[[ $name == format-1-* ]] || check history_is_as_written "$name" embedded
+done
+for file in "$pinned"/format-*-member.pool.xz; do
+	check member_pool_is_whole "$(basename "$file" .pool.xz)"
+done
+check upgraded_pool_is_whole format-1-whole embedded upgrade
+check upgraded_pool_is_whole format-1-whole served grow 300M
+check upgraded_pool_is_whole format-1-whole served history 1M
+check upgraded_pool_keeps_its_segments

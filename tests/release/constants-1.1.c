@@ -1,0 +1,27 @@
+/* What release 1.1 adds to constants.c. It is only compiled. */
+#include <rpkv.h>
+#include <rpkv_server.h>
+
+#define PINNED(name, value) _Static_assert((name) == (value), #name " is released")
+
+PINNED(RPKV_HISTORY_LOST, 16);
+PINNED(RPKV_CURSOR_REVERSE, 4);
+PINNED(RPKV_FROM_NOW, UINT64_MAX);
+
+PINNED(RPKV_ROLE_ALONE, 0);
+PINNED(RPKV_ROLE_PRIMARY, 1);
+PINNED(RPKV_ROLE_IN_SYNC, 2);
+PINNED(RPKV_ROLE_CATCHING_UP, 3);
+PINNED(RPKV_ROLE_DOWN, 4);
+
+PINNED(RPKV_ACCESS_WRITE, 0);
+PINNED(RPKV_ACCESS_READ, 1);
+PINNED(RPKV_ACCESS_MEMBER, 2);
+PINNED(RPKV_ACCESS_NONE, 3);
+
+/* Programs size their buffers by these. */
+PINNED(RPKV_MAX_PEER, 64);
+PINNED(RPKV_MAX_CLIENT_NAME, 128);
+PINNED(RPKV_MAX_MEMBERS, 3);
+PINNED(RPKV_MAX_NAME, 64);
+PINNED(RPKV_MAX_ADDRESS, 320);
