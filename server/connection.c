@@ -315,8 +315,9 @@ void connection_woken(struct connection *connection)
 
 static bool cool(struct connection *connection, struct link *link)
 {
-	/* Requests that waited for the output to drain raise no event. */
-	if (connection->progressed && (buffer_length(&connection->in) > 0 || connection->busy))
+	/* No event comes for requests that waited for the output, or for a past TLS goodbye. */
+	if (connection->progressed &&
+	    (buffer_length(&connection->in) > 0 || connection->busy || connection->hung_up))
 		return false;
 	/* Input that we will not take would wake the loop for ever, so it is reviewed instead. */
 	if (connection->declines_input || connection->starved ||

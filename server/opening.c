@@ -24,6 +24,15 @@ static int anchor_path(const char *path, struct watch *watch)
 	return RPKV_OK;
 }
 
+/* The first that is not for Redis's clients, if there is one. */
+static const char *address_for_kvcli(const rpkv_server *server)
+{
+	for (size_t i = 0; i < server->endpoint_count; i++)
+		if (!scheme_is_redis(server->endpoints[i].listener->address.scheme))
+			return server->endpoints[i].address;
+	return server->endpoints[0].address;
+}
+
 static int open_pool(rpkv_server *server, bool *created)
 {
 	const char *path = server->options.pool;
@@ -43,9 +52,9 @@ static int open_pool(rpkv_server *server, bool *created)
 	if (size != 0 && size - size % PAGE_BYTES != superblock_size(&server->pool.layout.super))
 		server_log_once(server,
 		                "ignored --size, since %s exists already, with %" PRIu64
-		                "M; to change a pool's size, use kvcli copy --size",
+		                "M; to change a pool's size, use kvcli grow, or kvcli copy --size",
 		                path, superblock_size(&server->pool.layout.super) / MIB);
-	return pool_announce_server(&server->pool, server->endpoints[0].address);
+	return pool_announce_server(&server->pool, address_for_kvcli(server));
 }
 
 static int open_engine(rpkv_server *server, const struct layout *layout, struct store **store)

@@ -196,6 +196,10 @@ static int explain(const struct tls *tls, int reason, const char *words)
 			"the %s refused our certificate (%s); check its names and dates, and the "
 			"%s's --tls-ca",
 			peer, words, peer);
+	case SSL_R_SSLV3_ALERT_BAD_RECORD_MAC:
+	case SSL_R_DECRYPTION_FAILED_OR_BAD_RECORD_MAC:
+		return fail(RPKV_UNSUPPORTED, "a TLS record was changed on its way; check what "
+		                              "lies between the two sides");
 	case SSL_R_WRONG_VERSION_NUMBER:
 	case SSL_R_PACKET_LENGTH_TOO_LONG:
 	case SSL_R_HTTP_REQUEST:
@@ -215,6 +219,16 @@ static int fail_as_closed(struct tls *tls)
 	return fail(RPKV_IO, "the peer closed the connection");
 }
 
+/* A cipher's own errors may lie in front of it. */
+static int take_libssl_reason(void)
+{
+	unsigned long error = ERR_get_error();
+
+	while (error != 0 && ERR_GET_LIB(error) != ERR_LIB_SSL)
+		error = ERR_get_error();
+	return ERR_GET_REASON(error);
+}
+
 /* For a call of OpenSSL's that did not succeed. RPKV_AGAIN if it only lacks input. */
 static int judge_call(struct tls *tls, int result)
 {
@@ -226,7 +240,10 @@ static int judge_call(struct tls *tls, int result)
 		return fail_as_closed(tls);
 	/* It has an alert for the peer, who can then name the cause too. */
 	flush(tls);
-	tls->failure = explain(tls, ERR_GET_REASON(ERR_peek_error()), openssl_reason());
+
+	const char *words = openssl_reason();
+
+	tls->failure = explain(tls, take_libssl_reason(), words);
 	ERR_clear_error();
 	return tls->failure;
 }
@@ -243,8 +260,9 @@ static int judge_record(struct tls *tls)
 	} else {
 		tls_records_write_alert(&tls->records, alert, &tls->unsent);
 		flush(tls);
+		/* Not RPKV_IO, which a server takes for a client that has merely left. */
 		tls->failure =
-			fail(RPKV_IO,
+			fail(RPKV_UNSUPPORTED,
 		             "a TLS record is refused (%s); check what lies between the two sides",
 		             SSL_alert_desc_string_long(alert));
 	}

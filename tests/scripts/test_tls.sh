@@ -39,6 +39,21 @@ redis_clients_work_over_tls() {
 	stop_server
 }
 
+# streams_end_as_they_should VERSION
+streams_end_as_they_should() {
+	use_tls
+	serve_tls
+	run_python tls_endings "$port" "$1"
+	eventually grep -E 'dropped a client: a TLS record .*between the two sides.*\(from 127' server.err
+	stop_server
+}
+
+a_held_pool_names_an_address_for_kvcli() {
+	use_tls
+	start_server --pool pool --size 64M --listen rediss://127.0.0.1:0 --listen tls://127.0.0.1:0 "${identity[@]}"
+	expect_failure 3 'use its address, tls://' kvcli --store pool get key
+}
+
 nothing_travels_in_clear() {
 	use_tls
 	require_secret
@@ -161,6 +176,9 @@ slow_handshakes_hold_up_nobody() {
 check the_client_suite_passes_over_tls
 check the_client_suite_passes_over_tls --threads 2 --max-memory 16M
 check redis_clients_work_over_tls
+check streams_end_as_they_should TLSv1_2
+check streams_end_as_they_should TLSv1_3
+check a_held_pool_names_an_address_for_kvcli
 check nothing_travels_in_clear
 check the_server_is_verified
 check the_server_may_require_certificates

@@ -291,7 +291,8 @@ static void expect_refusal(struct pair *pair)
 {
 	size_t count = 0;
 
-	assert_int_equal(tls_receive(pair->ours, received, sizeof(received), &count), RPKV_IO);
+	assert_int_equal(tls_receive(pair->ours, received, sizeof(received), &count),
+	                 RPKV_UNSUPPORTED);
 	assert_non_null(strstr(rpkv_errmsg(), "a TLS record is refused"));
 	assert_int_equal(tls_receive(pair->ours, received, sizeof(received), &count), RPKV_IO);
 	assert_int_equal(count, 0);

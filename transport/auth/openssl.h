@@ -15,25 +15,26 @@
 #define OPENSSL_FUNCTIONS(each) \
 	each(BIO_clear_flags) each(BIO_get_data) each(BIO_meth_new) each(BIO_meth_set_ctrl) \
 	each(BIO_meth_set_read) each(BIO_meth_set_write) each(BIO_new) each(BIO_set_data) \
-	each(BIO_set_flags) each(BIO_set_init) each(ERR_clear_error) each(ERR_peek_error) \
-	each(ERR_reason_error_string) each(EVP_CIPHER_CTX_free) each(EVP_CIPHER_CTX_get_params) \
-	each(EVP_CIPHER_CTX_new) each(EVP_CIPHER_fetch) each(EVP_CIPHER_free) \
-	each(EVP_CipherFinal_ex) each(EVP_CipherInit_ex2) each(EVP_CipherUpdate) \
-	each(EVP_KDF_CTX_free) each(EVP_KDF_CTX_new) each(EVP_KDF_derive) each(EVP_KDF_fetch) \
-	each(EVP_KDF_free) each(SSL_CIPHER_get_protocol_id) each(SSL_CTX_check_private_key) \
-	each(SSL_CTX_ctrl) each(SSL_CTX_free) each(SSL_CTX_get0_certificate) \
-	each(SSL_CTX_load_verify_file) each(SSL_CTX_new) each(SSL_CTX_set_default_passwd_cb) \
-	each(SSL_CTX_set_default_verify_paths) each(SSL_CTX_set_keylog_callback) \
-	each(SSL_CTX_set_num_tickets) each(SSL_CTX_set_options) each(SSL_CTX_set_verify) \
-	each(SSL_CTX_use_PrivateKey_file) each(SSL_CTX_use_certificate_chain_file) \
-	each(SSL_SESSION_get_max_fragment_length) each(SSL_alert_desc_string_long) each(SSL_ctrl) \
-	each(SSL_do_handshake) each(SSL_free) each(SSL_get0_param) each(SSL_get_current_cipher) \
-	each(SSL_get_error) each(SSL_get_ex_data) each(SSL_get_session) \
-	each(SSL_get_verify_result) each(SSL_has_pending) each(SSL_new) each(SSL_read_ex) \
-	each(SSL_set1_host) each(SSL_set_accept_state) each(SSL_set_bio) \
-	each(SSL_set_connect_state) each(SSL_set_ex_data) each(SSL_shutdown) each(SSL_write_ex) \
-	each(TLS_method) each(X509_VERIFY_PARAM_set1_ip_asc) each(X509_cmp_current_time) \
-	each(X509_get0_notAfter) each(X509_get0_notBefore) each(X509_verify_cert_error_string)
+	each(BIO_set_flags) each(BIO_set_init) each(ERR_clear_error) each(ERR_get_error) \
+	each(ERR_peek_error) each(ERR_reason_error_string) each(EVP_CIPHER_CTX_free) \
+	each(EVP_CIPHER_CTX_get_params) each(EVP_CIPHER_CTX_new) each(EVP_CIPHER_fetch) \
+	each(EVP_CIPHER_free) each(EVP_CipherFinal_ex) each(EVP_CipherInit_ex2) \
+	each(EVP_CipherUpdate) each(EVP_KDF_CTX_free) each(EVP_KDF_CTX_new) each(EVP_KDF_derive) \
+	each(EVP_KDF_fetch) each(EVP_KDF_free) each(SSL_CIPHER_get_protocol_id) \
+	each(SSL_CTX_check_private_key) each(SSL_CTX_ctrl) each(SSL_CTX_free) \
+	each(SSL_CTX_get0_certificate) each(SSL_CTX_load_verify_file) each(SSL_CTX_new) \
+	each(SSL_CTX_set_default_passwd_cb) each(SSL_CTX_set_default_verify_paths) \
+	each(SSL_CTX_set_keylog_callback) each(SSL_CTX_set_num_tickets) each(SSL_CTX_set_options) \
+	each(SSL_CTX_set_verify) each(SSL_CTX_use_PrivateKey_file) \
+	each(SSL_CTX_use_certificate_chain_file) each(SSL_SESSION_get_max_fragment_length) \
+	each(SSL_alert_desc_string_long) each(SSL_ctrl) each(SSL_do_handshake) each(SSL_free) \
+	each(SSL_get0_param) each(SSL_get_current_cipher) each(SSL_get_error) \
+	each(SSL_get_ex_data) each(SSL_get_session) each(SSL_get_verify_result) \
+	each(SSL_has_pending) each(SSL_new) each(SSL_read_ex) each(SSL_set1_host) \
+	each(SSL_set_accept_state) each(SSL_set_bio) each(SSL_set_connect_state) \
+	each(SSL_set_ex_data) each(SSL_shutdown) each(SSL_write_ex) each(TLS_method) \
+	each(X509_VERIFY_PARAM_set1_ip_asc) each(X509_cmp_current_time) each(X509_get0_notAfter) \
+	each(X509_get0_notBefore) each(X509_verify_cert_error_string)
 /* clang-format on */
 
 struct openssl {
@@ -62,6 +63,7 @@ const char *openssl_reason(void);
 #define BIO_set_flags openssl.call_BIO_set_flags
 #define BIO_set_init openssl.call_BIO_set_init
 #define ERR_clear_error openssl.call_ERR_clear_error
+#define ERR_get_error openssl.call_ERR_get_error
 #define ERR_peek_error openssl.call_ERR_peek_error
 #define ERR_reason_error_string openssl.call_ERR_reason_error_string
 #define EVP_CIPHER_CTX_free openssl.call_EVP_CIPHER_CTX_free
