@@ -91,11 +91,11 @@ typedef struct rpkv_server_options {
 /*
  * Listens, then opens and recovers the pool. Clients that connect now are served by
  * rpkv_server_run. Errors: RPKV_INVALID for bad options, among them a listener beyond loopback
- * with neither auth_file nor no_auth; RPKV_BUSY if the pool or an address is in use;
- * RPKV_IO for an address that this machine lacks; RPKV_UNSUPPORTED, RPKV_CORRUPT, RPKV_DENIED and
- * RPKV_IO as for rpkv_open. A member also gets RPKV_WRONG_STORE for a pool with other data than its
- * group's, RPKV_INVALID for one that is too small, and its arbiter's errors. The options and their
- * strings are not needed once it has returned.
+ * with neither auth_file, no_auth nor TLS with tls_ca_file; RPKV_BUSY if the pool or an address is
+ * in use; RPKV_IO for an address that this machine lacks; RPKV_UNSUPPORTED, RPKV_CORRUPT,
+ * RPKV_DENIED and RPKV_IO as for rpkv_open. A member also gets RPKV_WRONG_STORE for a pool with
+ * other data than its group's, RPKV_INVALID for one that is too small, and its arbiter's errors.
+ * The options and their strings are not needed once it has returned.
  */
 RPKV_API int rpkv_server_open(const rpkv_server_options *options, rpkv_server **server);
 

@@ -41,26 +41,31 @@ void members_take_term(struct members *members, uint32_t term)
 }
 
 /* A handle that was given TLS is never led out of it, and no other could follow into it. */
-static bool read_place(const struct members *members, const uint8_t *frame,
-                       struct primary_place *place, struct address *address)
+static bool may_follow(const struct members *members, const struct address *address)
+{
+	return (address->scheme == SCHEME_TLS) ==
+	       (members->given.addresses[0].scheme == SCHEME_TLS);
+}
+
+static bool read_place(const uint8_t *frame, struct primary_place *place, struct address *address)
 {
 	if (frame_at(frame).type != FRAME_MOVED || !frame_payload(frame, place, sizeof(*place)))
 		return false;
 	END_TEXT(place->address);
 	return parse_address(place->address, address) == RPKV_OK &&
-	       address->scheme != SCHEME_PATH && !scheme_is_redis(address->scheme) &&
-	       (address->scheme == SCHEME_TLS) ==
-	               (members->given.addresses[0].scheme == SCHEME_TLS);
+	       address->scheme != SCHEME_PATH && !scheme_is_redis(address->scheme);
 }
 
 int members_take_lead(struct members *members, const uint8_t *frame)
 {
 	struct primary_place place = {0};
+	const bool has_place = read_place(frame, &place, &members->lead);
 
 	members->is_group = members->was_sent_on = true;
-	members->has_lead = read_place(members, frame, &place, &members->lead);
+	members->has_lead = has_place && may_follow(members, &members->lead);
+	members->lead_is_barred = has_place && !members->has_lead;
 	members->term = (uint32_t)place.epoch;
-	if (members->has_lead)
+	if (has_place)
 		format_address(&members->lead, members->lead_name);
 	return fail(RPKV_IO,
 	            "it is not its group's primary, and none has answered; see kvcli group");
@@ -127,7 +132,8 @@ bool members_scout(struct members *members, const struct uplink *server,
 	    now_ns < members->scout_due_ns)
 		return false;
 
-	const bool is_newer = frame != NULL && read_place(members, frame, &place, &address) &&
+	const bool is_newer = frame != NULL && read_place(frame, &place, &address) &&
+	                      may_follow(members, &address) &&
 	                      (int32_t)((uint32_t)place.epoch - members->term) > 0;
 
 	uplink_disconnect(scout);

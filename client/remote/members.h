@@ -15,6 +15,7 @@ struct members {
 	bool is_group; /* it was given several addresses, or a server has said so */
 	bool was_sent_on;
 	bool has_lead;           /* to follow at the next connect */
+	bool lead_is_barred;     /* the last, since only one of it and the handle has TLS */
 	uint32_t leads_in_a_row; /* that it has followed without finding a primary */
 	struct address lead;
 	char lead_name[ADDRESS_TEXT_BYTES]; /* the last, for a message */

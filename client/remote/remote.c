@@ -324,6 +324,11 @@ static void time_out(rpkv *db, uint64_t now_ns)
 	if (lacks_lease)
 		error_set("APM got no lease from %s within %g s: %s", remote->server.name, seconds,
 		          remote->server.obstacle);
+	else if (remote->server.state != LINK_READY && remote->members.was_sent_on &&
+	         remote->members.lead_is_barred)
+		error_set("the group's primary is at %s, and a handle is never led into TLS or out "
+		          "of it; use that address",
+		          remote->members.lead_name);
 	else if (remote->server.state != LINK_READY && remote->members.was_sent_on)
 		error_set(
 			"cannot reach the group's primary within %g s; see kvcli group, and check "

@@ -113,6 +113,15 @@ a_backup_says_what_it_is_and_sends_clients_on() {
 	expect_failure 3 'in no group' kvcli --store alone.pool group
 }
 
+a_client_in_clear_is_told_that_the_primary_has_tls() {
+	prepare tls
+	start_group a
+	start_member b --listen tcp://127.0.0.1:7400
+	eventually has_in_sync 1
+	expect_failure 3 "primary is at $(address_of a).*into TLS" \
+		kvcli --store tcp://127.0.0.1:7400 --timeout 2s put key value
+}
+
 a_rescued_pool_has_the_appends_in_its_rings() {
 	local name
 	prepare shm
@@ -584,6 +593,7 @@ for each in tcp shm ofi; do
 done
 check the_primary_is_destroyed_under_load tls 2 300ms
 check members_rotate_their_secrets_and_certificates
+check a_client_in_clear_is_told_that_the_primary_has_tls
 check the_client_suite_passes tcp
 check the_client_suite_passes shm
 check a_backup_says_what_it_is_and_sends_clients_on

@@ -141,8 +141,8 @@ static void print_help(void)
 	     "  kvbench load --store bench.pool --workload a -p recordcount=10000\n"
 	     "  kvbench run --store bench.pool --workload a -p recordcount=10000 -threads 2\n");
 	options_print_help(options, COUNT_OF(options));
-	puts("\nAn address is a pool's path, shm://PATH, or HOST[:PORT] after tcp://, rdma://\n"
-	     "or ofi://.\n\n"
+	puts("\nAn address is a pool's path, shm://PATH, or HOST[:PORT] after tcp://, tls://,\n"
+	     "rdma:// or ofi://. A group's are joined by commas.\n\n"
 	     "Exit status: 0 every operation succeeded; 2 wrong usage; 3 any other failure.");
 }
 

@@ -103,7 +103,8 @@ static void print_help(void)
 	     "ofi://. At redis:// and rediss:// it serves Redis's clients.\n"
 	     "Prints 'ready ADDRESS' for each listener. SIGTERM or SIGINT stops it cleanly.\n"
 	     "SIGHUP rereads the secrets and certificates.\n"
-	     "A listener beyond loopback needs --auth-file or --no-auth.\n");
+	     "A listener beyond loopback needs --auth-file or --no-auth, unless it has TLS\n"
+	     "and --tls-ca.\n");
 	options_print_help(options, COUNT_OF(options));
 	puts("\nExit status: 0 stopped cleanly; 2 wrong usage; 3 any other failure.");
 }
