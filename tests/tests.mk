@@ -42,7 +42,7 @@ $(TEST_SUITES) $(TEST_HELPERS): $(TEST_SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
 	$(LINK) $(WRAPS) $(filter %.o,$^) $(TEST_SUPPORT) $(INTERNAL) $(LIBS) -lcmocka -lhiredis -ljansson -lm -o $@
 
-.PHONY: test-programs run run-rdma run-group test test-debian13 lint mutants
+.PHONY: test-programs run run-rdma run-group test test-debian12 test-debian13 lint mutants
 test-programs: $(TEST_SUITES) $(TEST_HELPERS)
 
 # The build is a second make, so that it starts only once the compiler and libraries are there.
@@ -70,9 +70,10 @@ test:
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 	@$(WITH_BUILD) tests/run.sh '$(ONLY)'
 
-test-debian13:
-	@$(WITH_BUILD) tools/scripts/in-debian13.sh make run
-	@$(WITH_BUILD) tools/scripts/in-debian13.sh make test
+test-debian12 test-debian13: test-debian%:
+	@$(WITH_BUILD) tools/scripts/in-debian.sh $* make run
+	@$(WITH_BUILD) tools/scripts/in-debian.sh $* make test
+	@$(WITH_BUILD) tools/scripts/in-debian.sh $* tests/install/into-the-system.sh
 
 mutants:
 	@$(INSTALL_PACKAGES) build test

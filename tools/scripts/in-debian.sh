@@ -1,10 +1,10 @@
 #!/bin/bash
-# Runs a command on this tree in a Debian 13 root, which debootstrap makes the first time.
+# Runs a command on this tree in a root of Debian 12 or 13, which debootstrap makes the first time.
 #
-#   in-debian13.sh COMMAND [ARGUMENT]...
+#   in-debian.sh 12|13 COMMAND [ARGUMENT]...
 #
-#   DEBIAN13_ROOT   where the root is kept; ~/.cache/rpkv/debian13
-#   BUILD           the command builds in its subfolder debian13; build
+#   DEBIAN_ROOT   where the root is kept; ~/.cache/rpkv/debian12 or debian13
+#   BUILD         the command builds in its subfolder of that name; build
 #
 # The tree appears as /src and that subfolder as /build. The command has mounts and processes of its
 # own, which end with it, so several trees can use one root at once.
@@ -12,6 +12,8 @@ set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 script=$(realpath "$0")
 tree=$(realpath "${script%/*}/../..")
+
+codenames=([12]=bookworm [13]=trixie)
 
 # Prints the mirror that this machine takes Debian from. Without one, debootstrap has a default.
 configured_mirror() {
@@ -23,11 +25,11 @@ configured_mirror() {
 # The root gets its name only when it is whole, so an interrupted run starts afresh.
 make_root() {
 	local root=$1 unfinished=$1.unfinished mirror
-	echo "Making a Debian 13 root in $root" >&2
+	echo "Making a Debian $release root in $root" >&2
 	mirror=$(configured_mirror)
 	rm -rf --one-file-system "$unfinished"
 	if ! isolated debootstrap --variant=minbase --include=make,procps,ca-certificates \
-		trixie "$unfinished" ${mirror:+"$mirror"} >"$root.log" 2>&1; then
+		"${codenames[$release]}" "$unfinished" ${mirror:+"$mirror"} >"$root.log" 2>&1; then
 		tail "$root.log" >&2
 		echo "debootstrap failed; $root.log has its whole output." >&2
 		return 1
@@ -84,21 +86,22 @@ done
 if [[ ${1:-} == --enter ]]; then
 	enter "${@:2}"
 	exit
-elif (($# == 0)); then
-	echo "usage: in-debian13.sh COMMAND [ARGUMENT]..." >&2
+elif (($# < 2)) || [[ $1 != 1[23] ]]; then
+	echo "usage: in-debian.sh 12|13 COMMAND [ARGUMENT]..." >&2
 	exit 2
 fi
 
-root=$(realpath -m "${DEBIAN13_ROOT:-${XDG_CACHE_HOME:-$HOME/.cache}/rpkv/debian13}")
+release=$1
+root=$(realpath -m "${DEBIAN_ROOT:-${XDG_CACHE_HOME:-$HOME/.cache}/rpkv/debian$release}")
 build=$(realpath -m "${BUILD:-$tree/build}")
-mkdir -p "$build/debian13" "${root%/*}"
+mkdir -p "$build/debian$release" "${root%/*}"
 
 if ((EUID != 0)); then
 	if ! command -v sudo >/dev/null; then
-		echo "A Debian 13 root needs mounts, and there is no sudo here. Run this as root." >&2
+		echo "A Debian root needs mounts, and there is no sudo here. Run this as root." >&2
 		exit 1
 	fi
-	exec sudo env "${settings[@]}" DEBIAN13_ROOT="$root" BUILD="$build" "$script" "$@"
+	exec sudo env "${settings[@]}" DEBIAN_ROOT="$root" BUILD="$build" "$script" "$@"
 fi
 
 (
@@ -107,11 +110,11 @@ fi
 		"$tree/tools/scripts/install-packages.sh" debootstrap
 		make_root "$root"
 	elif [[ ! -e $root/etc/rpkv-root ]]; then
-		echo "$root exists, but this script did not make it. Set DEBIAN13_ROOT to a new path." >&2
+		echo "$root exists, but this script did not make it. Set DEBIAN_ROOT to a new path." >&2
 		exit 1
 	fi
 ) 9<"${root%/*}"
 
 # What root builds belongs to whoever owns the build, or `make clean` would fail for them.
-trap 'chown -hR --reference="$build" "$build/debian13"' EXIT
-isolated "$script" --enter "$root" "$build/debian13" "$@"
+trap 'chown -hR --reference="$build" "$build/debian$release"' EXIT
+isolated "$script" --enter "$root" "$build/debian$release" "${@:2}"
