@@ -9,7 +9,7 @@ export BUILD=${BUILD:-$PWD/build} CMOCKA_MESSAGE_OUTPUT=TAP
 logs=$BUILD/test-logs
 slow_suite=tests/scripts/test_rdma.sh
 passed=0 failed=0 skipped=0
-declare -A group_of
+declare -A group_of began
 
 log_of() {
 	local name=${1##*/}
@@ -23,6 +23,7 @@ start() {
 	[[ $suite == "$slow_suite" ]] && limit=$((limit * 3))
 	timeout --kill-after 10 "$limit" "$command" </dev/null >"$(log_of "$suite")" 2>&1 &
 	group_of[$suite]=$!
+	began[$suite]=$EPOCHSECONDS
 }
 
 finish() {
@@ -46,7 +47,7 @@ finish() {
 		echo "FAIL $suite: $good passed, $bad failed; the whole log is $log"
 		grep -av '^ok ' "$log" | tail -n 100 | sed 's/^/     /'
 	else
-		echo "ok   $suite: $good passed"
+		echo "ok   $suite: $good passed ($(($(stat -c %Y "$log") - ${began[$suite]})) s)"
 	fi
 	grep -aE '^(not )?ok .*# SKIP' "$log" | sed -E 's/^(not )?ok [-0-9 ]*/     skipped: /'
 }
