@@ -281,7 +281,7 @@ RPKV_API int rpkv_delete_range(rpkv *db, const rpkv_range *range, uint64_t *dele
 /*
  * The item is valid until the cursor's next call. Errors: RPKV_NOT_FOUND at the end. RPKV_CORRUPT
  * for a damaged record, with its key if that is intact, else NULL; the walk can go on. RPKV_BUSY
- * if a snapshot was lost with its connection, or fell too far behind: writers never wait for one.
+ * if a snapshot lost its connection, lacked memory or fell too far behind: no writer waits for one.
  */
 RPKV_API int rpkv_cursor_next(rpkv_cursor *cursor, rpkv_item *item);
 

@@ -102,6 +102,13 @@ static void create(const struct sweep *sweep)
 	check_made_pool(history_accepts(rpkv_create(made_path, &options)), false);
 }
 
+static void check_copy(int status)
+{
+	const bool lost_snapshot = status == RPKV_BUSY && inject_has_struck();
+
+	check_made_pool(!lost_snapshot && history_accepts(status), true);
+}
+
 /* Only the copy meets faults, since `use` has tried those of opening. */
 static void copy(const struct sweep *sweep)
 {
@@ -110,19 +117,14 @@ static void copy(const struct sweep *sweep)
 	rpkv *db = open_store(sweep);
 
 	inject_begin(fault);
-
-	const int status = rpkv_copy(db, made_path, NULL, NULL, NULL);
-	const bool lost_snapshot = status == RPKV_BUSY && inject_has_struck();
-
-	check_made_pool(!lost_snapshot && history_accepts(status), true);
+	check_copy(rpkv_copy(db, made_path, NULL, NULL, NULL));
 	close_store(db);
 }
 
 static void salvage(const struct sweep *sweep)
 {
 	(void)sweep;
-	check_made_pool(history_accepts(rpkv_salvage(scratch.pool, made_path, NULL, NULL, NULL)),
-	                true);
+	check_copy(rpkv_salvage(scratch.pool, made_path, NULL, NULL, NULL));
 }
 
 static void reopen_and_reset(void)
