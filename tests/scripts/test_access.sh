@@ -129,7 +129,7 @@ bad_new_files_leave_the_old_in_force() {
 	cp server.key good.key
 	echo nonsense >server.key
 	reload "$server" 'keeps its old .*cannot use the key'
-	issue server ca IP:127.0.0.1 -1
+	issue server ca IP:127.0.0.1 0
 	reload "$server" 'keeps its old .* has expired'
 	kvcli --store "$address" --auth-file old put key value
 	expect_failure 3 "not the server's" client get key

@@ -84,7 +84,7 @@ the_server_is_verified() {
 	serve_tls
 	expect_failure 3 'hostname mismatch' kvcli --store "tls://localhost:${address##*:}" --tls-ca ca.pem get key
 	stop_server
-	issue server ca IP:127.0.0.1 -1
+	issue server ca IP:127.0.0.1 0
 	serve_tls
 	expect_failure 3 'certificate has expired; renew' client --tls-ca ca.pem get key
 	grep 'clients will refuse TLS: .* has expired' server.err
@@ -95,7 +95,7 @@ the_server_may_require_certificates() {
 	make_authority other
 	issue good ca
 	issue foreign other
-	issue old ca IP:127.0.0.1 -1
+	issue old ca IP:127.0.0.1 0
 	serve_tls --tls-ca ca.pem
 	expect_failure 3 'requires a certificate.*--tls-cert' client put key value
 	expect_failure 3 'refused our certificate.*unknown ca' client --tls-cert foreign.pem --tls-key foreign.key get key
@@ -116,7 +116,7 @@ a_handle_keeps_its_certificate_until_it_has_a_good_one() {
 	for _ in 1 2; do
 		eventually eval "kvcli --store $plain clients | grep -E ' [0-9]{3,} +[0-9]+ +[0-9]+  loader$' >row"
 		read -r id _ <row
-		issue own ca IP:127.0.0.1 -1
+		issue own ca IP:127.0.0.1 0
 		kvcli --store "$plain" clients kill "$id"
 		eventually eval "! kvcli --store $plain clients | grep -E '^ +$id '"
 	done

@@ -7,12 +7,14 @@ make_authority() {
 	openssl req -x509 "${new_key[@]}" -subj "/CN=$1" -days 2 -keyout "$1.key" -out "$1.pem" 2>/dev/null
 }
 
-# issue NAME AUTHORITY [NAMES [DAYS]]: by default for 127.0.0.1. With -1 days it has expired.
+# issue NAME AUTHORITY [NAMES [DAYS]]: by default for 127.0.0.1. With 0 days it has expired.
 issue() {
 	openssl req -new "${new_key[@]}" -subj "/CN=$1" -addext "subjectAltName=${3:-IP:127.0.0.1}" \
 		-keyout "$1.key" 2>/dev/null |
 		openssl x509 -req -CA "$2.pem" -CAkey "$2.key" -copy_extensions copy -days "${4:-2}" \
 			-out "$1.pem" 2>/dev/null
+	# It is good for the second in which it was made.
+	((${4:-2} > 0)) || sleep 1
 }
 
 # The authority `ca` and the certificate `server`. Clients trust that as if it were the system's.
