@@ -34,10 +34,9 @@ packages_of() {
 		packages_of install
 		packages_of deb
 		echo libcmocka-dev lmdb-utils jq redis-server redis-tools python3-redis nutcracker \
-			libyaml-0-2 iproute2 abigail-tools prometheus xz-utils curl openssl
+			iproute2 abigail-tools prometheus xz-utils curl openssl
 		packages_of group
-		echo haproxy liblua5.3-0 libopentracing-c-wrapper0
-		echo lua-cjson lua-bitop libmd0
+		echo haproxy lua-cjson lua-bitop libmd0
 		echo python3-django python3-django-redis python3-flask-caching python3-flask-session \
 			python3-limits nodejs node-redis ruby-redis php-cli php-redis ccache \
 			prometheus-redis-exporter
@@ -105,6 +104,11 @@ unpack() (
 	dpkg-deb --fsys-tarfile ./*.deb | tar -x "./$program"
 	# redis-server is only a link to a program of redis-tools.
 	[[ ! -L $program ]] || ln -sf "/${program%/*}/$(readlink "$program")" "$program"
+	# Which libraries it needs differs between Debian's releases.
+	if [[ $(ldd "$program" 2>&1) == *'not found'* ]]; then
+		mapfile -t libraries < <(dpkg-deb --field ./*.deb Depends | grep -oP '(^|, )\Klib[^ ,]+')
+		apt_get install -y --no-install-recommends "${libraries[@]}" >/dev/null
+	fi
 	mv "$program" "$unpacked/"
 )
 
