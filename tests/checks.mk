@@ -40,7 +40,7 @@ fuzz:
 	@$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) fuzzers
 	@$(WITH_BUILD) tests/fuzz/run.sh '$(ONLY)'
 
-SOAK_STAGES = $(addprefix soak-,crashes stack groups sweeps flips histories power-cuts fuzz sanitize)
+SOAK_STAGES = $(addprefix soak-,variants crashes stack groups sweeps flips histories power-cuts fuzz sanitize)
 .PHONY: soak soak-programs $(SOAK_STAGES)
 
 # One stage at a time, even under -j, since several have deadlines.
@@ -50,6 +50,9 @@ soak:
 soak-programs:
 	@$(INSTALL_PACKAGES) build test rdma
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
+
+soak-variants: soak-programs
+	$(WITH_BUILD) CASE=variant tests/run.sh 'test_rdma|test_install'
 
 # Two commands at once, so that a long stage takes half the time. Both must pass.
 side_by_side = $(1) & $(2); status=$$?; wait $$! && exit $$status

@@ -9,7 +9,8 @@ export BUILD=${BUILD:-$PWD/build} CMOCKA_MESSAGE_OUTPUT=TAP
 logs=$BUILD/test-logs
 slow_suite=tests/scripts/test_rdma.sh
 passed=0 failed=0 skipped=0
-declare -A group_of began
+jobs=${TEST_JOBS:-$(($(nproc) < 4 ? $(nproc) : 4))}
+declare -A suite_of began
 
 log_of() {
 	local name=${1##*/}
@@ -22,17 +23,28 @@ start() {
 	[[ $suite == *.c ]] && command=$BUILD/tests/$(basename "$suite" .c)
 	[[ $suite == "$slow_suite" ]] && limit=$((limit * 3))
 	timeout --kill-after 10 "$limit" "$command" </dev/null >"$(log_of "$suite")" 2>&1 &
-	group_of[$suite]=$!
+	suite_of[$!]=$suite
 	began[$suite]=$EPOCHSECONDS
 }
 
-finish() {
-	local suite=$1 log status good bad skips
+# Sets `group`. Bash's `wait -n` overlooks a child that ended before it was called.
+await_any() {
+	while true; do
+		for group in "${!suite_of[@]}"; do
+			kill -0 "$group" 2>/dev/null || return 0
+		done
+		sleep 0.1
+	done
+}
+
+finish_one() {
+	local group suite log status good bad skips
+	await_any
+	wait "$group"
+	status=$? suite=${suite_of[$group]}
 	log=$(log_of "$suite")
-	wait "${group_of[$suite]}"
-	status=$?
-	kill -KILL -- "-${group_of[$suite]}" 2>/dev/null
-	unset "group_of[$suite]"
+	kill -KILL -- "-$group" 2>/dev/null
+	unset "suite_of[$group]"
 
 	skips=$(grep -acE '^(not )?ok .*# SKIP' "$log")
 	good=$(grep -a '^ok ' "$log" | grep -avc '# SKIP')
@@ -47,14 +59,14 @@ finish() {
 		echo "FAIL $suite: $good passed, $bad failed; the whole log is $log"
 		grep -av '^ok ' "$log" | tail -n 100 | sed 's/^/     /'
 	else
-		echo "ok   $suite: $good passed ($(($(stat -c %Y "$log") - ${began[$suite]})) s)"
+		echo "ok   $suite: $good passed ($((EPOCHSECONDS - ${began[$suite]})) s)"
 	fi
 	grep -aE '^(not )?ok .*# SKIP' "$log" | sed -E 's/^(not )?ok [-0-9 ]*/     skipped: /'
 }
 
 stop_suites() {
 	local group
-	for group in "${group_of[@]}"; do
+	for group in "${!suite_of[@]}"; do
 		kill "$group" 2>/dev/null
 	done
 	wait
@@ -72,15 +84,20 @@ fi
 rm -rf "$logs"
 mkdir -p "$logs"
 
-# The guest takes longest, so it runs beside the rest.
-[[ $slow_suite =~ $pattern ]] && start "$slow_suite"
-for suite in "${programs[@]}" "${scripts[@]}"; do
+# The guest takes longest, so it runs beside the rest. The short programs come last, and fill the gaps.
+if [[ $slow_suite =~ $pattern ]]; then
+	start "$slow_suite"
+	jobs=$((jobs + 1))
+fi
+for suite in "${scripts[@]}" "${programs[@]}"; do
 	# The client suite needs a store, so the scripts run it.
 	[[ $suite =~ $pattern && $suite != tests/client/* && $suite != "$slow_suite" ]] || continue
+	((${#suite_of[@]} < jobs)) || finish_one
 	start "$suite"
-	finish "$suite"
 done
-[[ $slow_suite =~ $pattern ]] && finish "$slow_suite"
+while ((${#suite_of[@]} > 0)); do
+	finish_one
+done
 
 ((passed + failed + skipped > 0)) || echo "No suite's path matches '$pattern'." >&2
 echo "$passed passed, $failed failed, $skipped skipped"

@@ -26,6 +26,8 @@ run_under() {
 	return "$status"
 }
 
+# The two sanitizers run side by side already.
+export TEST_JOBS=1
 export RPKV_SIM=${RPKV_SIM:-1,100,2000}
 both='embedded_with_its_thread|tcp_on_tmpfs --threads 3|tcp_on_disk_with_little_memory'
 both+='|the_client_suite_passes shm|a_rolling_restart_fails_no_call shm'

@@ -301,12 +301,11 @@ meanwhile=$(mktemp) || exit
 check vanished_client_is_found_and_stopped_one_is_kept >"$meanwhile" &
 check transport_suite
 check ofi_transport_suite
-check ofi_client_suite apm one-sided
-# A second pass costs the guest a minute, so it runs there only when CASE asks for it.
-[[ -n ${RPKV_GUEST_DAX:-} && -z ${CASE:-} ]] || check ofi_client_suite gpspm served
 check client_suite auto
-check client_suite apm one-sided
-check client_suite gpspm
+check_variant client_suite apm one-sided
+check_variant client_suite gpspm
+check_variant ofi_client_suite apm one-sided
+check_variant ofi_client_suite gpspm served
 check workload_a_survives_sigkill apm apm_puts
 check workload_a_survives_sigkill gpspm gpspm_writes
 check sigkill_under_load_loses_nothing apm put

@@ -181,4 +181,4 @@ check sudo_leaves_the_build_to_its_user
 check bad_prefix_is_refused
 check unit_is_valid
 check units_settings_open_no_port
-check debian_packages_work
+check_variant debian_packages_work

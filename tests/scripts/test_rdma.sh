@@ -6,7 +6,7 @@ source "$(dirname "$0")/../support/all.sh"
 "$root/tests/release/build-1.0.sh" || exit
 if [[ -n ${RPKV_RDMA_HOST:-} ]]; then
 	echo "ok - power_cut_loses_no_acknowledged_put # SKIP only the guest's power can be cut"
-	exec "$root/tests/guest/rdma-cases.sh"
+	WITH_VARIANTS=1 exec "$root/tests/guest/rdma-cases.sh"
 fi
 if [[ $(uname -m) != x86_64 ]]; then
 	echo "ok - rdma # SKIP the guest needs x86-64; set RPKV_RDMA_HOST to use a real device"

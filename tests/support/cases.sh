@@ -28,6 +28,16 @@ check() {
 	rm -rf "$folder"
 }
 
+# check_variant FUNCTION [ARGUMENT]...: a slow case that mostly repeats another. It runs only if
+# $CASE asks for it, by its name or as "variant", or if $WITH_VARIANTS is set.
+check_variant() {
+	if [[ ${CASE:-} == variant ]]; then
+		CASE='' check "$@"
+	elif [[ -n ${CASE:-}${WITH_VARIANTS:-} ]]; then
+		check "$@"
+	fi
+}
+
 end_case() {
 	local status=$1 job
 	trap - ERR

@@ -77,7 +77,7 @@ enter() {
 }
 
 # The host's paths and compiler flags mean nothing in the root, so only these settings pass.
-passed_on='^(ONLY|CASE|TERM|FLIPS|(TEST|FUZZ|GUEST)_SECONDS|(RPKV|REDIS)_.*|https?_proxy)$'
+passed_on='^(ONLY|CASE|TERM|FLIPS|TEST_JOBS|(TEST|FUZZ|GUEST)_SECONDS|(RPKV|REDIS)_.*|https?_proxy)$'
 settings=()
 for name in $(compgen -e); do
 	[[ ! $name =~ $passed_on ]] || settings+=("$name=${!name}")
