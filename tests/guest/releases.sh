@@ -17,7 +17,7 @@ check framing_is_the_pinned_one "$rdma"
 check framing_is_the_pinned_one "$ofi"
 check client_works_with_the_other_server 1.0 "$rdma" secret
 check client_works_with_the_other_server this "$rdma" open
-check client_works_with_the_other_server 1.0 "$ofi" open
+check_variant client_works_with_the_other_server 1.0 "$ofi" open
 check client_works_with_the_other_server this "$ofi" secret
 check writer_outlives_upgrade_and_downgrade 1.0 "$rdma" apm
 check own_buffers_work_with_a_released_server "$rdma" apm one-sided

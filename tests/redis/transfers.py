@@ -7,10 +7,13 @@ transaction. tests/programs/teller.c does the like as a native client.
 import random
 import sys
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 from wire import expect
 
 ACCOUNTS = [f"account:{i}" for i in range(8)]
@@ -62,7 +65,9 @@ def audits(store, dice):
 
 def repeat(port, way):
     """The counts rise by one. Only across a kill may they skip some that were not answered."""
-    store, dice, last, unanswered = redis.Redis(port=port), random.Random(1), 0, 0
+    # From release 6 on, the library would by itself repeat a command that got no answer.
+    store = redis.Redis(port=port, retry=Retry(NoBackoff(), 0))
+    dice, last, unanswered = random.Random(1), 0, 0
     with open(way.__name__, "a", buffering=1) as log:
         while not Path("stop").exists():
             try:
@@ -83,7 +88,9 @@ def main(port):
     with ThreadPoolExecutor(4) as pool:
         ways = [by_watch, by_script, by_pipeline, audits]
         runs = [pool.submit(repeat, int(port), way) for way in ways]
-        next(as_completed(runs))
+        # At once, since the case may end this process as soon as the others stop.
+        if error := next(as_completed(runs)).exception():
+            traceback.print_exception(error)
         Path("stop").touch()
         for run in runs:
             run.result()

@@ -58,17 +58,17 @@ shm_on_disk() {
 }
 
 check embedded_on_tmpfs auto
-check embedded_on_tmpfs apm
+check_variant embedded_on_tmpfs apm
 check embedded_with_its_thread
 check embedded_on_disk
 check tcp_on_tmpfs --wait adaptive
-check tcp_on_tmpfs --wait busy
+check_variant tcp_on_tmpfs --wait busy
 check tcp_on_tmpfs --wait sleep
 check tcp_on_tmpfs --threads 3
-check tcp_on_disk_with_a_secret
+check_variant tcp_on_disk_with_a_secret
 check tcp_on_disk_with_little_memory
 check shm_on_tmpfs apm one-sided
 check shm_on_tmpfs gpspm served
 check shm_on_tmpfs auto auto
-check shm_on_tmpfs apm auto --threads 3
+check_variant shm_on_tmpfs apm auto --threads 3
 check shm_on_disk

@@ -598,7 +598,7 @@ check the_client_suite_passes tcp
 check the_client_suite_passes shm
 check a_backup_says_what_it_is_and_sends_clients_on
 check the_primary_is_destroyed_under_load tcp 20 300ms
-check the_primary_is_destroyed_under_load shm 20 300ms
+check_variant the_primary_is_destroyed_under_load shm 20 300ms
 check appends_need_no_members_cpu shm 1s
 check large_shipments_go_one_sided shm
 check large_shipments_go_one_sided ofi

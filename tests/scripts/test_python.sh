@@ -90,7 +90,7 @@ the_manuals_examples_run() {
 }
 
 CASE='' check pip_installs_from_the_checkout
-check pip_installs_from_a_git_url
+check_variant pip_installs_from_a_git_url
 check missing_headers_name_their_packages
 check its_types_are_installed
 for store in embedded tcp shm; do

@@ -4,7 +4,8 @@
 new_key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes)
 
 make_authority() {
-	openssl req -x509 "${new_key[@]}" -subj "/CN=$1" -days 2 -keyout "$1.key" -out "$1.pem" 2>/dev/null
+	openssl req -x509 "${new_key[@]}" -subj "/CN=$1" -addext keyUsage=critical,keyCertSign -days 2 \
+		-keyout "$1.key" -out "$1.pem" 2>/dev/null
 }
 
 # issue NAME AUTHORITY [NAMES [DAYS]]: by default for 127.0.0.1. With 0 days it has expired.

@@ -41,6 +41,8 @@ packages_of() {
 			python3-limits nodejs node-redis ruby-redis php-cli php-redis ccache \
 			prometheus-redis-exporter
 		echo python3-dev python3-venv git mypy
+		# Debian 13's python3-flask-session needs it without saying so, and Debian 12 has none.
+		if grep -qs '^13' /etc/debian_version; then echo python3-msgspec; fi
 		;;
 	# These names carry no version, so they follow the release's own LLVM.
 	sanitizers) echo clang libclang-rt-dev llvm ;;
