@@ -10,7 +10,7 @@ logs=$BUILD/test-logs
 slow_suite=tests/scripts/test_rdma.sh
 passed=0 failed=0 skipped=0
 jobs=${TEST_JOBS:-$(($(nproc) < 4 ? $(nproc) : 4))}
-declare -A suite_of began
+declare -A suite_of=() began=()
 
 log_of() {
 	local name=${1##*/}
