@@ -52,7 +52,7 @@ soak-programs:
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 
 soak-variants: soak-programs
-	$(WITH_BUILD) CASE=variant tests/run.sh 'test_(rdma|install|python|client_stores|group).sh'
+	$(WITH_BUILD) CASE=variant tests/run.sh 'test_(rdma|install|python|ofi|client_stores|group).sh'
 
 # Two commands at once, so that a long stage takes half the time. Both must pass.
 side_by_side = $(1) & $(2); status=$$?; wait $$! && exit $$status

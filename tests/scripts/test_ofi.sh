@@ -62,6 +62,7 @@ broken_libfabric_stops_only_ofi() {
 check transport_suite
 check client_suite auto served
 check client_suite gpspm one-sided --threads 2
+check_variant client_suite gpspm served --threads 2
 check sigkill_under_load_loses_nothing
 check software_provider_offers_no_apm
 check libfabric_is_loaded_on_demand_and_changes_nothing
