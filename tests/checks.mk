@@ -40,7 +40,7 @@ fuzz:
 	@$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) fuzzers
 	@$(WITH_BUILD) tests/fuzz/run.sh '$(ONLY)'
 
-SOAK_STAGES = $(addprefix soak-,variants crashes stack groups sweeps flips histories power-cuts fuzz sanitize)
+SOAK_STAGES = $(addprefix soak-,variants longevity crashes stack groups sweeps flips histories power-cuts fuzz sanitize)
 .PHONY: soak soak-programs $(SOAK_STAGES)
 
 # One stage at a time, even under -j, since several have deadlines.
@@ -52,7 +52,10 @@ soak-programs:
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 
 soak-variants: soak-programs
-	$(WITH_BUILD) CASE=variant tests/run.sh 'test_(rdma|install|python|ofi|client_stores|group).sh'
+	$(WITH_BUILD) CASE=variant tests/run.sh 'test_(rdma|install|python|ofi|short_clients|client_stores|group).sh'
+
+soak-longevity: soak-programs
+	$(WITH_BUILD) tests/run.sh tests/longevity/
 
 # Two commands at once, so that a long stage takes half the time. Both must pass.
 side_by_side = $(1) & $(2); status=$$?; wait $$! && exit $$status

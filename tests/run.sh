@@ -1,5 +1,6 @@
 #!/bin/bash
-# Runs the cmocka suites and the test scripts whose paths match a regular expression, or all.
+# Runs the cmocka suites and the test scripts whose paths match a regular expression. Without one
+# it runs all but tests/longevity.
 # Each reports its cases as TAP lines, which are kept in $BUILD/test-logs and counted here.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
@@ -9,7 +10,7 @@ export BUILD=${BUILD:-$PWD/build} CMOCKA_MESSAGE_OUTPUT=TAP
 logs=$BUILD/test-logs
 slow_suite=tests/scripts/test_rdma.sh
 passed=0 failed=0 skipped=0
-jobs=${TEST_JOBS:-$(($(nproc) < 4 ? $(nproc) : 4))}
+jobs=${TEST_JOBS:-$(($(nproc) < 4 ? $(nproc) + 1 : 5))}
 declare -A suite_of=() began=()
 
 log_of() {
@@ -84,15 +85,22 @@ fi
 rm -rf "$logs"
 mkdir -p "$logs"
 
-# The guest takes longest, so it runs beside the rest. The short programs come last, and fill the gaps.
-if [[ $slow_suite =~ $pattern ]]; then
-	start "$slow_suite"
-	jobs=$((jobs + 1))
-fi
-for suite in "${scripts[@]}" "${programs[@]}"; do
+# The guest counts twice. It has two processors, and one that lacks a core makes the other spin.
+is_crowded() {
+	local load=${#suite_of[@]}
+	[[ " ${suite_of[*]} " != *" $slow_suite "* ]] || load=$((load + 1))
+	((load > 0 && load >= jobs))
+}
+
+# The guest takes longest, so it starts first.
+[[ $slow_suite =~ $pattern ]] && start "$slow_suite"
+for suite in "${programs[@]}" "${scripts[@]}"; do
 	# The client suite needs a store, so the scripts run it.
 	[[ $suite =~ $pattern && $suite != tests/client/* && $suite != "$slow_suite" ]] || continue
-	((${#suite_of[@]} < jobs)) || finish_one
+	[[ -n $pattern || $suite != tests/longevity/* ]] || continue
+	while is_crowded; do
+		finish_one
+	done
 	start "$suite"
 done
 while ((${#suite_of[@]} > 0)); do

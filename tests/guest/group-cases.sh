@@ -20,5 +20,5 @@ prepare() {
 }
 
 check appends_need_no_members_cpu rdma 3s
-check large_shipments_go_one_sided rdma
+check_variant large_shipments_go_one_sided rdma
 check_variant the_primary_is_destroyed_under_load rdma 2 3s

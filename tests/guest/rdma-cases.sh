@@ -307,14 +307,14 @@ check_variant client_suite gpspm
 check_variant ofi_client_suite apm one-sided
 check_variant ofi_client_suite gpspm served
 check workload_a_survives_sigkill apm apm_puts
-check workload_a_survives_sigkill gpspm gpspm_writes
+check_variant workload_a_survives_sigkill gpspm gpspm_writes
 check sigkill_under_load_loses_nothing apm put
 check sigkill_under_load_loses_nothing apm append
 check sigkill_under_load_loses_nothing gpspm put
 check append_needs_no_server_cpu
 check segments_are_registered_once
 check outage_suite
-check histories_are_linearizable
+check_variant histories_are_linearizable
 check default_locked_memory_serves_many_clients
 check native_flush_writes_back_a_whole_put
 check tmpfs_pool_takes_apm

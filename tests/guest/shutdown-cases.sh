@@ -120,9 +120,9 @@ reading_changes_nothing() {
 
 check check_is_turned_off_without_a_counter
 restore_guest
-for mode in devdax fsdax; do
-	check unsafe_shutdown_is_refused_with_remedies_that_work "$mode"
+for case in unsafe_shutdown_is_refused_with_remedies_that_work reading_changes_nothing; do
+	check "$case" devdax
 	restore_guest
-	check reading_changes_nothing "$mode"
+	check_variant "$case" fsdax
 	restore_guest
 done

@@ -177,7 +177,7 @@ check staged_install_works_under_any_umask
 check changed_prefix_leaves_nothing_stale
 check uninstall_removes_only_its_own
 check edited_settings_are_kept
-check sudo_leaves_the_build_to_its_user
+check_variant sudo_leaves_the_build_to_its_user
 check bad_prefix_is_refused
 check unit_is_valid
 check units_settings_open_no_port

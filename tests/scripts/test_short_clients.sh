@@ -60,5 +60,5 @@ has_only_its_listener() {
 	(($(find "/proc/$server/fd" -lname 'socket:*' 2>/dev/null | wc -l) == 1))
 }
 
-check two_thousand_embedded_puts_fit_64m
+check_variant two_thousand_embedded_puts_fit_64m
 check two_thousand_served_puts_fit_64m_and_leak_nothing
