@@ -188,6 +188,12 @@ void connection_take_input(struct connection *connection)
 	connection->progressed = connection->starved = false;
 	if (connection->failed)
 		return;
+	if (connection->awaits_hang_up) {
+		if (receive(connection) != RPKV_OK)
+			connection_drop(connection, RPKV_IO);
+		buffer_clear(&connection->in);
+		return;
+	}
 	if (!connection->established) {
 		struct link *link = shared_link_borrow(&connection->link);
 
@@ -254,6 +260,15 @@ static bool lingers(struct connection *connection)
 	return true;
 }
 
+/* A link that is closed loses what its NIC has yet to deliver, so the client is to close first. */
+static void await_hang_up(struct connection *connection)
+{
+	connection->failed = connection->busy = connection->blocked = false;
+	connection->awaits_hang_up = true;
+	buffer_clear(&connection->in);
+	begin_farewell(connection);
+}
+
 void connection_give_output(struct connection *connection)
 {
 	const struct protocol *protocol = connection->endpoint->protocol;
@@ -261,6 +276,8 @@ void connection_give_output(struct connection *connection)
 	struct buffer *out = connection->out;
 	size_t sent = 0;
 
+	if (connection->awaits_hang_up)
+		return;
 	if (session->failure != RPKV_OK || protocol->collect(connection) != RPKV_OK)
 		connection_drop(connection, RPKV_IO);
 
@@ -292,6 +309,8 @@ void connection_give_output(struct connection *connection)
 	    (connection->closing ? !lingers(connection)
 	                         : connection->hung_up && !connection->progressed))
 		connection->failed = true;
+	if (connection->failed && session->was_refused && sent > 0)
+		await_hang_up(connection);
 	connection->lacks_input = buffer_length(&connection->in) > 0 && !advanced && sent == 0 &&
 	                          buffer_length(out) == 0 && !connection->busy &&
 	                          session->stall == STALL_NONE;

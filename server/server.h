@@ -79,6 +79,7 @@ struct connection {
 	bool eager;               /* the last receive filled its room */
 	bool busy;                /* its protocol has work even without input */
 	bool closing;             /* once its output is sent */
+	bool awaits_hang_up;      /* it has had its last words, and nothing more of it runs */
 	bool has_ended_output;
 	bool failed;
 	bool in_epoll_set;
@@ -88,7 +89,7 @@ struct connection {
 	_Atomic bool wake_requested; /* by another thread */
 	uint64_t active_at_ns;
 	uint64_t keepalive_at_ns;
-	uint64_t closes_at_ns;     /* once it is dismissed or turned away; else 0 */
+	uint64_t closes_at_ns;     /* once it is dismissed, refused or turned away */
 	size_t memory_bytes;       /* as last counted */
 	uint64_t starved_since_ns; /* or 0 */
 	size_t peak_bytes;         /* of its input and output, since the last trim was due */

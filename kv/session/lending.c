@@ -129,7 +129,8 @@ static int serve_commit(struct session *session, struct lease_chain *chain, cons
 	/*
 	 * The client is dropped. It may have called appends in that range durable, so it is told.
 	 */
-	if (status == RPKV_INVALID && !is_release_1_0(session))
+	session->was_refused = status == RPKV_INVALID && !is_release_1_0(session);
+	if (session->was_refused)
 		frame_append_failure(&session->out, FRAME_COMMIT, status);
 	return status == RPKV_OK ? answer_writes(session, chain->writer) : status;
 }

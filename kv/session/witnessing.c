@@ -86,6 +86,7 @@ static int refuse_range(struct session *session)
 	const int status =
 		fail(RPKV_INVALID, "it named a range that holds no appends of its witness");
 
+	session->was_refused = true;
 	frame_append_failure(&session->out, FRAME_COMMIT, status);
 	return status;
 }

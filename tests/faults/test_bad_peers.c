@@ -76,18 +76,24 @@ static void peer_connect(void)
 	expect_ok(status);
 }
 
-static void peer_greet(void)
+static void peer_greet_with(uint32_t abilities)
 {
 	static uint64_t handles;
 	const struct hello hello = {.protocol = PROTOCOL_VERSION,
 	                            .format = RECORD_FORMAT,
 	                            .handle_id = ++handles,
-	                            .connection = 1};
+	                            .connection = 1,
+	                            .abilities = abilities};
 	struct welcome welcome;
 
 	peer_connect();
 	peer_ask(FRAME_HELLO, &hello, sizeof(hello));
 	peer_expect(FRAME_HELLO, &welcome, sizeof(welcome));
+}
+
+static void peer_greet(void)
+{
+	peer_greet_with(0);
 }
 
 /* Reads whatever was under way, up to the end of the link. */
@@ -231,12 +237,12 @@ static void a_commit_without_a_lease(void **state)
 	assert_int_equal(bystander_works().keys, 1);
 }
 
-static struct lease_offer peer_take_lease(void)
+static struct lease_offer peer_take_lease(uint32_t abilities)
 {
 	const struct lease_ask ask = {.bytes = KIB};
 	struct lease_offer offer;
 
-	peer_greet();
+	peer_greet_with(abilities);
 	peer_ask(FRAME_LEASE, &ask, sizeof(ask));
 	peer_expect(FRAME_LEASE, &offer, sizeof(offer));
 	return offer;
@@ -249,7 +255,7 @@ static void a_range_outside_the_lease(void **state)
 	const rpkv_store_stats before = bystander_works();
 
 	for (unsigned i = 0; i < 8; i++) {
-		const struct lease_offer offer = peer_take_lease();
+		const struct lease_offer offer = peer_take_lease(0);
 		const uint32_t ends[] = {offer.start + 64, offer.start + offer.room + 8,
 		                         (uint32_t)before.segment_bytes + 8, UINT32_MAX};
 		const struct commit_request request = {ends[i / 2], i % 2};
@@ -264,6 +270,27 @@ static void a_range_outside_the_lease(void **state)
 		assert_int_equal(after.client_leases, before.client_leases);
 	}
 	expect_ok(rpkv_check(bystander, NULL, NULL));
+}
+
+/* Across a NIC, the refusal could be lost with a link that the server closes at once. */
+static void a_refused_range_leaves_time_to_read_why(void **state)
+{
+	const struct commit_request request = {.end = UINT32_MAX};
+	struct frame refusal;
+
+	start(state, "named a range");
+	peer_take_lease(HELLO_ANSWERS_RECALLS);
+
+	const uint64_t asked_at_ns = clock_now_ns();
+
+	peer_ask(FRAME_COMMIT, &request, sizeof(request));
+	expect_ok(peer_receive(&refusal, sizeof(refusal)));
+	assert_int_equal(refusal.type, FRAME_COMMIT);
+	assert_int_equal(refusal.status, RPKV_INVALID);
+	peer_expect_end();
+	assert_true(clock_now_ns() - asked_at_ns >= NS_PER_S);
+	assert_int_equal(host.sightings, 1);
+	assert_int_equal(bystander_works().connections, 1);
 }
 
 #define OVER(scheme, test) ((struct CMUnitTest){#test "_over_" #scheme, test, NULL, stop, scheme})
@@ -285,6 +312,7 @@ int main(void)
 		OVER(tcp, a_commit_without_a_lease),
 		OVER(shm, a_commit_without_a_lease),
 		OVER(shm, a_range_outside_the_lease),
+		OVER(shm, a_refused_range_leaves_time_to_read_why),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
