@@ -39,8 +39,9 @@ run_under tsan 'test_access|test_ofi|test_redis_transactions|test_client_stores|
 threads=$!
 # Not test_stack: ASan does not follow its coroutines.
 # Not test_crowd: it weighs memory, and its thousand processes would each carry a shadow.
+# The client suite skips its forks here if it has a second thread, so it also runs embedded without.
 run_under asan '/(unit|access|pool|order|steps|tls|transport|tools)/|test_outage|test_crashes|test_bad_peers|test_shm|test_ofi|test_access|test_tls|test_redis(_transactions)?.sh|test_client_stores|test_group.sh' \
-	"$both|shm_on_tmpfs apm one-sided|transport_suite|^client_suite (auto served|gpspm one-sided)|sigkill_under_load|over_tls$|may_require|mistakes_are|bad_new_files|too_many_is|those_of_redis 0|patterns_match|holds (limits|sandbox|many_keys|full)|an_emptied_member|a_rescued_pool|large_shipments_go_one_sided shm"
+	"$both|embedded_on_tmpfs auto|shm_on_tmpfs apm one-sided|transport_suite|^client_suite (auto served|gpspm one-sided)|sigkill_under_load|over_tls$|may_require|mistakes_are|bad_new_files|too_many_is|those_of_redis 0|patterns_match|holds (limits|sandbox|many_keys|full)|an_emptied_member|a_rescued_pool|large_shipments_go_one_sided shm"
 status=$?
 wait "$threads" || status=1
 ((status == 0)) && echo "sanitize passed" || echo "sanitize failed" >&2

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +24,24 @@ static void expect_success_of(pid_t child)
 
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
+}
+
+/*
+ * Unlike glibc's, the allocator of Clang 14's ASan is not locked around a fork. If another thread
+ * is in it just then, the child hangs at a later malloc or free.
+ */
+static void need_safe_fork(void)
+{
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+	struct stat threads;
+
+	/* The folder has two links, and one for each thread. */
+	assert_int_equal(stat("/proc/self/task", &threads), 0);
+	if (threads.st_nlink > 3)
+		skip();
+#endif
+#endif
 }
 
 static bool is_refused(int status)
@@ -87,6 +106,7 @@ static void an_inherited_handle_does_nothing(void **state)
 	int go[2];
 	int answered = 0;
 
+	need_safe_fork();
 	append_numbered(db, 0, 10);
 	assert_ok(find_seeded(db, numbered_key("forked/", 0).text, 5000, 0));
 	assert_ok(rpkv_cursor_open(db, "forked/", 7, RPKV_CURSOR_SNAPSHOT, &cursor));
@@ -141,6 +161,7 @@ static void a_child_holds_no_lock_and_opens_the_address_itself(void **state)
 {
 	int go[2];
 
+	need_safe_fork();
 	assert_ok(append_text(*state, "heir", "parent"));
 	assert_ok(rpkv_sync(*state));
 	assert_int_equal(pipe(go), 0);
