@@ -51,8 +51,10 @@ soak-programs:
 	@$(INSTALL_PACKAGES) build test rdma
 	@$(MAKE) $(SUBMAKE_FLAGS) all test-programs
 
+# The guest's cases all run through test_rdma.sh.
+SUITES_WITH_VARIANTS = $(shell grep -lr --include='test_*.sh' check_variant tests | paste -sd '|')
 soak-variants: soak-programs
-	$(WITH_BUILD) CASE=variant tests/run.sh 'test_(rdma|install|python|ofi|short_clients|client_stores|group).sh'
+	$(WITH_BUILD) CASE=variant tests/run.sh 'test_rdma.sh|$(SUITES_WITH_VARIANTS)'
 
 soak-longevity: soak-programs
 	$(WITH_BUILD) tests/run.sh tests/longevity/
