@@ -99,6 +99,26 @@ static void begin_farewell(struct connection *connection)
 	loop->review_due_ns = min_u64(loop->review_due_ns, connection->closes_at_ns);
 }
 
+/*
+ * A link that is closed loses what its NIC has yet to deliver. So a client whose range was refused
+ * goes as a dismissed one does: it is ignored until it has read why, and closes the link itself.
+ */
+static void end_after_failure(struct connection *connection, int status)
+{
+	struct session *session = &connection->session;
+
+	if (!session->was_refused) {
+		connection_drop(connection, status);
+		return;
+	}
+	if (status != RPKV_IO)
+		server_log_refusal(connection->loop->server, connection->endpoint,
+		                   session->card.peer, "dropped", status);
+	session->was_refused = false;
+	session->failure = RPKV_OK;
+	begin_farewell(connection);
+}
+
 /* RPKV_AGAIN: it is being told so, and nothing of it may run. */
 static int turn_away(struct connection *connection)
 {
@@ -188,12 +208,6 @@ void connection_take_input(struct connection *connection)
 	connection->progressed = connection->starved = false;
 	if (connection->failed)
 		return;
-	if (connection->awaits_hang_up) {
-		if (receive(connection) != RPKV_OK)
-			connection_drop(connection, RPKV_IO);
-		buffer_clear(&connection->in);
-		return;
-	}
 	if (!connection->established) {
 		struct link *link = shared_link_borrow(&connection->link);
 
@@ -227,7 +241,7 @@ void connection_take_input(struct connection *connection)
 	if (status == RPKV_OK)
 		status = enforce_recall(connection);
 	if (status != RPKV_OK && status != RPKV_AGAIN)
-		connection_drop(connection, status);
+		end_after_failure(connection, status);
 	if (connection->session.stall == STALL_MEMORY)
 		memory_await(connection);
 	memory_count(connection);
@@ -260,15 +274,6 @@ static bool lingers(struct connection *connection)
 	return true;
 }
 
-/* A link that is closed loses what its NIC has yet to deliver, so the client is to close first. */
-static void await_hang_up(struct connection *connection)
-{
-	connection->failed = connection->busy = connection->blocked = false;
-	connection->awaits_hang_up = true;
-	buffer_clear(&connection->in);
-	begin_farewell(connection);
-}
-
 void connection_give_output(struct connection *connection)
 {
 	const struct protocol *protocol = connection->endpoint->protocol;
@@ -276,8 +281,8 @@ void connection_give_output(struct connection *connection)
 	struct buffer *out = connection->out;
 	size_t sent = 0;
 
-	if (connection->awaits_hang_up)
-		return;
+	if (session->failure != RPKV_OK)
+		end_after_failure(connection, RPKV_IO);
 	if (session->failure != RPKV_OK || protocol->collect(connection) != RPKV_OK)
 		connection_drop(connection, RPKV_IO);
 
@@ -309,8 +314,6 @@ void connection_give_output(struct connection *connection)
 	    (connection->closing ? !lingers(connection)
 	                         : connection->hung_up && !connection->progressed))
 		connection->failed = true;
-	if (connection->failed && session->was_refused && sent > 0)
-		await_hang_up(connection);
 	connection->lacks_input = buffer_length(&connection->in) > 0 && !advanced && sent == 0 &&
 	                          buffer_length(out) == 0 && !connection->busy &&
 	                          session->stall == STALL_NONE;

@@ -79,7 +79,6 @@ struct connection {
 	bool eager;               /* the last receive filled its room */
 	bool busy;                /* its protocol has work even without input */
 	bool closing;             /* once its output is sent */
-	bool awaits_hang_up;      /* it has had its last words, and nothing more of it runs */
 	bool has_ended_output;
 	bool failed;
 	bool in_epoll_set;

@@ -108,6 +108,13 @@ bool client_send_away(struct session *session)
 	                   (struct frame){0, FRAME_MOVED, RPKV_OK, MOVED_DISMISSED}) != NULL;
 }
 
+int client_refuse_range(struct session *session)
+{
+	session->was_refused = session->was_sent_on = true;
+	frame_append_failure(&session->out, FRAME_COMMIT, RPKV_INVALID);
+	return RPKV_INVALID;
+}
+
 /* By a list of what is harmless, so that a new request is refused until it is put there. */
 bool reader_may_send(const uint8_t *frame)
 {

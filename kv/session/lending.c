@@ -1,6 +1,7 @@
 /* A session's part in its client's leases: requests about them, and news of them. */
 #include "kv/base/error.h"
 #include "kv/reclaim/clean.h"
+#include "kv/session/clients.h"
 #include "kv/session/session.h"
 
 /* Requests behind records that were never applied must not run ahead of them. */
@@ -126,12 +127,8 @@ static int serve_commit(struct session *session, struct lease_chain *chain, cons
 		status = chain_commit(chain, request.end, placement,
 		                      leases_reclaim_budget(chain->writer));
 
-	/*
-	 * The client is dropped. It may have called appends in that range durable, so it is told.
-	 */
-	session->was_refused = status == RPKV_INVALID && !is_release_1_0(session);
-	if (session->was_refused)
-		frame_append_failure(&session->out, FRAME_COMMIT, status);
+	if (status == RPKV_INVALID && !is_release_1_0(session))
+		return client_refuse_range(session);
 	return status == RPKV_OK ? answer_writes(session, chain->writer) : status;
 }
 

@@ -93,9 +93,9 @@ struct session {
 	bool told_of_recall;
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
 	bool greeted;
-	bool ignoring;    /* until FRAME_RESUME */
-	bool was_refused; /* a range that it committed, and it must learn so before it is dropped */
-	bool was_sent_on; /* to the primary, so it is ignored for good */
+	bool ignoring;           /* until FRAME_RESUME */
+	bool was_refused;        /* a range that it committed; the host is to let it read why */
+	bool was_sent_on;        /* to the primary, or away, so it is ignored for good */
 	_Atomic bool is_primary; /* its peer is, and ships to this member */
 	bool append_queued;
 	uint64_t last_group; /* the queue's `number` when this session last added to it */

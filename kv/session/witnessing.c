@@ -1,5 +1,6 @@
 /* A session's part in its client's witness: requests about it, and its recall. */
 #include "kv/base/error.h"
+#include "kv/session/clients.h"
 #include "kv/session/session.h"
 #include "kv/write/coverage.h"
 
@@ -80,24 +81,15 @@ int witnessing_join(struct session *session, const struct commit_queue *queue, c
 	return await_exposure(session, FRAME_JOIN, status);
 }
 
-/* The client is dropped. It has called appends in that range durable, so it is told. */
-static int refuse_range(struct session *session)
-{
-	const int status =
-		fail(RPKV_INVALID, "it named a range that holds no appends of its witness");
-
-	session->was_refused = true;
-	frame_append_failure(&session->out, FRAME_COMMIT, status);
-	return status;
-}
-
 static int reply(struct session *session, struct cover_request request)
 {
 	struct store *store = session->store;
 	struct cover_reply reply = {.end = witness_covered(store, &session->sender)};
 
-	if (reply.end < request.end)
-		return refuse_range(session);
+	if (reply.end < request.end) {
+		error_set("it named a range that holds no appends of its witness");
+		return client_refuse_range(session);
+	}
 	if (request.is_last) {
 		reply.state = atomic_load(&store->replicas->has_min_copies)
 		                      ? WITNESS_ENDED

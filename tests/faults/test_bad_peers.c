@@ -287,6 +287,8 @@ static void a_refused_range_leaves_time_to_read_why(void **state)
 	expect_ok(peer_receive(&refusal, sizeof(refusal)));
 	assert_int_equal(refusal.type, FRAME_COMMIT);
 	assert_int_equal(refusal.status, RPKV_INVALID);
+	/* It is ignored from now on, so this earns no second line in the log. */
+	peer_ask(FRAME_COMMIT, &request, sizeof(request));
 	peer_expect_end();
 	assert_true(clock_now_ns() - asked_at_ns >= NS_PER_S);
 	assert_int_equal(host.sightings, 1);
