@@ -296,6 +296,7 @@ passwords_are_taken_and_never_shown() {
 		2 database's.number load redis://$place/0?password=s3cret
 		2 TLS load rediss://:s3cret@$place
 		2 scheme load redis+sentinel://:s3cret@$place
+		2 scheme load reids://:s3cret@$place
 		2 --format load redis://:s3cret@$place --format mdb
 		2 unexpected load file redis://:s3cret@$place
 		2 unknown.command redis://:s3cret@$place

@@ -11,7 +11,6 @@
 #include "tools/kvcli/formats/json_lines.h"
 #include "tools/kvcli/formats/mdb.h"
 #include "tools/kvcli/progress.h"
-#include "tools/kvcli/redis/url.h"
 
 #define EXTRA_FIELD_BYTES MIB
 /* So many refusals before any good record mean that this is some other kind of file. */
@@ -167,7 +166,8 @@ static int load_file(const struct invocation *call)
 
 int command_load(const struct invocation *call)
 {
-	if (call->argument_count == 1 && is_redis_url(call->arguments[0]))
+	/* Any scheme, since a mistyped one would be quoted as a file's name, password and all. */
+	if (call->argument_count == 1 && strstr(call->arguments[0], "://") != NULL)
 		return command_load_redis(call);
 	return load_file(call);
 }
