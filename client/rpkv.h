@@ -189,7 +189,8 @@ RPKV_API int rpkv_read(rpkv *db, rpkv_item *items, size_t count);
 /*
  * Your own buffers. The _from calls are their twins above, but take a large value straight from
  * your memory. It must stay unchanged until the call returns. If it does not, its key may read as
- * RPKV_CORRUPT, and this handle's later appends may be lost; rpkv_sync then gives RPKV_CORRUPT.
+ * RPKV_CORRUPT, and this handle's later appends may be lost; rpkv_sync then gives RPKV_CORRUPT,
+ * but for the rare cases in docs/library.md.
  */
 RPKV_API int rpkv_put_from(rpkv *db, const void *key, size_t key_len, const void *value,
                            size_t value_len);

@@ -14,6 +14,8 @@ void outcome_decide(rpkv *db, uint64_t number, int status)
 	if (status == RPKV_OK) {
 		db->counters.apm_appends += op->kind == OP_APPEND;
 		remote->server.appends_unpublished |= op->kind == OP_APPEND;
+		if (op->kind == OP_APPEND)
+			remote->last_append = (struct lease_place){op->lease_nonce, op->lease_end};
 		return;
 	}
 	snprintf(db->failure_text, sizeof(db->failure_text), "%s", rpkv_errmsg());
@@ -139,10 +141,34 @@ static bool awaits_lease_end(const struct remote *remote, const struct op *op)
 
 uint64_t outcome_doubted_lease(const rpkv *db)
 {
+	const struct remote *remote = db->state;
+
 	for (uint64_t number = db->finished; number < db->tail; number++)
-		if (awaits_lease_end(db->state, op_at(db, number)))
+		if (awaits_lease_end(remote, op_at(db, number)))
 			return op_at(db, number)->lease_nonce;
-	return 0;
+	return remote->server.appends_unpublished ? remote->last_append.nonce : 0;
+}
+
+void outcome_after_bad_record(rpkv *db)
+{
+	struct uplink *server = &((struct remote *)db->state)->server;
+
+	if (!server->appends_unpublished)
+		return;
+	server->appends_unpublished = false;
+	db->appends_lost = true;
+	handle_fail_appends(db, db->finished, RPKV_CORRUPT);
+}
+
+static bool tells_of(struct lease_notice notice, bool whole_chain, struct lease_place place)
+{
+	return notice.known && (whole_chain || place.nonce <= notice.nonce);
+}
+
+static bool is_past_end(struct lease_notice notice, struct lease_place place)
+{
+	return place.nonce > notice.nonce ||
+	       (place.nonce == notice.nonce && place.end > notice.end);
 }
 
 void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
@@ -151,6 +177,11 @@ void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 	/* A chain is stamped in order, so nothing behind a gap took effect. */
 	bool past_end = false;
 
+	/* A lease stops short of an acknowledged append only at a record that fails its checksum.
+	 */
+	if (tells_of(notice, whole_chain, remote->last_append) &&
+	    is_past_end(notice, remote->last_append))
+		outcome_after_bad_record(db);
 	for (uint64_t number = db->finished; number < db->tail; number++) {
 		struct op *op = op_at(db, number);
 
@@ -161,11 +192,10 @@ void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 			continue;
 		}
 
-		const bool in_later_lease = op->lease_nonce > notice.nonce;
-		const bool known = notice.known && (whole_chain || !in_later_lease);
+		const struct lease_place place = {op->lease_nonce, op->lease_end};
+		const bool known = tells_of(notice, whole_chain, place);
 
-		past_end |= known && (in_later_lease || (op->lease_nonce == notice.nonce &&
-		                                         op->lease_end > notice.end));
+		past_end |= known && is_past_end(notice, place);
 		if (past_end)
 			take_back(op);
 		else if (known && op_is_silent(op))

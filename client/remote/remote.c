@@ -195,10 +195,7 @@ static int take_lease_notice(rpkv *db, const uint8_t *frame)
 /* The server found a bad record in a range that this handle committed, and is dropping it. */
 static int take_commit_refusal(rpkv *db)
 {
-	if (((struct remote *)db->state)->server.appends_unpublished) {
-		db->appends_lost = true;
-		handle_fail_appends(db, db->finished, RPKV_CORRUPT);
-	}
+	outcome_after_bad_record(db);
 	return fail(RPKV_CORRUPT, BAD_RECORD_TEXT);
 }
 

@@ -20,6 +20,12 @@ struct write_progress {
 	uint32_t record_bytes;   /* of the next */
 };
 
+/* Where a record ends, in a lease or a witness. */
+struct lease_place {
+	uint64_t nonce;
+	uint32_t end;
+};
+
 struct remote {
 	struct uplink server;
 	struct members members;
@@ -36,10 +42,11 @@ struct remote {
 	struct write_progress writing;
 	uint64_t ticketed;
 	uint64_t announced;
-	uint64_t messages_end;  /* 1 + the last operation that went by message */
-	uint64_t lease_begun;   /* the first operation of the lease that is being filled */
-	bool awaits_lease;      /* the operation at `written` has been counted as a wait */
-	uint64_t doubted_lease; /* the nonce that the last greeting asked about */
+	uint64_t messages_end;          /* 1 + the last operation that went by message */
+	uint64_t lease_begun;           /* the first operation of the lease that is being filled */
+	bool awaits_lease;              /* the operation at `written` has been counted as a wait */
+	uint64_t doubted_lease;         /* the nonce that the last greeting asked about */
+	struct lease_place last_append; /* acknowledged; it matters while appends are unpublished */
 
 	uint64_t looked_ahead; /* the gets before it have had their chance to begin early */
 	struct lookups lookups;
@@ -76,8 +83,11 @@ void outcome_collect(rpkv *db);
 /* The link is gone. Writes that the server may have got in a message are decided: unknown. */
 void outcome_after_loss(rpkv *db);
 
-/* The oldest lease with a write whose outcome is open, or 0. */
+/* The oldest lease with a write whose outcome is open; else that of an unpublished append; or 0. */
 uint64_t outcome_doubted_lease(const rpkv *db);
+
+/* The server has met a record that fails its checksum. Unpublished appends count as lost. */
+void outcome_after_bad_record(rpkv *db);
 
 /*
  * The chain has ended. What lies beyond its end, and all that is unanswered, is sent again. Unless

@@ -69,11 +69,15 @@ static int ask_for_lease(rpkv *db, const struct op *op, uint32_t bytes)
 	                                              : insists(db)          ? LEASE_INSISTENT
 	                                                                     : 0U)};
 
+	/* Untold, the server would end the old lease at a bad record and say nothing. */
+	const int status = own_leases_announce(&server->leases, &server->outgoing);
+
 	db->counters.lease_changes += server->leases.count > 0;
 	own_leases_drop(&server->leases, server->link);
 	server->asking = FRAME_LEASE;
 	remote->progressed = true;
-	return frame_append(&server->outgoing, FRAME_LEASE, &ask, sizeof(ask));
+	return status != RPKV_OK ? status
+	                         : frame_append(&server->outgoing, FRAME_LEASE, &ask, sizeof(ask));
 }
 
 int route_take_lease(rpkv *db, const uint8_t *frame, uint64_t now_ns)

@@ -70,15 +70,24 @@ static void a_busy_writer_changes_leases_without_the_server(void **state)
 	rpkv_close(db);
 }
 
-static void a_lent_value_that_changes_is_reported(void **state)
+/* The append is acknowledged, and too small for the server to be told of it at once. */
+static rpkv *append_a_value_that_changes(void)
 {
 	rpkv *db = open_handle();
 
-	(void)state;
+	/* This leaves no room for the largest value, yet is too little to earn a lease ahead. */
+	assert_ok(append_seeded(db, "filler", stats_of(db).segment_bytes - RPKV_DEFAULT_MAX_VALUE,
+	                        0));
+	assert_ok(rpkv_sync(db));
 	assert_ok(append_seeded(db, "before", 100, 1));
 	assert_ok(rpkv_submit_append_from(db, "changed", 7, value, sizeof(value), NULL, NULL));
 	value[sizeof(value) / 2]++;
 	drain(db);
+	return db;
+}
+
+static void expect_one_report_of_the_loss(rpkv *db)
+{
 	assert_status(rpkv_sync(db), RPKV_CORRUPT);
 	assert_non_null(strstr(rpkv_errmsg(), "leave a lent value unchanged"));
 	assert_status(append_seeded(db, "after", 100, 2), RPKV_CORRUPT);
@@ -90,8 +99,39 @@ static void a_lent_value_that_changes_is_reported(void **state)
 	rpkv_close(db);
 }
 
+static void a_lent_value_that_changes_is_reported(void **state)
+{
+	(void)state;
+	expect_one_report_of_the_loss(append_a_value_that_changes());
+}
+
+static void a_changed_value_is_reported_when_its_lease_is_full(void **state)
+{
+	rpkv *db = append_a_value_that_changes();
+	const uint64_t changes = counters_of(db).lease_changes;
+	const int status = append_seeded(db, "largest", RPKV_DEFAULT_MAX_VALUE, 3);
+
+	(void)state;
+	/* A writer whose lease was short holds another, and goes on without the server. */
+	assert_true(status == RPKV_CORRUPT || status == RPKV_OK);
+	assert_true(counters_of(db).lease_changes > changes);
+	expect_one_report_of_the_loss(db);
+}
+
+static void a_changed_value_is_reported_after_a_restart(void **state)
+{
+	rpkv *db = append_a_value_that_changes();
+
+	(void)state;
+	assert_true(child_server_restart(&server));
+	assert_ok(find_seeded(db, "before", 100, 1));
+	expect_one_report_of_the_loss(db);
+}
+
 static const struct CMUnitTest unattended[] = {
 	SERVER_TEST(a_lent_value_that_changes_is_reported),
+	SERVER_TEST(a_changed_value_is_reported_when_its_lease_is_full),
+	SERVER_TEST(a_changed_value_is_reported_after_a_restart),
 	SERVER_TEST(a_busy_writer_changes_leases_without_the_server),
 };
 
@@ -125,7 +165,31 @@ static void idle_writers_give_way_and_lose_nothing(void **state)
 	assert_true(has_scheme("shm://") ? reconnects == 0 : reconnects >= 2);
 }
 
+static void a_changed_value_is_reported_when_its_lease_is_taken_back(void **state)
+{
+	rpkv *watcher = open_handle();
+	const size_t count = stats_of(watcher).segments / 4 + 2;
+	rpkv_options options = store_options;
+	rpkv *writers[MOST_HANDLES];
+
+	(void)state;
+	rpkv_close(watcher);
+	assert_true(count <= MOST_HANDLES);
+
+	rpkv *db = append_a_value_that_changes();
+
+	options.method = RPKV_METHOD_APM;
+	for (size_t i = 0; i < count; i++) {
+		assert_ok(rpkv_open(store_address, &options, &writers[i]));
+		assert_ok(append_seeded(writers[i], numbered_key("turns", i).text, 100, i));
+	}
+	for (size_t i = 0; i < count; i++)
+		rpkv_close(writers[i]);
+	expect_one_report_of_the_loss(db);
+}
+
 static const struct CMUnitTest recalled[] = {
+	SERVER_TEST(a_changed_value_is_reported_when_its_lease_is_taken_back),
 	SERVER_TEST(idle_writers_give_way_and_lose_nothing),
 };
 
