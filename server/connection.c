@@ -93,10 +93,8 @@ static int receive(struct connection *connection)
 
 static void begin_farewell(struct connection *connection)
 {
-	struct loop *loop = connection->loop;
-
 	connection->closes_at_ns = clock_now_ns() + FAREWELL_NS;
-	loop->review_due_ns = min_u64(loop->review_due_ns, connection->closes_at_ns);
+	loop_review_by(connection->loop, connection->closes_at_ns);
 }
 
 /*
@@ -111,9 +109,11 @@ static void end_after_failure(struct connection *connection, int status)
 		connection_drop(connection, status);
 		return;
 	}
-	if (status != RPKV_IO)
-		server_log_refusal(connection->loop->server, connection->endpoint,
-		                   session->card.peer, "dropped", status);
+	/* An errand's message has stayed with the thread that ran it. */
+	if (session->failure != RPKV_OK)
+		status = fail(RPKV_INVALID, "it named a range that holds a bad record");
+	server_log_refusal(connection->loop->server, connection->endpoint, session->card.peer,
+	                   "dropped", status);
 	session->was_refused = false;
 	session->failure = RPKV_OK;
 	begin_farewell(connection);
@@ -190,7 +190,7 @@ static int enforce_recall(struct connection *connection)
 	}
 	if (connection->recall_due_ns == 0)
 		connection->recall_due_ns = clock_now_ns() + RECALL_NS;
-	loop->review_due_ns = min_u64(loop->review_due_ns, connection->recall_due_ns);
+	loop_review_by(loop, connection->recall_due_ns);
 	if (clock_now_ns() < connection->recall_due_ns)
 		return RPKV_OK;
 	server_log(loop->server,
@@ -388,6 +388,8 @@ bool connection_review(struct connection *connection, uint64_t now_ns)
 	if (connection->closes_at_ns != 0) {
 		if (now_ns >= connection->closes_at_ns)
 			connection_drop(connection, RPKV_IO);
+		else
+			loop_review_by(connection->loop, connection->closes_at_ns);
 		return true;
 	}
 	if (!connection->established || !connection->session.greeted) {

@@ -245,12 +245,11 @@ static void sift_hot(struct loop *loop, uint64_t now_ns, bool before_sleep)
 		     !connection_cool(connection)))
 			continue;
 		loop_chill(connection);
-		loop->review_due_ns = min_u64(
-			loop->review_due_ns,
-			now_ns + (connection->in_epoll_set
-		                          ? REVIEW_NS
-		                          : REVIEW_UNWATCHED_NS +
-		                                    loop->unwatched * REVIEW_EACH_UNWATCHED_NS));
+		loop_review_by(loop, now_ns + (connection->in_epoll_set
+		                                       ? REVIEW_NS
+		                                       : REVIEW_UNWATCHED_NS +
+		                                                 loop->unwatched *
+		                                                         REVIEW_EACH_UNWATCHED_NS));
 		if (connection->failed)
 			remove_connection(connection);
 	}
@@ -306,12 +305,12 @@ static void review(struct loop *loop, uint64_t now_ns)
 	drop_hoarders(loop, now_ns);
 	LIST_FOREACH (connection, &loop->connections, entry) {
 		if (connection->parked) {
-			loop->review_due_ns = now_ns + REVIEW_NS;
+			loop_review_by(loop, now_ns + REVIEW_NS);
 			continue;
 		}
 		loop->unwatched += !connection->in_epoll_set;
 		if (connection_review(connection, now_ns))
-			loop->review_due_ns = now_ns + REVIEW_NS;
+			loop_review_by(loop, now_ns + REVIEW_NS);
 		if (connection->failed || !connection->in_epoll_set ||
 		    connection->recall_due_ns != 0 || connection->keepalive_at_ns == now_ns) {
 			connection_woken(connection);

@@ -53,7 +53,7 @@ void memory_count(struct connection *connection)
 		return;
 	set_share(connection, bytes);
 	if (bytes > OWN_BYTES)
-		loop->review_due_ns = min_u64(loop->review_due_ns, clock_now_ns() + TRIM_EVERY_NS);
+		loop_review_by(loop, clock_now_ns() + TRIM_EVERY_NS);
 }
 
 void memory_forget(struct connection *connection)

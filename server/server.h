@@ -88,7 +88,7 @@ struct connection {
 	_Atomic bool wake_requested; /* by another thread */
 	uint64_t active_at_ns;
 	uint64_t keepalive_at_ns;
-	uint64_t closes_at_ns;     /* once it is dismissed, refused or turned away */
+	uint64_t closes_at_ns;     /* 0 until it is dismissed, refused or turned away */
 	size_t memory_bytes;       /* as last counted */
 	uint64_t starved_since_ns; /* or 0 */
 	size_t peak_bytes;         /* of its input and output, since the last trim was due */
@@ -251,6 +251,12 @@ void watch_over_pool(struct loop *loop, uint64_t now_ns);
 
 int loop_open(struct loop *loop, rpkv_server *server);
 void loop_run(struct loop *loop);
+
+static inline void loop_review_by(struct loop *loop, uint64_t due_ns)
+{
+	loop->review_due_ns = min_u64(loop->review_due_ns, due_ns);
+}
+
 /* Puts a connection on its loop's hot list, unless it is parked; and takes it off. */
 void loop_heat(struct connection *connection);
 void loop_chill(struct connection *connection);

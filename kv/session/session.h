@@ -94,7 +94,7 @@ struct session {
 	uint64_t committed_bytes; /* in leases, during this call of session_execute */
 	bool greeted;
 	bool ignoring;           /* until FRAME_RESUME */
-	bool was_refused;        /* a range that it committed; the host is to let it read why */
+	bool was_refused;        /* a range that it committed; cleared when its host has noticed */
 	bool was_sent_on;        /* to the primary, or away, so it is ignored for good */
 	_Atomic bool is_primary; /* its peer is, and ships to this member */
 	bool append_queued;
@@ -182,7 +182,8 @@ void session_open(struct session *session, struct store *store, const struct ses
 /*
  * Executes whole frames at the front of `bytes`. They, and `*consumed`, must stay in place until
  * the queue's group is committed. It leaves the rest for the next call when it has done a step's
- * work, or stalls. A failure means that the peer must be dropped, after that commit.
+ * work, or stalls. A failure means that the peer must be dropped, after that commit; with
+ * `was_refused`, only once it could read why.
  */
 int session_execute(struct session *session, struct commit_queue *queue, const uint8_t *bytes,
                     size_t length, size_t *consumed);
