@@ -164,10 +164,15 @@ static int load_file(const struct invocation *call)
 	return status;
 }
 
+/* Any, since a mistyped one would be quoted as a file's name, password and all. */
+static bool has_a_scheme(const char *word)
+{
+	return strncmp(word + strcspn(word, ":/"), "://", 3) == 0;
+}
+
 int command_load(const struct invocation *call)
 {
-	/* Any scheme, since a mistyped one would be quoted as a file's name, password and all. */
-	if (call->argument_count == 1 && strstr(call->arguments[0], "://") != NULL)
+	if (call->argument_count == 1 && has_a_scheme(call->arguments[0]))
 		return command_load_redis(call);
 	return load_file(call);
 }
