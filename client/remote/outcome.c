@@ -171,16 +171,23 @@ static bool is_past_end(struct lease_notice notice, struct lease_place place)
 	       (place.nonce == notice.nonce && place.end > notice.end);
 }
 
+/* Only a record that fails its checksum stops a lease short of an acknowledged append. */
+static bool ends_too_early(struct lease_notice notice, bool whole_chain, struct lease_place append)
+{
+	/* A chain that was asked for can end before it is offered, and says nothing of the last. */
+	const bool is_same_chain = (append.nonce - notice.nonce) % LEASE_NONCE_STEP == 0;
+
+	return is_same_chain && tells_of(notice, whole_chain, append) &&
+	       is_past_end(notice, append);
+}
+
 void outcome_after_lease(rpkv *db, struct lease_notice notice, bool whole_chain)
 {
 	struct remote *remote = db->state;
 	/* A chain is stamped in order, so nothing behind a gap took effect. */
 	bool past_end = false;
 
-	/* A lease stops short of an acknowledged append only at a record that fails its checksum.
-	 */
-	if (tells_of(notice, whole_chain, remote->last_append) &&
-	    is_past_end(notice, remote->last_append))
+	if (ends_too_early(notice, whole_chain, remote->last_append))
 		outcome_after_bad_record(db);
 	for (uint64_t number = db->finished; number < db->tail; number++) {
 		struct op *op = op_at(db, number);

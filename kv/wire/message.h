@@ -139,6 +139,12 @@ struct lease_ask {
 	uint32_t flags;
 };
 
+/*
+ * A chain's nonces begin at random, and rise by this much. A lease check covers the nonce plus an
+ * offset, so this keeps two leases' checks apart.
+ */
+#define LEASE_NONCE_STEP (UINT64_C(1) << 32)
+
 struct lease_offer {
 	uint64_t nonce;
 	uint32_t start; /* the offset in the segment at which the region begins */

@@ -13,9 +13,6 @@
 #define SKIPPED_POLL_NS (2 * NS_PER_MS)
 #define MOST_SKIPPED_POLLS 10
 
-/* A lease check covers the nonce plus an offset, so this keeps two leases' checks apart. */
-#define NONCE_STEP (UINT64_C(1) << 32)
-
 static uint64_t nonce_of(const struct lease *lease)
 {
 	return lease->segment->stored.lease_nonce;
@@ -97,7 +94,8 @@ static int close_unoffered(struct lease_chain *chain, uint32_t index, int status
 
 bool chain_can_grow(const struct lease_chain *chain)
 {
-	return chain->count < MOST_CHAINED_LEASES && chain->next_nonce < UINT64_MAX - NONCE_STEP;
+	return chain->count < MOST_CHAINED_LEASES &&
+	       chain->next_nonce < UINT64_MAX - LEASE_NONCE_STEP;
 }
 
 int chain_add(struct lease_chain *chain, struct segment *segment, enum segment_state state)
@@ -121,7 +119,7 @@ int chain_add(struct lease_chain *chain, struct segment *segment, enum segment_s
 	struct lease *lease = &chain->leases[chain->count++];
 
 	*lease = (struct lease){.segment = segment, .start = segment->tail};
-	chain->next_nonce += NONCE_STEP;
+	chain->next_nonce += LEASE_NONCE_STEP;
 	turn_to(chain, 0);
 	atomic_fetch_add(&store->client_leases, 1);
 	atomic_store(layout_guard(&store->layout, segment->number), nonce_of(lease));

@@ -50,7 +50,8 @@ mutate chain-polled kv/write/chain.c 'chain->polling_until = find_last_written(c
 mutate chain-drained kv/write/chain.c 'uint32_t index = chain->offered - 1' 'uint32_t index = 0'
 mutate chain-end-named kv/write/chain.c 'last_nonce == 0 || end != start' 'last_nonce == 0'
 mutate later-lease-unknown client/remote/outcome.c '(whole_chain || place.nonce <= notice.nonce)' true
-mutate short-lease-noticed client/remote/outcome.c 'is_past_end(notice, remote->last_append)' false
+mutate short-lease-noticed client/remote/outcome.c 'is_past_end(notice, append)' false
+mutate other-chain-ignored client/remote/outcome.c 'is_same_chain &&' ''
 mutate no-chains-in-format-1 kv/session/session.c 'session->store->format >= FORMAT_WITH_LEASE_CHAINS' true
 mutate seized-link-closed kv/write/chain.c 'chain->access.disconnect(chain->access.context)' ''
 mutate recall-awaited kv/write/chain.c '!is_within_reach_of_nic(chain)' true

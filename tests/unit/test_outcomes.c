@@ -1,4 +1,4 @@
-/* What a client makes of appends in two leases, when it hears where the first has ended. */
+/* What a client makes of its appends, when it hears where a lease has ended. */
 #include "client/remote/remote.h"
 #include "tests/unit/rig.h"
 
@@ -64,12 +64,35 @@ static void a_gap_in_the_first_lease_settles_the_next_one_too(void **state)
 	assert_true(is_sent_again(&ops[1]) && is_sent_again(&ops[2]) && is_sent_again(&ops[3]));
 }
 
+static bool reports_a_loss(uint64_t ended_lease, uint32_t end)
+{
+	struct remote *remote = must_have(calloc(1, sizeof(*remote)));
+	rpkv db = {.state = remote};
+
+	remote->server.appends_unpublished = true;
+	remote->last_append = (struct lease_place){FIRST_LEASE + LEASE_NONCE_STEP, APPEND_BYTES};
+	outcome_after_lease(&db, (struct lease_notice){end, true, ended_lease}, true);
+	free(remote);
+	return db.appends_lost;
+}
+
+static void an_acknowledged_append_beyond_its_own_chains_end_is_lost(void **state)
+{
+	(void)state;
+	assert_true(reports_a_loss(FIRST_LEASE, APPEND_BYTES));
+	assert_true(reports_a_loss(FIRST_LEASE + LEASE_NONCE_STEP, 0));
+	assert_false(reports_a_loss(FIRST_LEASE + LEASE_NONCE_STEP, APPEND_BYTES));
+	assert_false(reports_a_loss(FIRST_LEASE + 2 * LEASE_NONCE_STEP, 0));
+	assert_false(reports_a_loss(FIRST_LEASE - 1, 0));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(what_lies_beyond_a_chains_end_is_sent_again),
 		cmocka_unit_test(an_append_in_a_lease_that_is_not_told_of_is_unknown),
 		cmocka_unit_test(a_gap_in_the_first_lease_settles_the_next_one_too),
+		cmocka_unit_test(an_acknowledged_append_beyond_its_own_chains_end_is_lost),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
