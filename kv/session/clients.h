@@ -28,11 +28,11 @@ size_t clients_dismiss(struct store *store, client_chooser *chooses, void *conte
 bool client_send_away(struct session *session);
 
 /* For the files that hold requests' handlers. */
-/* With the reason set. The client may have called the range durable, so it is told, then ignored.
- */
-int client_refuse_range(struct session *session);
 bool reader_may_send(const uint8_t *frame);
 int reader_refuse(struct session *session, const uint8_t *frame);
 int clients_serve(struct session *session, const uint8_t *frame);
+
+/* Set the error first. The client may have called the range durable, so it is told why. */
+int client_refuse_range(struct session *session);
 
 #endif
