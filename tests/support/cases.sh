@@ -48,7 +48,7 @@ end_case() {
 	if ((status != 0 && status != skip_status)) && [[ -s server.err ]]; then
 		tail -n 10 server.err | sed 's/^/server: /'
 	fi
-	[[ -z ${tmpfs:-} ]] || rm -rf "$tmpfs"
+	rm -rf "${tmpfs_folders[@]}"
 }
 
 kill_now() {
@@ -71,6 +71,7 @@ need_tmpfs() {
 	[[ $(stat -f -c %T /dev/shm) == tmpfs ]] || skip "/dev/shm is not tmpfs"
 	(($(stat -f -c '%a * %S' /dev/shm) > 300 << 20)) || skip "/dev/shm has under 300 MiB free"
 	tmpfs=$(mktemp -d /dev/shm/rpkv-test.XXXXXX)
+	tmpfs_folders+=("$tmpfs")
 }
 
 need_ofi() {
