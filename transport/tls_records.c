@@ -8,6 +8,9 @@
 #define MOST_CONTENT_BYTES SSL3_RT_MAX_PLAIN_LENGTH
 #define TAG_BYTES 16
 
+/* OpenSSL's AES-GCM takes longer to set up than libsodium's, and is the faster beyond this. */
+#define SHORT_RECORD_BYTES KIB
+
 /* A message is a type, a length of three bytes, and a body. The longest is a session ticket. */
 #define MESSAGE_HEADER_BYTES 4
 #define MOST_BODY_BYTES (129 * KIB)
@@ -33,30 +36,53 @@ void tls_records_free(struct tls_records *records)
 	buffer_free(&records->messages);
 }
 
-/*
- * Encrypts or decrypts in place the `length` bytes behind the header. The sequence number goes into
- * the nonce, so no nonce repeats, and a record that is replayed or out of order fails its tag.
- */
-static bool transform(struct traffic_key *key, uint8_t *record, size_t length, bool encrypts)
+static bool transform_short(const struct traffic_key *key, const uint8_t *nonce, uint8_t *record,
+                            size_t length, bool encrypts)
+{
+	uint8_t *text = record + HEADER_BYTES;
+
+	if (encrypts)
+		return crypto_aead_aes256gcm_encrypt_afternm(text, NULL, text, length, record,
+		                                             HEADER_BYTES, NULL, nonce,
+		                                             &key->short_cipher) == 0;
+	return crypto_aead_aes256gcm_decrypt_afternm(text, NULL, NULL, text, length + TAG_BYTES,
+	                                             record, HEADER_BYTES, nonce,
+	                                             &key->short_cipher) == 0;
+}
+
+static bool transform_any(const struct traffic_key *key, const uint8_t *nonce, uint8_t *record,
+                          size_t length, bool encrypts)
 {
 	uint8_t *text = record + HEADER_BYTES;
 	OSSL_PARAM tag[] = {
 		OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, text + length, TAG_BYTES),
 		OSSL_PARAM_END,
 	};
-	const uint64_t sequence = key->sequence++;
-	uint8_t nonce[NONCE_BYTES];
 	int count = 0;
 
-	memcpy(nonce, key->iv, sizeof(nonce));
-	for (size_t i = 0; i < sizeof(sequence); i++)
-		nonce[NONCE_BYTES - 1 - i] ^= (uint8_t)(sequence >> (8 * i));
 	return EVP_CipherInit_ex2(key->cipher, NULL, NULL, nonce, encrypts,
 	                          encrypts ? NULL : tag) == 1 &&
 	       EVP_CipherUpdate(key->cipher, NULL, &count, record, HEADER_BYTES) == 1 &&
 	       EVP_CipherUpdate(key->cipher, text, &count, text, (int)length) == 1 &&
 	       EVP_CipherFinal_ex(key->cipher, text + length, &count) == 1 &&
 	       (!encrypts || EVP_CIPHER_CTX_get_params(key->cipher, tag) == 1);
+}
+
+/*
+ * Encrypts or decrypts in place the `length` bytes behind the header. The sequence number goes into
+ * the nonce, so no nonce repeats, and a record that is replayed or out of order fails its tag.
+ */
+static bool transform(struct traffic_key *key, uint8_t *record, size_t length, bool encrypts)
+{
+	const uint64_t sequence = key->sequence++;
+	uint8_t nonce[NONCE_BYTES];
+
+	memcpy(nonce, key->iv, sizeof(nonce));
+	for (size_t i = 0; i < sizeof(sequence); i++)
+		nonce[NONCE_BYTES - 1 - i] ^= (uint8_t)(sequence >> (8 * i));
+	return key->has_short_cipher && length <= SHORT_RECORD_BYTES
+	               ? transform_short(key, nonce, record, length, encrypts)
+	               : transform_any(key, nonce, record, length, encrypts);
 }
 
 static int seal(struct tls_records *records, uint8_t type, const uint8_t *content, size_t length,

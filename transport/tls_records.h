@@ -1,6 +1,6 @@
 /*
- * TLS 1.3's records after the handshake (RFC 8446, section 5), under OpenSSL's ciphers. This is the
- * part that kernel TLS takes over too. libssl spends three times the cipher's time on a short
+ * TLS 1.3's records after the handshake (RFC 8446, section 5), under libraries' ciphers. This is
+ * the part that kernel TLS takes over too. libssl spends three times the cipher's time on a short
  * record, which would halve the rate of lone requests.
  */
 #ifndef TRANSPORT_TLS_RECORDS_H

@@ -6,12 +6,13 @@
 #include "kv/base/bytes.h"
 #include "kv/base/rpkv_base.h"
 
-#define AES_128_GCM_SHA256 0x1301
+/* Its short records go through libsodium, and its long ones through OpenSSL. */
+#define AES_256_GCM_SHA384 0x1302
 
 void tls_forger_open(struct tls_forger *forger, bool reader_is_server)
 {
 	const struct traffic_secrets secrets = {{32, "the client's"}, {32, "the server's"}};
-	const struct cipher_suite *suite = cipher_suite_find(AES_128_GCM_SHA256);
+	const struct cipher_suite *suite = cipher_suite_find(AES_256_GCM_SHA384);
 
 	forger->wire = (struct buffer){0};
 	if (openssl_load() != RPKV_OK ||

@@ -183,7 +183,7 @@ static void close_pair(struct pair *pair)
 
 static size_t some_length(uint64_t *seed)
 {
-	static const size_t edges[] = {1, 16383, 16384, 16385, 65536, 65537};
+	static const size_t edges[] = {1, 1023, 1024, 16383, 16384, 16385, 65536, 65537};
 	const uint64_t choice = seeded_next(seed);
 
 	return choice % 4 == 0 ? edges[choice / 4 % COUNT_OF(edges)]
@@ -321,6 +321,24 @@ static void each_changed_byte_is_noticed(void **state)
 	}
 }
 
+/* Another library may open it than opens a short one. */
+static void a_changed_long_record_is_noticed(void **state)
+{
+	uint8_t bytes[5 + 2000 + 1 + 16];
+	const size_t places[] = {1, 1000, sizeof(bytes) - 1}; /* in the header, body and tag */
+	struct pair pair;
+
+	(void)state;
+	for (size_t i = 0; i < TASTES_TAKEN_OVER * COUNT_OF(places); i++) {
+		connect_pair(&pair, &tastes[i / COUNT_OF(places)], true);
+		assert_int_equal(SSL_write(pair.peer, sent, 2000), 2000);
+		assert_int_equal(intercept(&pair, bytes, sizeof(bytes)), sizeof(bytes));
+		bytes[places[i % COUNT_OF(places)]] ^= 2;
+		inject(&pair, bytes, sizeof(bytes));
+		expect_refusal(&pair);
+	}
+}
+
 static void a_record_counts_only_in_its_place(void **state)
 {
 	enum {
@@ -365,6 +383,7 @@ int main(void)
 		cmocka_unit_test(both_sides_understand_libssl),
 		cmocka_unit_test(data_before_a_goodbye_arrives_and_none_after),
 		cmocka_unit_test(each_changed_byte_is_noticed),
+		cmocka_unit_test(a_changed_long_record_is_noticed),
 		cmocka_unit_test(a_record_counts_only_in_its_place),
 	};
 

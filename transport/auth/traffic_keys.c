@@ -1,11 +1,11 @@
 #include "transport/auth/traffic_keys.h"
 
-#include <sodium.h>
-
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
+#include "transport/auth/auth.h"
 
 #define KEEP_DIRECTION (-1)
+#define AES_256_GCM_SHA384 0x1302
 
 struct cipher_suite {
 	uint16_t number;
@@ -16,7 +16,7 @@ struct cipher_suite {
 
 static const struct cipher_suite suites[] = {
 	{0x1301, "AES-128-GCM", "SHA256", 16},
-	{0x1302, "AES-256-GCM", "SHA384", 32},
+	{AES_256_GCM_SHA384, "AES-256-GCM", "SHA384", 32},
 	{0x1303, "ChaCha20-Poly1305", "SHA256", 32},
 };
 
@@ -85,6 +85,10 @@ static bool derive(struct traffic_key *key, const EVP_CIPHER *cipher, int direct
 		expand(key, "iv", key->iv, sizeof(key->iv)) &&
 		EVP_CipherInit_ex2(key->cipher, cipher, bytes, NULL, direction, NULL) == 1;
 
+	/* libsodium has no other key size, and needs the CPU's AES instructions. */
+	key->has_short_cipher = is_derived && key->suite->number == AES_256_GCM_SHA384 &&
+	                        auth_start_libsodium() && crypto_aead_aes256gcm_is_available() &&
+	                        crypto_aead_aes256gcm_beforenm(&key->short_cipher, bytes) == 0;
 	sodium_memzero(bytes, sizeof(bytes));
 	key->sequence = 0;
 	return is_derived;

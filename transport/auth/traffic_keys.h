@@ -2,6 +2,7 @@
 #ifndef TRANSPORT_AUTH_TRAFFIC_KEYS_H
 #define TRANSPORT_AUTH_TRAFFIC_KEYS_H
 
+#include <sodium.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -25,6 +26,8 @@ void traffic_secrets_note(const SSL *ssl, const char *line);
 /* For one direction. Zeroed, it can be freed. */
 struct traffic_key {
 	EVP_CIPHER_CTX *cipher;
+	bool has_short_cipher;
+	crypto_aead_aes256gcm_state short_cipher; /* the same key, for short records */
 	uint8_t iv[NONCE_BYTES];
 	uint64_t sequence; /* of the next record */
 	const struct cipher_suite *suite;
