@@ -10,8 +10,8 @@
 #include "kv/base/clock.h"
 #include "kv/base/descriptor.h"
 #include "kv/base/error.h"
-#include "kv/base/fork.h"
 #include "kv/base/wait.h"
+#include "transport/auth/libsodium.h"
 #include "transport/auth/verdict.h"
 
 /* Covers the greeting and each transport's framing. */
@@ -110,7 +110,7 @@ static int derive_key(const char *path, const uint8_t *bytes, size_t length, str
 			"the auth file %s is %s; it needs a secret of 1 to %d bytes, such as the "
 			"output of `head -c 32 /dev/urandom | base64`",
 			path, length > LONGEST_SECRET ? "too long" : "empty", LONGEST_SECRET);
-	if (!auth_start_libsodium())
+	if (!libsodium_start())
 		return fail(RPKV_IO, "libsodium cannot start; check that it is installed properly");
 	hash_secret(bytes, length, secret);
 	return RPKV_OK;
@@ -377,15 +377,4 @@ bool greeting_may_begin(const void *bytes, size_t length)
 bool verdict_may_begin(const void *bytes, size_t length)
 {
 	return memcmp(bytes, verdict_magic, min_u64(length, MAGIC_BYTES)) == 0;
-}
-
-bool auth_start_libsodium(void)
-{
-	/* Each call takes a global lock. */
-	forks_hold();
-
-	const int result = sodium_init();
-
-	forks_resume();
-	return result >= 0;
 }

@@ -58,7 +58,4 @@ bool gate_has_secret(const struct gate *gate);
 bool gate_knows_secret(struct gate *gate, const void *bytes, size_t length,
                        struct admission *admission);
 
-/* Any thread, any number of times. */
-bool auth_start_libsodium(void);
-
 #endif

@@ -2,7 +2,7 @@
 
 #include "kv/base/bytes.h"
 #include "kv/base/error.h"
-#include "transport/auth/auth.h"
+#include "transport/auth/libsodium.h"
 
 #define KEEP_DIRECTION (-1)
 #define AES_256_GCM_SHA384 0x1302
@@ -87,7 +87,7 @@ static bool derive(struct traffic_key *key, const EVP_CIPHER *cipher, int direct
 
 	/* libsodium has no other key size, and needs the CPU's AES instructions. */
 	key->has_short_cipher = is_derived && key->suite->number == AES_256_GCM_SHA384 &&
-	                        auth_start_libsodium() && crypto_aead_aes256gcm_is_available() &&
+	                        libsodium_start() && crypto_aead_aes256gcm_is_available() &&
 	                        crypto_aead_aes256gcm_beforenm(&key->short_cipher, bytes) == 0;
 	sodium_memzero(bytes, sizeof(bytes));
 	key->sequence = 0;
