@@ -137,24 +137,38 @@ static const struct CMUnitTest unattended[] = {
 
 const struct test_table lease_change_tests = {"lease changes", unattended, COUNT_OF(unattended)};
 
-/* Across a NIC, an idle handle answers no recall, and is disconnected. It must not notice. */
-static void idle_writers_give_way_and_lose_nothing(void **state)
+static size_t writers_to_force_a_recall(void)
 {
 	rpkv *db = open_handle();
 	const size_t count = stats_of(db).segments / 4 + 2;
-	rpkv_options options = store_options;
-	rpkv *writers[MOST_HANDLES];
-	uint64_t reconnects = 0;
 
-	(void)state;
 	rpkv_close(db);
 	assert_true(count <= MOST_HANDLES);
+	return count;
+}
+
+/* Each takes a lease by one append. */
+static void open_idle_writers(rpkv *writers[], size_t count)
+{
+	rpkv_options options = store_options;
+
 	options.method = RPKV_METHOD_APM;
 	options.reads = RPKV_READS_SERVED;
 	for (size_t i = 0; i < count; i++) {
 		assert_ok(rpkv_open(store_address, &options, &writers[i]));
 		assert_ok(append_seeded(writers[i], numbered_key("turns", i).text, 100, i));
 	}
+}
+
+/* Across a NIC, an idle handle answers no recall, and is disconnected. It must not notice. */
+static void idle_writers_give_way_and_lose_nothing(void **state)
+{
+	const size_t count = writers_to_force_a_recall();
+	rpkv *writers[MOST_HANDLES];
+	uint64_t reconnects = 0;
+
+	(void)state;
+	open_idle_writers(writers, count);
 	for (size_t i = 0; i < count; i++) {
 		assert_ok(find_seeded(writers[i], numbered_key("turns", i).text, 100, i));
 		assert_ok(append_seeded(writers[i], numbered_key("turns", i).text, 101, i));
@@ -167,22 +181,12 @@ static void idle_writers_give_way_and_lose_nothing(void **state)
 
 static void a_changed_value_is_reported_when_its_lease_is_taken_back(void **state)
 {
-	rpkv *watcher = open_handle();
-	const size_t count = stats_of(watcher).segments / 4 + 2;
-	rpkv_options options = store_options;
+	const size_t count = writers_to_force_a_recall();
+	rpkv *db = append_a_value_that_changes();
 	rpkv *writers[MOST_HANDLES];
 
 	(void)state;
-	rpkv_close(watcher);
-	assert_true(count <= MOST_HANDLES);
-
-	rpkv *db = append_a_value_that_changes();
-
-	options.method = RPKV_METHOD_APM;
-	for (size_t i = 0; i < count; i++) {
-		assert_ok(rpkv_open(store_address, &options, &writers[i]));
-		assert_ok(append_seeded(writers[i], numbered_key("turns", i).text, 100, i));
-	}
+	open_idle_writers(writers, count);
 	for (size_t i = 0; i < count; i++)
 		rpkv_close(writers[i]);
 	expect_one_report_of_the_loss(db);
