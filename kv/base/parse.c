@@ -230,12 +230,17 @@ static int parse_path(const char *text)
 	return RPKV_OK;
 }
 
+bool begins_with_scheme(const char *text)
+{
+	return strncmp(text + strcspn(text, ":/"), "://", 3) == 0;
+}
+
 int parse_address(const char *text, struct address *address)
 {
 	const size_t name_length = strcspn(text, ":/");
 
 	*address = (struct address){.scheme = SCHEME_PATH};
-	if (strncmp(text + name_length, "://", 3) != 0)
+	if (!begins_with_scheme(text))
 		return parse_path(text);
 
 	const char *rest = text + name_length + 3;
@@ -274,7 +279,7 @@ static const char *next_separator(const char *text)
 int parse_address_list(const char *text, struct address_list *list)
 {
 	list->count = 1;
-	if (*next_separator(text) == '\0' || strncmp(text + strcspn(text, ":/"), "://", 3) != 0)
+	if (*next_separator(text) == '\0' || !begins_with_scheme(text))
 		return parse_address(text, list->addresses);
 	list->count = 0;
 	for (const char *start = text, *end = text; *end != '\0'; start = end + 1) {

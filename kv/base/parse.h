@@ -35,6 +35,9 @@ struct address {
 	uint16_t port;
 };
 
+/* Known or not. A path that holds "://" behind a slash has none. */
+bool begins_with_scheme(const char *text);
+
 int parse_address(const char *text, struct address *address);
 
 /* One address, or a group's members. A comma separates only in front of a scheme and "://". */

@@ -103,6 +103,14 @@ bad_lines_are_named_and_passed_over() {
 	expect_output $'{"key":"first","value":"1"}\n{"key":"last","value":"2"}' sorted_dump
 }
 
+a_path_may_hold_what_looks_like_a_scheme() {
+	mkdir redis:
+	sample >redis:/records
+	expect_messages 0 kvcli load ./redis://records
+	expect_said 'loaded 4 records'
+	expect_failure 2 'only a server' kvcli --store ./redis://pool clients
+}
+
 wrong_files_create_no_pool() {
 	expect_failure 3 'absent.jsonl' kvcli load absent.jsonl
 	expect_failure 3 'line 1: .*array.*jq' kvcli load <<<'[{"key":"a","value":"b"}]'
@@ -179,6 +187,7 @@ check saved_as UTF-16BE unmarked '\r\n'
 check saved_as UTF-32LE marked '\n'
 check other_spellings
 check expired_records_get_one_warning
+check a_path_may_hold_what_looks_like_a_scheme
 check wrong_files_create_no_pool
 check huge_line_is_not_held
 check failed_output_is_a_failure

@@ -56,7 +56,7 @@ int command_clients(const struct invocation *call)
 	     parse_count(call->arguments[1], &id) != RPKV_OK))
 		return fail(RPKV_INVALID,
 		            "usage: kvcli clients [--json], or kvcli clients kill ID");
-	if (strstr(call->address, "://") == NULL)
+	if (!begins_with_scheme(call->address))
 		return fail(RPKV_INVALID,
 		            "only a server has clients; give its address with --store");
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "kv/base/bytes.h"
+#include "kv/base/parse.h"
 #include "tools/common/program.h"
 #include "tools/common/store.h"
 #include "tools/kvcli/commands.h"
@@ -164,15 +165,10 @@ static int load_file(const struct invocation *call)
 	return status;
 }
 
-/* Any, since a mistyped one would be quoted as a file's name, password and all. */
-static bool has_a_scheme(const char *word)
-{
-	return strncmp(word + strcspn(word, ":/"), "://", 3) == 0;
-}
-
 int command_load(const struct invocation *call)
 {
-	if (call->argument_count == 1 && has_a_scheme(call->arguments[0]))
+	/* Any scheme, since a mistyped one would be quoted as a file's name, password and all. */
+	if (call->argument_count == 1 && begins_with_scheme(call->arguments[0]))
 		return command_load_redis(call);
 	return load_file(call);
 }

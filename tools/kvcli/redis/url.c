@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "kv/base/error.h"
+#include "kv/base/parse.h"
 
 #define SCHEME "redis://"
 #define URL_FORM SCHEME "[[USER:]PASSWORD@]HOST[:PORT][/DATABASE]"
@@ -19,7 +20,7 @@ static bool begins_with(const char *text, const char *start)
 bool is_redis_url(const char *text)
 {
 	return (begins_with(text, "redis") || begins_with(text, "valkey")) &&
-	       begins_with(text + strcspn(text, ":/"), "://");
+	       begins_with_scheme(text);
 }
 
 /* Up to the last quote, since a password may hold one too. */
