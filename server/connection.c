@@ -283,7 +283,7 @@ void connection_give_output(struct connection *connection)
 
 	if (session->failure != RPKV_OK)
 		end_after_failure(connection, RPKV_IO);
-	if (session->failure != RPKV_OK || protocol->collect(connection) != RPKV_OK)
+	if (session->failure == RPKV_OK && protocol->collect(connection) != RPKV_OK)
 		connection_drop(connection, RPKV_IO);
 
 	const bool advanced = connection->executed > 0 || session->worked;

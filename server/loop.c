@@ -245,11 +245,12 @@ static void sift_hot(struct loop *loop, uint64_t now_ns, bool before_sleep)
 		     !connection_cool(connection)))
 			continue;
 		loop_chill(connection);
-		loop_review_by(loop, now_ns + (connection->in_epoll_set
-		                                       ? REVIEW_NS
-		                                       : REVIEW_UNWATCHED_NS +
-		                                                 loop->unwatched *
-		                                                         REVIEW_EACH_UNWATCHED_NS));
+
+		const uint64_t unwatched_ns =
+			REVIEW_UNWATCHED_NS + loop->unwatched * REVIEW_EACH_UNWATCHED_NS;
+
+		loop_review_by(loop,
+		               now_ns + (connection->in_epoll_set ? REVIEW_NS : unwatched_ns));
 		if (connection->failed)
 			remove_connection(connection);
 	}

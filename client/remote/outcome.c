@@ -11,16 +11,15 @@ void outcome_decide(rpkv *db, uint64_t number, int status)
 	op->decided = true;
 	op->status = status;
 	remote->progressed = true;
-	if (status == RPKV_OK) {
-		db->counters.apm_appends += op->kind == OP_APPEND;
-		remote->server.appends_unpublished |= op->kind == OP_APPEND;
+	if (status != RPKV_OK) {
+		snprintf(db->failure_text, sizeof(db->failure_text), "%s", rpkv_errmsg());
 		if (op->kind == OP_APPEND)
-			remote->last_append = (struct lease_place){op->lease_nonce, op->lease_end};
-		return;
+			handle_fail_appends(db, number + 1, status);
+	} else if (op->kind == OP_APPEND) {
+		db->counters.apm_appends++;
+		remote->server.appends_unpublished = true;
+		remote->last_append = (struct lease_place){op->lease_nonce, op->lease_end};
 	}
-	snprintf(db->failure_text, sizeof(db->failure_text), "%s", rpkv_errmsg());
-	if (op->kind == OP_APPEND)
-		handle_fail_appends(db, number + 1, status);
 }
 
 /* The answer of a one-sided get joins the results only in its turn. */

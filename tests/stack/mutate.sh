@@ -40,7 +40,7 @@ mutate client-flush client/remote/route.c 'one_sided->flush(' \
 mutate flush-awaited client/remote/route.c 'op->ticket > remote->server.completed_ticket' false
 mutate overtaking client/remote/route.c 'would_overtake(db, op)' false
 mutate overtaken-get client/remote/outcome.c 'is_overtaken(db, number)' false
-mutate own-appends client/remote/outcome.c 'appends_unpublished |= op->kind == OP_APPEND' 'appends_unpublished = false'
+mutate own-appends client/remote/outcome.c 'appends_unpublished = true' 'appends_unpublished = false'
 mutate old-connection kv/session/session.c 'atomic_store(&older->sender.barred, RPKV_FENCED)' ''
 mutate lease-polling kv/engine/engine.c 'leases_poll(store)' NEVER
 mutate each-lease-flushed client/remote/route.c 'op->lease_nonce != flushed_lease' false

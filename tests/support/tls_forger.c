@@ -7,7 +7,6 @@
 #include "kv/base/rpkv_base.h"
 
 /* Its short records go through libsodium, and its long ones through OpenSSL. */
-#define AES_256_GCM_SHA384 0x1302
 
 void tls_forger_open(struct tls_forger *forger, bool reader_is_server)
 {

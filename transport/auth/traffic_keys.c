@@ -5,7 +5,6 @@
 #include "transport/auth/libsodium.h"
 
 #define KEEP_DIRECTION (-1)
-#define AES_256_GCM_SHA384 0x1302
 
 struct cipher_suite {
 	uint16_t number;

@@ -9,6 +9,7 @@
 #include "transport/auth/openssl.h"
 
 #define NONCE_BYTES 12
+#define AES_256_GCM_SHA384 0x1302
 
 struct traffic_secret {
 	size_t length; /* 0 until the handshake has made it */
