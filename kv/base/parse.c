@@ -278,8 +278,14 @@ static const char *next_separator(const char *text)
 
 int parse_address_list(const char *text, struct address_list *list)
 {
+	const char *first_end = next_separator(text);
+
 	list->count = 1;
-	if (*next_separator(text) == '\0' || !begins_with_scheme(text))
+	if (*first_end != '\0' && strchr(text, '/') > first_end)
+		return fail_text(text, "%s",
+		                 "a list of servers: give the first a scheme too, such as tcp://; "
+		                 "put ./ in front for a file");
+	if (*first_end == '\0' || !begins_with_scheme(text))
 		return parse_address(text, list->addresses);
 	list->count = 0;
 	for (const char *start = text, *end = text; *end != '\0'; start = end + 1) {

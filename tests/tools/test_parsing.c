@@ -90,6 +90,26 @@ static void a_mistyped_address_is_not_a_file_name(void **state)
 		assert_int_equal(parse_address(bad[i], &address), RPKV_INVALID);
 }
 
+static void a_list_needs_a_scheme_on_its_first_member(void **state)
+{
+	static const char *const paths[] = {"a,b.pool", "./a,tcp://b", "pools/a,tcp://b"};
+	static const char *const bad[] = {"a,tcp://b", "a:7204,tcp://b:7204", ",tcp://b"};
+	struct address_list list;
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		assert_int_equal(parse_address_list(paths[i], &list), RPKV_OK);
+		assert_int_equal(list.count, 1);
+		assert_int_equal(list.addresses[0].scheme, SCHEME_PATH);
+	}
+	for (size_t i = 0; i < COUNT_OF(bad); i++) {
+		assert_int_equal(parse_address_list(bad[i], &list), RPKV_INVALID);
+		assert_non_null(strstr(rpkv_errmsg(), "give the first a scheme"));
+	}
+	assert_int_equal(parse_address_list("tcp://a,shm:///b", &list), RPKV_OK);
+	assert_int_equal(list.count, 2);
+}
+
 static void escaping_keeps_utf8_and_nothing_that_controls_a_terminal(void **state)
 {
 	static const char bytes[] = "a\\\n\0\x1b\xc3\xa9\xff\xc2\x9b\xc0\x80";
@@ -108,6 +128,7 @@ int main(void)
 		cmocka_unit_test(times_are_seconds_by_default_and_never_round_to_zero),
 		cmocka_unit_test(server_addresses_gain_their_default_port),
 		cmocka_unit_test(a_mistyped_address_is_not_a_file_name),
+		cmocka_unit_test(a_list_needs_a_scheme_on_its_first_member),
 		cmocka_unit_test(escaping_keeps_utf8_and_nothing_that_controls_a_terminal),
 	};
 
