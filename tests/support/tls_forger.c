@@ -6,11 +6,10 @@
 #include "kv/base/bytes.h"
 #include "kv/base/rpkv_base.h"
 
-/* Its short records go through libsodium, and its long ones through OpenSSL. */
-
 void tls_forger_open(struct tls_forger *forger, bool reader_is_server)
 {
 	const struct traffic_secrets secrets = {{32, "the client's"}, {32, "the server's"}};
+	/* Its short records go through libsodium, and its long ones through OpenSSL. */
 	const struct cipher_suite *suite = cipher_suite_find(AES_256_GCM_SHA384);
 
 	forger->wire = (struct buffer){0};
