@@ -8,9 +8,10 @@ source "$(dirname "$0")/../support/mutants.sh"
 passes() {
 	local suite
 	make -s -j"$(nproc)" BUILD=build CPPFLAGS=-w CFLAGS=-O1 build/bin/kv{cli,server} \
-		build/tests/test_{chains,crashes,lookups,outage,outcomes,stack,steps,transport} || exit 1
+		build/tests/test_{bad_peers,chains,crashes,lookups,outage,outcomes,stack,steps,transport} || exit 1
 	for suite in test_chains test_lookups test_outcomes test_steps test_stack \
-		'test_transport shm://socket' 'test_transport ofi://127.0.0.1:0' test_outage test_crashes; do
+		'test_transport shm://socket' 'test_transport ofi://127.0.0.1:0' test_outage \
+		test_crashes test_bad_peers; do
 		# shellcheck disable=SC2086 # a suite may have an argument
 		BUILD=$PWD/build timeout 120 build/tests/$suite >log 2>&1 || return
 	done
